@@ -1,0 +1,78 @@
+package serialization
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+)
+
+const (
+	// MaxTupleBytes is the largest encoding that a tuple may have.
+	MaxTupleBytes = 16 << 20
+	// maxDepth bounds nesting, so that a cyclic value or a hostile frame cannot exhaust the stack.
+	maxDepth = 100
+)
+
+var errTooDeep = fmt.Errorf("value is cyclic or nested more than %d levels deep", maxDepth)
+
+// Codec encodes and decodes values of one type. It is safe for concurrent use.
+type Codec[T any] struct{ body body }
+
+// For compiles the codec of T, or says which part of T cannot be serialized.
+func For[T any]() (*Codec[T], error) {
+	t := reflect.TypeFor[T]()
+	c := compiler{messages: map[reflect.Type]*message{}}
+	b, err := c.tuple(t)
+	if err != nil {
+		return nil, fmt.Errorf("type %s cannot be serialized: %w", t, err)
+	}
+	return &Codec[T]{b}, nil
+}
+
+// Append adds the encoding of *v to buf. On an error it returns buf as it was.
+func (c *Codec[T]) Append(buf []byte, v *T) ([]byte, error) {
+	out, err := c.body.put(buf, unsafe.Pointer(v), 0)
+	if err != nil {
+		return buf, fmt.Errorf("encode %s: %w", reflect.TypeFor[T](), err)
+	}
+	if size := len(out) - len(buf); size > MaxTupleBytes {
+		return buf, fmt.Errorf("encode %s: the tuple takes %d bytes and the limit is %d",
+			reflect.TypeFor[T](), size, MaxTupleBytes)
+	}
+	return out, nil
+}
+
+// Decode replaces *v with the value in data, skipping fields that T lacks.
+// The value keeps no reference to data. The slab may be nil.
+func (c *Codec[T]) Decode(data []byte, v *T, slab *Slab) error {
+	var zero T
+	*v = zero
+	if err := c.body.get(data, unsafe.Pointer(v), reading{slab: slab}); err != nil {
+		return fmt.Errorf("decode %s: %w", reflect.TypeFor[T](), err)
+	}
+	return nil
+}
+
+// Slab lets short decoded strings share an allocation. Its bytes are never
+// written twice, so the strings are safe to keep. The zero value is ready to
+// use, by one goroutine at a time.
+type Slab struct{ free []byte }
+
+const (
+	// slabBytes is small because one kept string pins its whole slab.
+	slabBytes       = 2048
+	slabStringBytes = 256
+)
+
+func (s *Slab) copyString(data []byte) string {
+	if s == nil || len(data) == 0 || len(data) > slabStringBytes {
+		return string(data)
+	}
+	if len(data) > len(s.free) {
+		s.free = make([]byte, slabBytes)
+	}
+	n := copy(s.free, data)
+	text := unsafe.String(&s.free[0], n)
+	s.free = s.free[n:]
+	return text
+}

@@ -1,0 +1,131 @@
+package serialization
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// message is a run of Go memory written as numbered protobuf fields.
+type message struct {
+	members []member
+	byTag   map[protowire.Number]int
+}
+
+type member struct {
+	name   string
+	tag    protowire.Number
+	offset uintptr
+	coder  *coder
+}
+
+func (m *message) add(f member) {
+	if m.byTag == nil {
+		m.byTag = map[protowire.Number]int{}
+	}
+	m.byTag[f.tag] = len(m.members)
+	m.members = append(m.members, f)
+}
+
+func (m *message) find(tag protowire.Number) *member {
+	if i := int(tag) - 1; i < len(m.members) && m.members[i].tag == tag {
+		return &m.members[i]
+	}
+	if i, ok := m.byTag[tag]; ok {
+		return &m.members[i]
+	}
+	return nil
+}
+
+func (m *message) put(buf []byte, p unsafe.Pointer, depth int) (_ []byte, err error) {
+	for i := range m.members {
+		f := &m.members[i]
+		if buf, err = f.coder.put(buf, f.tag, unsafe.Add(p, f.offset), false, depth); err != nil {
+			return nil, f.blame(err)
+		}
+	}
+	return buf, nil
+}
+
+func (m *message) get(data []byte, p unsafe.Pointer, r reading) error {
+	for len(data) > 0 {
+		tag, wire, n := protowire.ConsumeTag(data)
+		if n < 0 {
+			return protowire.ParseError(n)
+		}
+		v, rest, err := consumeValue(data[n:], wire)
+		if err != nil {
+			return err
+		}
+		data = rest
+		f := m.find(tag)
+		if f == nil {
+			continue
+		}
+		if packed := f.coder.repeated && wire == protowire.BytesType; wire != f.coder.wire && !packed {
+			return f.blame(fmt.Errorf("has wire type %d, not %d", wire, f.coder.wire))
+		}
+		if err := f.coder.get(v, unsafe.Add(p, f.offset), r); err != nil {
+			return f.blame(err)
+		}
+	}
+	return nil
+}
+
+func (f *member) blame(err error) error {
+	if errors.Is(err, errTooDeep) {
+		return err
+	}
+	return fmt.Errorf("field %s: %w", f.name, err)
+}
+
+func (c *compiler) structBody(t reflect.Type) (body, error) {
+	m, begun := c.messages[t]
+	if !begun {
+		m = &message{}
+		c.messages[t] = m
+		for i := range t.NumField() {
+			if err := c.addMember(m, t.Field(i)); err != nil {
+				return body{}, fmt.Errorf("field %s: %w", t.Field(i).Name, err)
+			}
+		}
+	}
+	return body{m.put, m.get}, nil
+}
+
+func (c *compiler) addMember(m *message, f reflect.StructField) error {
+	name, digits, skip := parseTag(f)
+	if skip {
+		return nil
+	}
+	if embedded := f.Anonymous && f.Type.Kind() == reflect.Struct; !f.IsExported() && !embedded {
+		return errors.New("it is unexported and would be lost between workers; export it, tag it `gale:\"-\"` or use serialization.Register")
+	}
+	tag := protowire.Number(f.Index[0] + 1)
+	if digits != "" {
+		n, err := strconv.ParseInt(digits, 10, 32)
+		if tag = protowire.Number(n); err != nil || !tag.IsValid() {
+			return fmt.Errorf("%q in its tag is not a protobuf field number", digits)
+		}
+	}
+	if other := m.find(tag); other != nil {
+		return fmt.Errorf("its number %d is also that of field %s", tag, other.name)
+	}
+	inner, err := c.field(f.Type)
+	if err != nil {
+		return err
+	}
+	m.add(member{name: name, tag: tag, offset: f.Offset, coder: inner})
+	return nil
+}
+
+func parseTag(f reflect.StructField) (name, number string, skip bool) {
+	name, number, _ = strings.Cut(f.Tag.Get("gale"), ",")
+	return cmp.Or(name, f.Name), number, name == "-" || f.Name == "_"
+}

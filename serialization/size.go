@@ -1,0 +1,117 @@
+package serialization
+
+import (
+	"reflect"
+	"unsafe"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// sizeVisits bounds the work of one estimate. A collection that outlasts it is extrapolated.
+const sizeVisits = 4096
+
+// Sizer estimates the memory that a value of T keeps alive, without encoding it.
+type Sizer[T any] struct {
+	// lengths holds the offsets of the length words of strings and byte slices.
+	lengths []uintptr
+	walked  []walkedPart
+}
+
+type walkedPart struct {
+	offset uintptr
+	typ    reflect.Type
+}
+
+// NewSizer compiles the estimate for T.
+func NewSizer[T any]() Sizer[T] {
+	var s Sizer[T]
+	s.add(reflect.TypeFor[T](), 0)
+	return s
+}
+
+func (s *Sizer[T]) add(t reflect.Type, offset uintptr) {
+	switch {
+	case isFlat(t):
+	case t.Kind() == reflect.String, t.Kind() == reflect.Slice && t.Elem().Size() == 1:
+		s.lengths = append(s.lengths, offset+unsafe.Sizeof(uintptr(0)))
+	case t.Kind() == reflect.Struct:
+		for f := range t.Fields() {
+			s.add(f.Type, offset+f.Offset)
+		}
+	default:
+		s.walked = append(s.walked, walkedPart{offset, t})
+	}
+}
+
+// Size returns the estimate in bytes.
+func (s *Sizer[T]) Size(v *T) int {
+	size := int(unsafe.Sizeof(*v))
+	for _, offset := range s.lengths {
+		size += *(*int)(unsafe.Add(unsafe.Pointer(v), offset))
+	}
+	for _, part := range s.walked {
+		w := sizeWalk{visitsLeft: sizeVisits}
+		size += w.beyond(valueAt(part.typ, unsafe.Add(unsafe.Pointer(v), part.offset)))
+	}
+	return size
+}
+
+// isFlat reports whether a value of t keeps nothing else alive.
+func isFlat(t reflect.Type) bool {
+	return t.Kind() <= reflect.Complex128 || t == timeType || t.Kind() == reflect.Array && isFlat(t.Elem())
+}
+
+type sizeWalk struct{ visitsLeft int }
+
+// beyond returns the bytes that v refers to, not counting v itself.
+func (w *sizeWalk) beyond(v reflect.Value) (size int) {
+	t := v.Type()
+	if isFlat(t) {
+		return 0
+	}
+	if t.Kind() == reflect.String {
+		w.visitsLeft--
+		return v.Len()
+	}
+	if w.visitsLeft--; w.visitsLeft < 0 {
+		return 0
+	}
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		if v.IsNil() {
+			return 0
+		}
+		size = int(v.Elem().Type().Size())
+		if v.CanInterface() && isProtoMessage(t) {
+			return size + proto.Size(v.Interface().(proto.Message))
+		}
+		return size + w.beyond(v.Elem())
+	case reflect.Struct:
+		for i := range v.NumField() {
+			size += w.beyond(v.Field(i))
+		}
+	case reflect.Slice:
+		if size = v.Len() * int(t.Elem().Size()); isFlat(t.Elem()) {
+			return size
+		}
+		fallthrough
+	case reflect.Array:
+		size += w.sample(v.Len(), func(i int) int { return w.beyond(v.Index(i)) })
+	case reflect.Map:
+		it := v.MapRange()
+		size = v.Len()*int(t.Key().Size()+t.Elem().Size()) + w.sample(v.Len(), func(int) int {
+			it.Next()
+			return w.beyond(it.Key()) + w.beyond(it.Value())
+		})
+	}
+	return size
+}
+
+func (w *sizeWalk) sample(count int, sizeOf func(i int) int) int {
+	const mostBytes = 1 << 30 // keeps a cyclic value's estimate from overflowing
+	size, seen := 0, 0
+	for ; seen < count && w.visitsLeft > 0; seen++ {
+		size += sizeOf(seen)
+	}
+	return int(min(float64(size)*float64(count)/float64(max(seen, 1)), mostBytes))
+}

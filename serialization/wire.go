@@ -1,0 +1,83 @@
+package serialization
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// wireValue is one field's payload: bits for numbers, bytes for the rest.
+type wireValue struct {
+	wire  protowire.Type
+	bits  uint64
+	bytes []byte
+}
+
+func consumeValue(data []byte, wire protowire.Type) (v wireValue, rest []byte, err error) {
+	v.wire = wire
+	var n int
+	switch wire {
+	case protowire.VarintType:
+		v.bits, n = protowire.ConsumeVarint(data)
+	case protowire.Fixed64Type:
+		v.bits, n = protowire.ConsumeFixed64(data)
+	case protowire.Fixed32Type:
+		var bits uint32
+		bits, n = protowire.ConsumeFixed32(data)
+		v.bits = uint64(bits)
+	case protowire.BytesType:
+		v.bytes, n = protowire.ConsumeBytes(data)
+	default:
+		return v, nil, fmt.Errorf("unsupported wire type %d", wire)
+	}
+	if n < 0 {
+		return v, nil, protowire.ParseError(n)
+	}
+	return v, data[n:], nil
+}
+
+func appendBits(buf []byte, wire protowire.Type, bits uint64) []byte {
+	switch wire {
+	case protowire.Fixed64Type:
+		return protowire.AppendFixed64(buf, bits)
+	case protowire.Fixed32Type:
+		return protowire.AppendFixed32(buf, uint32(bits))
+	default:
+		return protowire.AppendVarint(buf, bits)
+	}
+}
+
+// beginDelimited reserves one byte for a length, which is enough for most values.
+func beginDelimited(buf []byte) (out []byte, start int) { return append(buf, 0), len(buf) + 1 }
+
+// endDelimited writes the length of buf[start:] in front of it.
+func endDelimited(buf []byte, start int) []byte {
+	size := len(buf) - start
+	if extra := protowire.SizeVarint(uint64(size)) - 1; extra > 0 {
+		buf = append(buf, make([]byte, extra)...)
+		copy(buf[start+extra:], buf[start:start+size])
+	}
+	binary.PutUvarint(buf[start-1:], uint64(size))
+	return buf
+}
+
+// AppendRow adds *v to a frame's rows, each of which is a length and then a tuple.
+// On an error it returns rows as they were.
+func (c *Codec[T]) AppendRow(rows []byte, v *T) ([]byte, error) {
+	out, start := beginDelimited(rows)
+	out, err := c.Append(out, v)
+	if err != nil {
+		return rows, err
+	}
+	return endDelimited(out, start), nil
+}
+
+// CutRow splits the first row's tuple from the rest of a frame's rows.
+func CutRow(rows []byte) (tuple, rest []byte, err error) {
+	tuple, n := protowire.ConsumeBytes(rows)
+	if n < 0 {
+		return nil, nil, fmt.Errorf("malformed row: %w", protowire.ParseError(n))
+	}
+	return tuple, rows[n:], nil
+}
