@@ -1,0 +1,137 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// Builder collects the components of a topology. Its mistakes are collected too, and reported together by Build.
+type Builder struct {
+	name     string
+	options  []config.Option
+	nodes    []*node
+	mistakes []error
+}
+
+// NewBuilder starts a topology. Most programs are handed a Builder by cluster.Main.
+func NewBuilder(name string) *Builder { return &Builder{name: name} }
+
+// Configure sets options for the whole topology.
+func (b *Builder) Configure(options ...config.Option) { b.options = append(b.options, options...) }
+
+func (b *Builder) mistake(format string, args ...any) {
+	b.mistakes = append(b.mistakes, fmt.Errorf(format, args...))
+}
+
+func (b *Builder) find(name string) *node {
+	return b.nodes[slices.IndexFunc(b.nodes, func(n *node) bool { return n.name == name })]
+}
+
+// Component is a spout or a bolt in a builder. It is also its own default [Stream].
+type Component[T any] struct {
+	Stream[T]
+	node *node
+}
+
+// Parallelism sets the number of executors: how many of the component's tasks
+// can run at once. Unless Tasks is set too, there is one task for each. The default is 1.
+func (c *Component[T]) Parallelism(executors int) *Component[T] {
+	c.node.executors = c.node.checkCount("parallelism", executors)
+	return c
+}
+
+// Tasks sets the number of tasks, each with an instance of its own. Those that
+// share an executor run one at a time. Unless Parallelism is set too, none do.
+func (c *Component[T]) Tasks(tasks int) *Component[T] {
+	c.node.tasks = c.node.checkCount("number of tasks", tasks)
+	return c
+}
+
+// Configure sets options for this component. They outrank all others.
+func (c *Component[T]) Configure(options ...config.Option) *Component[T] {
+	c.node.options = append(c.node.options, options...)
+	return c
+}
+
+// node is a Component with its type erased.
+type node struct {
+	builder          *Builder
+	name             string
+	executors, tasks int
+	ownOptions       []config.Option
+	options          []config.Option
+	streams          []*stream
+	inputs           []*subscription
+
+	instanceType reflect.Type
+	newSpout     func(driver.Host) driver.Spout
+	newBolt      func(driver.Host) driver.Bolt
+}
+
+func addComponent[T any](b *Builder, name string) *Component[T] {
+	n := &node{builder: b, name: name}
+	if err := checkName(name); err != nil {
+		b.mistake("component %v", err)
+	}
+	if slices.ContainsFunc(b.nodes, func(other *node) bool { return other.name == name }) {
+		n.mistake("another component has the same name")
+	}
+	b.nodes = append(b.nodes, n)
+	return &Component[T]{declare[T](n, DefaultStream), n}
+}
+
+func (n *node) mistake(format string, args ...any) {
+	n.builder.mistake("component %q: %s", n.name, fmt.Sprintf(format, args...))
+}
+
+func (n *node) taskCount() int { return cmp.Or(n.tasks, n.executors, 1) }
+
+// Build checks the topology and compiles it for a runtime, with base as the
+// settings that the topology's own override. The error lists every mistake.
+func (b *Builder) Build(base config.Config) (*driver.Plan, error) {
+	settings, err := base.With(config.TopologyScope, "the topology's options", b.options...)
+	mistakes := slices.Concat(b.mistakes, b.validate(), []error{err})
+
+	plan := &driver.Plan{Name: b.name, Config: settings, Ackers: settings.Ackers}
+	if plan.Ackers == config.AckerPerWorker {
+		plan.Ackers = 1
+	}
+	components := map[*node]*driver.Component{}
+	nextTask := 1
+	for _, n := range b.nodes {
+		c, err := n.compile(settings, nextTask)
+		mistakes = append(mistakes, err)
+		components[n] = c
+		plan.Components = append(plan.Components, c)
+		nextTask += c.Tasks
+	}
+	if err := errors.Join(mistakes...); err != nil {
+		return nil, fmt.Errorf("topology %q is not valid:\n%w", b.name, err)
+	}
+	for _, n := range b.nodes {
+		for i, in := range n.inputs {
+			from, to := components[in.from.node], components[n]
+			edge := &driver.Edge{ID: len(plan.Edges), From: from, To: to, Stream: in.from.name, Grouping: in.kind.String(), Input: i}
+			plan.Edges = append(plan.Edges, edge)
+			from.Outputs = append(from.Outputs, edge)
+			to.Inputs = append(to.Inputs, edge)
+		}
+	}
+	return plan, nil
+}
+
+func (n *node) compile(settings config.Config, firstTask int) (*driver.Component, error) {
+	settings, ownErr := settings.With(config.ComponentScope, fmt.Sprintf("the Config method of %q", n.name), n.ownOptions...)
+	settings, err := settings.With(config.ComponentScope, fmt.Sprintf("the options of %q", n.name), n.options...)
+	return &driver.Component{
+		Name: n.name, Config: settings,
+		FirstTask: firstTask, Tasks: n.taskCount(), Executors: cmp.Or(n.executors, n.taskCount()),
+		NewSpout: n.newSpout, NewBolt: n.newBolt,
+	}, errors.Join(ownErr, err)
+}

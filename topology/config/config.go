@@ -1,0 +1,136 @@
+// Package config holds Gale's settings and the rules for layering them.
+//
+// From weakest to strongest, a value comes from the defaults, gale.yaml, a
+// GALE_* variable, the topology, the component's own Config method, and the
+// builder's Configure call for that component. Keys have Storm's names where
+// Storm has the setting.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"time"
+)
+
+// Config is a complete set of settings. Each field has an [Option] of the same
+// name that describes it.
+type Config struct {
+	MessageTimeout       time.Duration
+	Ackers               int
+	MaxSpoutPending      int
+	MaxSpoutWaitingBytes int
+	MaxHeldTuples        int
+	MaxHeldBytes         int
+	TickEvery            time.Duration
+	Debug                bool
+	SerializeLocalEdges  bool
+
+	BatchSize     int
+	FlushInterval time.Duration
+	CreditTuples  int
+	CreditBytes   int
+
+	MaxTries        int
+	RetryBackoff    time.Duration
+	MaxRetryBackoff time.Duration
+
+	MaxOpenTries      int
+	MaxRestartBackoff time.Duration
+
+	SinkBatchSize int
+	SinkLinger    time.Duration
+	MaxSinkOutage time.Duration
+
+	// LogLevel and LogFormat belong to the process, so no topology sets them.
+	LogLevel  slog.Level
+	LogFormat string
+
+	origins map[string]string
+}
+
+// AckerPerWorker is the default of Ackers: one acker in each worker.
+const AckerPerWorker = -1
+
+// Defaults returns the settings that hold when nothing is configured.
+func Defaults() Config {
+	var c Config
+	for _, k := range keys {
+		if err := k.value.set(&c, k.fallback); err != nil {
+			panic(fmt.Sprintf("config: the default of %s: %v", k.name, err))
+		}
+	}
+	return c
+}
+
+// Scope says who is setting a key, which decides the keys they may set.
+type Scope int
+
+// The scopes, from widest to narrowest.
+const (
+	ProcessScope Scope = iota
+	TopologyScope
+	ComponentScope
+)
+
+// With returns c changed by options. The origin names their source in errors
+// and in [Config.Settings]. All bad options are reported, and the others apply.
+func (c Config) With(scope Scope, origin string, options ...Option) (Config, error) {
+	origins := map[string]string{}
+	maps.Copy(origins, c.origins)
+	c.origins = origins
+
+	var errs []error
+	for _, o := range options {
+		if err := c.apply(scope, o); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", origin, err))
+		} else if o.value != nil {
+			c.origins[o.key] = origin
+		}
+	}
+	return c, errors.Join(errs...)
+}
+
+func (c *Config) apply(scope Scope, o Option) error {
+	k, err := lookup(o.key)
+	switch {
+	case err != nil:
+		return err
+	case scope > k.narrowest && k.narrowest == ProcessScope:
+		return fmt.Errorf("a topology can set only topology.* keys; set %s in gale.yaml or as %s", k.name, variableOf(k.name))
+	case scope > k.narrowest:
+		return fmt.Errorf("%s applies to a whole topology and cannot be set for one component", k.name)
+	case o.value == nil: // Storm's files spell "unset" as null
+		return nil
+	}
+	if err := k.value.set(c, o.value); err != nil {
+		return fmt.Errorf("%s: %w", k.name, err)
+	}
+	return nil
+}
+
+// Setting is one key with its present value.
+type Setting struct {
+	Key    string `json:"key"`
+	Value  string `json:"value"`
+	Origin string `json:"origin"`
+}
+
+// Settings lists every key, its value in the key's own unit, and where the value came from.
+func (c Config) Settings() []Setting {
+	settings := make([]Setting, len(keys))
+	for i, k := range keys {
+		origin, ok := c.origins[k.name]
+		if !ok {
+			origin = "default"
+		}
+		settings[i] = Setting{k.name, k.value.show(&c), origin}
+	}
+	return settings
+}
+
+func variableOf(key string) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}

@@ -1,0 +1,114 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gale-stream/gale/topology/internal/spelling"
+)
+
+const (
+	keyMessageTimeout       = "topology.message.timeout.secs"
+	keyAckers               = "topology.acker.executors"
+	keyMaxSpoutPending      = "topology.max.spout.pending"
+	keyMaxSpoutWaitingBytes = "topology.max.spout.waiting.bytes"
+	keyMaxHeldTuples        = "topology.max.held.tuples"
+	keyMaxHeldBytes         = "topology.max.held.bytes"
+	keyTickEvery            = "topology.tick.tuple.freq.secs"
+	keyDebug                = "topology.debug"
+	keySerializeLocalEdges  = "topology.testing.always.try.serialize"
+	keyBatchSize            = "topology.producer.batch.size"
+	keyFlushInterval        = "topology.batch.flush.interval.millis"
+	keyCreditTuples         = "topology.credit.tuples"
+	keyCreditBytes          = "topology.credit.bytes"
+	keyMaxTries             = "topology.retry.max.tries"
+	keyRetryBackoff         = "topology.retry.backoff.millis"
+	keyMaxRetryBackoff      = "topology.retry.max.backoff.secs"
+	keyMaxOpenTries         = "topology.restart.max.open.tries"
+	keyMaxRestartBackoff    = "topology.restart.max.backoff.secs"
+	keySinkBatchSize        = "topology.sink.batch.size"
+	keySinkLinger           = "topology.sink.linger.millis"
+	keyMaxSinkOutage        = "topology.sink.max.outage.secs"
+)
+
+type key struct {
+	name      string
+	narrowest Scope
+	fallback  any
+	value     value
+}
+
+const (
+	mostTuples = 1 << 24
+	mostBytes  = 1 << 30
+)
+
+var keys = []key{
+	{keyMessageTimeout, TopologyScope, 30, duration{func(c *Config) *time.Duration { return &c.MessageTimeout }, time.Second, 10 * time.Millisecond}},
+	{keyAckers, TopologyScope, AckerPerWorker, count{func(c *Config) *int { return &c.Ackers }, AckerPerWorker, 1024}},
+	{keyMaxSpoutPending, ComponentScope, 0, count{func(c *Config) *int { return &c.MaxSpoutPending }, 0, mostTuples}},
+	{keyMaxSpoutWaitingBytes, ComponentScope, 64 << 20, count{func(c *Config) *int { return &c.MaxSpoutWaitingBytes }, 1, mostBytes}},
+	{keyMaxHeldTuples, ComponentScope, 65536, count{func(c *Config) *int { return &c.MaxHeldTuples }, 1, mostTuples}},
+	{keyMaxHeldBytes, ComponentScope, 64 << 20, count{func(c *Config) *int { return &c.MaxHeldBytes }, 1, mostBytes}},
+	{keyTickEvery, ComponentScope, 0, duration{func(c *Config) *time.Duration { return &c.TickEvery }, time.Second, 0}},
+	{keyDebug, ComponentScope, false, flag(func(c *Config) *bool { return &c.Debug })},
+	{keySerializeLocalEdges, ComponentScope, false, flag(func(c *Config) *bool { return &c.SerializeLocalEdges })},
+
+	{keyBatchSize, ComponentScope, 256, count{func(c *Config) *int { return &c.BatchSize }, 1, 65536}},
+	{keyFlushInterval, ComponentScope, 1, duration{func(c *Config) *time.Duration { return &c.FlushInterval }, time.Millisecond, 100 * time.Microsecond}},
+	{keyCreditTuples, ComponentScope, 4096, count{func(c *Config) *int { return &c.CreditTuples }, 1, mostTuples}},
+	{keyCreditBytes, ComponentScope, 1 << 20, count{func(c *Config) *int { return &c.CreditBytes }, 1, mostBytes}},
+
+	{keyMaxTries, ComponentScope, 5, count{func(c *Config) *int { return &c.MaxTries }, 1, 1_000_000}},
+	{keyRetryBackoff, ComponentScope, 100, duration{func(c *Config) *time.Duration { return &c.RetryBackoff }, time.Millisecond, time.Millisecond}},
+	{keyMaxRetryBackoff, ComponentScope, 10, duration{func(c *Config) *time.Duration { return &c.MaxRetryBackoff }, time.Second, time.Millisecond}},
+
+	{keyMaxOpenTries, ComponentScope, 8, count{func(c *Config) *int { return &c.MaxOpenTries }, 1, 1_000_000}},
+	{keyMaxRestartBackoff, ComponentScope, 5, duration{func(c *Config) *time.Duration { return &c.MaxRestartBackoff }, time.Second, time.Millisecond}},
+
+	{keySinkBatchSize, ComponentScope, 500, count{func(c *Config) *int { return &c.SinkBatchSize }, 1, mostTuples}},
+	{keySinkLinger, ComponentScope, 0, duration{func(c *Config) *time.Duration { return &c.SinkLinger }, time.Millisecond, 0}},
+	{keyMaxSinkOutage, ComponentScope, 900, duration{func(c *Config) *time.Duration { return &c.MaxSinkOutage }, time.Second, time.Millisecond}},
+
+	{"log.level", ProcessScope, "info", logLevel{}},
+	{"log.format", ProcessScope, "text", choice{func(c *Config) *string { return &c.LogFormat }, []string{"text", "json"}}},
+}
+
+func keyNames() []string {
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.name
+	}
+	return names
+}
+
+func lookup(name string) (key, error) {
+	for _, k := range keys {
+		if k.name == name {
+			return k, nil
+		}
+	}
+	if meant := suggest(name); meant != "" {
+		return key{}, fmt.Errorf("unknown key %q; did you mean %s?", name, meant)
+	}
+	return key{}, fmt.Errorf("unknown key %q; `gale config` lists the keys", name)
+}
+
+// suggest returns the key that name is a typo or a unique part of, if there is one.
+func suggest(name string) string {
+	var containing []string
+	for _, k := range keys {
+		if strings.Contains(k.name, strings.ToLower(name)) {
+			containing = append(containing, k.name)
+		}
+	}
+	if len(containing) == 1 {
+		return containing[0]
+	}
+	nearest, edits := spelling.Nearest(name, keyNames())
+	if own := strings.TrimPrefix(nearest, "topology."); edits <= max(2, len(own)/2) {
+		return nearest
+	}
+	return ""
+}

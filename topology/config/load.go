@@ -1,0 +1,112 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/viper"
+
+	"github.com/gale-stream/gale/topology/internal/spelling"
+)
+
+const (
+	defaultFile    = "gale.yaml"
+	fileVariable   = "GALE_CONFIG"
+	variablePrefix = "GALE_"
+	maxFileBytes   = 1 << 20
+	// nesting stands in for Viper's usual delimiter, because the keys themselves contain dots.
+	nesting = "::"
+)
+
+// Load returns the defaults, changed by the file that GALE_CONFIG names (or
+// else by ./gale.yaml, if it exists), and then by GALE_* variables.
+func Load() (Config, error) {
+	named := os.Getenv(fileVariable)
+	path := cmp.Or(named, defaultFile)
+	options, readErr := readFile(path)
+	if named == "" && errors.Is(readErr, fs.ErrNotExist) {
+		readErr = nil
+	}
+	c, fileErr := Defaults().With(ProcessScope, path, options...)
+	c, variableErr := c.withVariables()
+	return c, errors.Join(readErr, fileErr, variableErr)
+}
+
+// readFile accepts dotted keys, nested keys and any mixture.
+func readFile(path string) ([]Option, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s: a configuration file may have at most %d bytes", path, maxFileBytes)
+	}
+
+	v := viper.NewWithOptions(viper.KeyDelimiter(nesting))
+	v.SetConfigType("yaml")
+	if err := v.ReadConfig(bytes.NewReader(data)); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, cmp.Or(errors.Unwrap(err), err))
+	}
+	var options []Option
+	for _, nested := range slices.Sorted(slices.Values(v.AllKeys())) {
+		o := Set(strings.ReplaceAll(nested, nesting, "."), v.Get(nested))
+		if slices.ContainsFunc(options, func(other Option) bool { return other.key == o.key }) {
+			return nil, fmt.Errorf("%s: %s is set twice", path, o.key)
+		}
+		if emptySection := o.value == nil && isSection(o.key); !emptySection {
+			options = append(options, o)
+		}
+	}
+	return options, nil
+}
+
+func isSection(name string) bool {
+	return slices.ContainsFunc(keys, func(k key) bool { return strings.HasPrefix(k.name, name+".") })
+}
+
+func (c Config) withVariables() (Config, error) {
+	v := viper.NewWithOptions(viper.KeyDelimiter(nesting), viper.EnvKeyReplacer(strings.NewReplacer(".", "_")))
+	v.SetEnvPrefix(strings.TrimSuffix(variablePrefix, "_"))
+	v.AutomaticEnv()
+
+	var errs []error
+	known := make([]string, len(keys))
+	for i, k := range keys {
+		known[i] = variableOf(k.name)
+		var err error
+		c, err = c.With(ProcessScope, known[i], Set(k.name, v.Get(k.name)))
+		errs = append(errs, err)
+	}
+	for _, assignment := range slices.Sorted(slices.Values(os.Environ())) {
+		name, _, _ := strings.Cut(assignment, "=")
+		errs = append(errs, checkVariable(name, known))
+	}
+	return c, errors.Join(errs...)
+}
+
+// checkVariable reports a mistyped setting. Other GALE_* variables, such as a user's own, pass.
+func checkVariable(name string, known []string) error {
+	if !strings.HasPrefix(name, variablePrefix) || slices.Contains(known, name) {
+		return nil
+	}
+	nearest, edits := spelling.Nearest(name, known)
+	if edits > 2 && !strings.HasPrefix(name, variableOf("topology.")) {
+		return nil
+	}
+	if meant := suggest(strings.ReplaceAll(strings.TrimPrefix(name, variablePrefix), "_", ".")); meant != "" {
+		nearest = variableOf(meant)
+	}
+	return fmt.Errorf("unknown variable %s; did you mean %s?", name, nearest)
+}

@@ -1,0 +1,79 @@
+package config
+
+import "time"
+
+// Option sets one key. A bad one is reported when the topology is built.
+type Option struct {
+	key   string
+	value any
+}
+
+// Set sets a key by name, to a value as it would be written in gale.yaml.
+func Set(key string, value any) Option { return Option{key, value} }
+
+// MessageTimeout is how long a tuple tree may stay open before it fails.
+// Time in the queue of a bolt that is making progress does not count.
+func MessageTimeout(d time.Duration) Option { return Set(keyMessageTimeout, d) }
+
+// Ackers is the number of acker shards. Zero turns tracking off.
+func Ackers(n int) Option { return Set(keyAckers, n) }
+
+// MaxSpoutPending is the most open trees that a spout task may have.
+// Zero, the default, lets the limit adapt to the speed of the bolts.
+func MaxSpoutPending(n int) Option { return Set(keyMaxSpoutPending, n) }
+
+// MaxSpoutWaitingBytes caps a spout task's tuples whose trees are merely held by bolts.
+func MaxSpoutWaitingBytes(n int) Option { return Set(keyMaxSpoutWaitingBytes, n) }
+
+// MaxHeldTuples is how many tuples a bolt task may hold before it is given no more.
+func MaxHeldTuples(n int) Option { return Set(keyMaxHeldTuples, n) }
+
+// MaxHeldBytes is how many bytes of tuples a bolt task may hold before it is given no more.
+func MaxHeldBytes(n int) Option { return Set(keyMaxHeldBytes, n) }
+
+// TickEvery is the period of a bolt's Tick method. Zero, the default, means no ticks.
+func TickEvery(d time.Duration) Option { return Set(keyTickEvery, d) }
+
+// Debug logs every emitted tuple, contents included.
+func Debug(on bool) Option { return Set(keyDebug, on) }
+
+// SerializeLocalEdges encodes and decodes tuples even between tasks of one process.
+func SerializeLocalEdges(on bool) Option { return Set(keySerializeLocalEdges, on) }
+
+// BatchSize is the most tuples in one message between two tasks.
+func BatchSize(n int) Option { return Set(keyBatchSize, n) }
+
+// FlushInterval is how long a busy task may sit on its output and acks.
+// A task that runs out of input sends them at once.
+func FlushInterval(d time.Duration) Option { return Set(keyFlushInterval, d) }
+
+// CreditTuples is how many unprocessed tuples a task may have at each receiver.
+func CreditTuples(n int) Option { return Set(keyCreditTuples, n) }
+
+// CreditBytes is how many unprocessed bytes a task may have at each receiver.
+func CreditBytes(n int) Option { return Set(keyCreditBytes, n) }
+
+// MaxTries is how often a source or a sink tries one record before giving it up.
+func MaxTries(n int) Option { return Set(keyMaxTries, n) }
+
+// RetryBackoff is the wait before a first retry. It doubles with each failure.
+func RetryBackoff(d time.Duration) Option { return Set(keyRetryBackoff, d) }
+
+// MaxRetryBackoff caps the wait before a retry.
+func MaxRetryBackoff(d time.Duration) Option { return Set(keyMaxRetryBackoff, d) }
+
+// MaxOpenTries is how many times in a row a task may fail to open before the topology stops.
+func MaxOpenTries(n int) Option { return Set(keyMaxOpenTries, n) }
+
+// MaxRestartBackoff caps the wait before a crashed task restarts.
+func MaxRestartBackoff(d time.Duration) Option { return Set(keyMaxRestartBackoff, d) }
+
+// SinkBatchSize is the most records in one write of a sink.
+func SinkBatchSize(n int) Option { return Set(keySinkBatchSize, n) }
+
+// SinkLinger is how long a sink waits for a batch to fill.
+// With zero, the default, it writes whatever arrived during the previous write.
+func SinkLinger(d time.Duration) Option { return Set(keySinkLinger, d) }
+
+// MaxSinkOutage is how long a sink retries failing writes before it stops the topology.
+func MaxSinkOutage(d time.Duration) Option { return Set(keyMaxSinkOutage, d) }

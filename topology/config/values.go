@@ -1,0 +1,107 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A value parses and shows one field of Config. Input is whatever YAML, a
+// variable or a typed option gives, so each kind goes by the input's text.
+type value interface {
+	set(c *Config, input any) error
+	show(c *Config) string
+}
+
+func text(input any) string { return strings.TrimSpace(fmt.Sprint(input)) }
+
+type count struct {
+	field       func(*Config) *int
+	least, most int
+}
+
+func (v count) set(c *Config, input any) error {
+	n, err := strconv.ParseFloat(text(input), 64)
+	if err != nil || n != math.Trunc(n) || n < float64(v.least) || n > float64(v.most) {
+		return fmt.Errorf("%q is not a whole number from %d to %d", text(input), v.least, v.most)
+	}
+	*v.field(c) = int(n)
+	return nil
+}
+
+func (v count) show(c *Config) string { return strconv.Itoa(*v.field(c)) }
+
+// duration takes a number in the key's unit, or Go's notation such as "1m30s".
+type duration struct {
+	field       func(*Config) *time.Duration
+	unit, least time.Duration
+}
+
+const longestDuration = 365 * 24 * time.Hour
+
+func (v duration) set(c *Config, input any) error {
+	nanos, err := strconv.ParseFloat(text(input), 64)
+	nanos *= float64(v.unit)
+	if err != nil {
+		d, err := time.ParseDuration(text(input))
+		if err != nil {
+			return fmt.Errorf("%q is neither a number nor a duration such as 1m30s", text(input))
+		}
+		nanos = float64(d)
+	}
+	if inRange := nanos >= float64(v.least) && nanos <= float64(longestDuration); !inRange {
+		return fmt.Errorf("%q is not between %v and a year", text(input), v.least)
+	}
+	*v.field(c) = time.Duration(math.Round(nanos))
+	return nil
+}
+
+func (v duration) show(c *Config) string {
+	return strconv.FormatFloat(float64(*v.field(c))/float64(v.unit), 'f', -1, 64)
+}
+
+type flag func(*Config) *bool
+
+func (v flag) set(c *Config, input any) error {
+	switch strings.ToLower(text(input)) {
+	case "true", "yes", "on", "1":
+		*v(c) = true
+	case "false", "no", "off", "0":
+		*v(c) = false
+	default:
+		return fmt.Errorf("%q is neither true nor false", text(input))
+	}
+	return nil
+}
+
+func (v flag) show(c *Config) string { return strconv.FormatBool(*v(c)) }
+
+type choice struct {
+	field   func(*Config) *string
+	allowed []string
+}
+
+func (v choice) set(c *Config, input any) error {
+	word := strings.ToLower(text(input))
+	if !slices.Contains(v.allowed, word) {
+		return fmt.Errorf("%q is not one of %s", text(input), strings.Join(v.allowed, ", "))
+	}
+	*v.field(c) = word
+	return nil
+}
+
+func (v choice) show(c *Config) string { return *v.field(c) }
+
+type logLevel struct{}
+
+func (logLevel) set(c *Config, input any) error {
+	if c.LogLevel.UnmarshalText([]byte(text(input))) != nil {
+		return fmt.Errorf("%q is not one of debug, info, warn, error", text(input))
+	}
+	return nil
+}
+
+func (logLevel) show(c *Config) string { return strings.ToLower(c.LogLevel.String()) }

@@ -1,0 +1,45 @@
+// Package driver is the contract between the SDK and a runtime, as
+// database/sql/driver is between database/sql and a database.
+//
+// The SDK compiles a topology into a [Plan] and supplies the typed half of each
+// task, a [Spout] or a [Bolt]. The runtime supplies the other half, a [Host],
+// and moves each [Batch] along its [Lane]. Programs that build topologies do not
+// need this package.
+package driver
+
+import "github.com/gale-stream/gale/topology/config"
+
+// Plan is a valid topology with its settings resolved.
+type Plan struct {
+	Name       string
+	Config     config.Config
+	Components []*Component
+	Edges      []*Edge
+	// Ackers is the number of acker shards; zero means that nothing is tracked.
+	Ackers int
+}
+
+// Component is a spout or a bolt. Its tasks have the ids from FirstTask on, and ids begin at 1.
+type Component struct {
+	Name      string
+	Config    config.Config
+	FirstTask int
+	Tasks     int
+	Executors int
+	Inputs    []*Edge
+	Outputs   []*Edge
+
+	// Exactly one of these is set. The result outlives restarts of its task.
+	NewSpout func(Host) Spout
+	NewBolt  func(Host) Bolt
+}
+
+// Edge is one bolt's subscription to one stream. ID is its index in Plan.Edges.
+type Edge struct {
+	ID       int
+	From, To *Component
+	Stream   string
+	Grouping string
+	// Input is the edge's index in To.Inputs.
+	Input int
+}

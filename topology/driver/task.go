@@ -1,0 +1,126 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// Task is the SDK's half of a task. The runtime never calls two methods at
+// once. Any that runs the user's code may panic; the instance is then closed.
+type Task interface {
+	// Open makes and opens a new instance of the user's component. The context ends with that instance.
+	Open(ctx context.Context) error
+	// Close closes the instance and drops it.
+	Close() error
+	// Ship sends the buffered tuples and acks. It never waits for credit.
+	Ship()
+	// SendMark ships, then sends the mark to every task downstream.
+	SendMark(Mark)
+}
+
+// Spout is a task that begins trees.
+type Spout interface {
+	Task
+	// Next calls the spout once, for new tuples or, when draining, for retries only.
+	Next(draining bool) (emitted bool, err error)
+	Ack(id uint64)
+	Fail(id uint64, f *ledger.Failure)
+	SetActive(active bool)
+	// SendFlush sends a flush mark.
+	SendFlush()
+}
+
+// What Spout.Next returns when there is nothing to emit.
+var (
+	ErrIdle     = errors.New("the spout waits to be woken")
+	ErrFinished = errors.New("the spout has finished")
+)
+
+// PermanentError marks an error that another try cannot cure.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// IsPermanent reports whether err is or wraps a PermanentError.
+func IsPermanent(err error) bool {
+	_, ok := errors.AsType[*PermanentError](err)
+	return ok
+}
+
+// Bolt is a task that takes tuples.
+type Bolt interface {
+	Task
+	// Execute runs tuples from the batch's cursor on. It returns when the batch is done or,
+	// after at least one tuple, when interrupt is set or the bolt holds all that it may.
+	Execute(b *Batch, interrupt *atomic.Bool)
+	// Abandon fails the tuple in hand and those held. The instance's context must have ended.
+	Abandon(inHand ledger.Failure) (hadTuple bool)
+	// Ticks reports whether the open instance has a Tick method.
+	Ticks() bool
+	Tick() error
+	Flush() error
+	Watermark(time.Time) error
+	Finish() error
+	// Full reports whether the bolt holds all that it may.
+	Full() bool
+	Holding() Holding
+}
+
+// Holding describes the tuples that a bolt holds and can settle from other goroutines.
+type Holding struct {
+	// Untracked counts those in no tree, and Durable those that wait for durability.
+	Untracked, Durable int
+}
+
+// Host is the runtime's half of a task. Unless noted, its methods are safe from any goroutine.
+type Host interface {
+	Plan() *Plan
+	Component() *Component
+	TaskID() int
+	Logger() *slog.Logger
+
+	// Lanes returns the ways to the tasks at the end of an edge, in task order.
+	Lanes(*Edge) []Lane
+	// SendReport takes over a report for one acker and returns an empty one.
+	SendReport(shard int, r *ledger.Report) *ledger.Report
+	// Track notes a new tree and returns its ticket. A zero root stands for a tree that is
+	// not tracked and counts as acked. Only a spout's Next calls it.
+	Track(id, root uint64, bytes int) (ticket uint32)
+	// Yield lets the executor run its other tasks during wait. Only the task's own goroutine calls it.
+	Yield(wait func())
+	// WorksInBackground reports whether a bolt that has an async emitter can
+	// settle what it holds without another call from the runtime.
+	WorksInBackground() bool
+
+	// Wake makes the runtime look at the task again: a spout has input, or a bolt holds less.
+	Wake()
+	// Crash restarts the task, or stops the topology if err is permanent,
+	// unless the instance with this context has already ended.
+	Crash(instance context.Context, err error)
+	// Warn logs a failure, at a bounded rate.
+	Warn(message string, args ...any)
+	// Defect logs a fault that no replay will mend, and makes the run end with an error.
+	Defect(err error)
+}
+
+// Lane is the FIFO way from one task to another along one edge.
+type Lane interface {
+	// Credit returns how much may go into a new batch whose first tuple has the
+	// given size. Zero tuples means that the sender must wait.
+	Credit(firstBytes int) (tuples, bytes int)
+	// AwaitCredit returns true once Credit would grant something, or false if ctx ends first.
+	AwaitCredit(ctx context.Context, firstBytes int) bool
+	// Send takes over the batch.
+	Send(*Batch)
+	SendMark(Mark)
+	// Local reports whether the receiver is in this process.
+	Local() bool
+	// Encoded reports whether batches must carry Encoded in place of Rows.
+	Encoded() bool
+}

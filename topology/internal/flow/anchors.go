@@ -1,0 +1,244 @@
+package flow
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// Anchor names a held tuple. Serials are never reused, so a stale anchor is always recognised.
+type Anchor struct {
+	slot   uint32
+	serial uint64
+}
+
+// Anchors is the table of a task's held tuples.
+type Anchors struct {
+	box   *Outbox
+	slots []held
+	free  []uint32
+	// Serials from first up to abandoned belonged to earlier instances.
+	first, abandoned, next uint64
+
+	// unannounced lists the slots that the ackers may need to hear about.
+	unannounced []uint32
+	// thisCall lists the anchors of the tuple in hand. Only the task's goroutine touches it.
+	thisCall []Anchor
+	parents  []driver.Link
+
+	count, bytes, untracked, durable int
+	maxCount, maxBytes               int
+	full                             atomic.Bool
+}
+
+type held struct {
+	serial uint64
+	links  []heldLink
+	bytes  int
+	// announced is the state that the ackers know the links to be in.
+	announced       ledger.State
+	durable, listed bool
+}
+
+// heldLink is an open edge. Resting is the id under which it was last announced.
+type heldLink struct{ root, edge, resting uint64 }
+
+func (a *Anchors) init(box *Outbox, maxCount, maxBytes int) {
+	a.box, a.maxCount, a.maxBytes = box, maxCount, maxBytes
+	a.first = rand.Uint64()>>1 + 1 // far from every other task's serials
+	a.abandoned, a.next = a.first, a.first
+}
+
+// Limit lowers the number of tuples that may be held.
+func (a *Anchors) Limit(tuples int) { a.maxCount = min(a.maxCount, tuples) }
+
+// Full reports whether no more may be held. It needs no lock.
+func (a *Anchors) Full() bool { return a.full.Load() }
+
+// Holding describes what other goroutines may still settle.
+func (a *Anchors) Holding() driver.Holding {
+	if !a.box.Shared() {
+		return driver.Holding{}
+	}
+	return driver.Holding{Untracked: a.untracked, Durable: a.durable}
+}
+
+func (a *Anchors) hold(links []driver.Link, bytes int, inHand bool) Anchor {
+	if len(a.free) == 0 {
+		a.free = append(a.free, uint32(len(a.slots)))
+		a.slots = append(a.slots, held{})
+	}
+	anchor := Anchor{slot: a.free[len(a.free)-1], serial: a.next}
+	a.free = a.free[:len(a.free)-1]
+	a.next++
+
+	h := &a.slots[anchor.slot]
+	*h = held{serial: anchor.serial, links: h.links[:0], bytes: bytes, listed: h.listed}
+	for i := range links {
+		edge := a.box.newID()
+		links[i].Edge ^= edge
+		h.links = append(h.links, heldLink{root: links[i].Root, edge: edge})
+	}
+	a.account(h, +1)
+	a.list(anchor.slot)
+	if inHand {
+		a.thisCall = append(a.thisCall, anchor)
+	}
+	return anchor
+}
+
+func (a *Anchors) account(h *held, sign int) {
+	a.count += sign
+	a.bytes += sign * h.bytes
+	if len(h.links) == 0 {
+		a.untracked += sign
+	}
+	if h.durable {
+		a.durable += sign
+	}
+	if full := a.count >= a.maxCount || a.bytes >= a.maxBytes; full != a.full.Load() {
+		a.full.Store(full)
+	}
+}
+
+// endCall follows each tuple, and reports whether that one filled the table.
+func (a *Anchors) endCall() (full bool) {
+	if len(a.thisCall) == 0 {
+		return false
+	}
+	a.thisCall = a.thisCall[:0]
+	return a.full.Load()
+}
+
+func (a *Anchors) live(anchor Anchor) bool {
+	return int(anchor.slot) < len(a.slots) && anchor.serial != 0 && a.slots[anchor.slot].serial == anchor.serial
+}
+
+// find returns nil for an anchor that is not held, and reports it unless a restart explains it.
+func (a *Anchors) find(anchor Anchor, action string) *held {
+	if a.live(anchor) {
+		return &a.slots[anchor.slot]
+	}
+	problem := "did not come from this task's Hold"
+	if anchor.serial >= a.first && anchor.serial < a.next {
+		if anchor.serial < a.abandoned {
+			return nil
+		}
+		problem = "was already acked or failed (an error from Execute fails the tuple's anchors too)"
+	}
+	a.box.host.Defect(fmt.Errorf("%s an anchor that %s", action, problem))
+	return nil
+}
+
+func (a *Anchors) release(slot uint32) {
+	h := &a.slots[slot]
+	a.account(h, -1)
+	h.serial = 0
+	a.free = append(a.free, slot)
+}
+
+// Ack finishes held tuples.
+func (a *Anchors) Ack(anchors []Anchor) {
+	for _, anchor := range anchors {
+		h := a.find(anchor, "acked")
+		if h == nil {
+			continue
+		}
+		for i := range h.links {
+			if l := &h.links[i]; h.announced == ledger.Active {
+				a.box.ack(l.root, l.edge)
+			} else {
+				a.move(l, h.announced, ledger.Acked)
+			}
+		}
+		a.release(anchor.slot)
+	}
+}
+
+// Fail fails the trees of held tuples.
+func (a *Anchors) Fail(f *ledger.Failure, anchors []Anchor) {
+	for _, anchor := range anchors {
+		if h := a.find(anchor, "failed"); h != nil {
+			a.box.warn(f, len(h.links) > 0)
+			a.fail(anchor.slot, f)
+		}
+	}
+}
+
+func (a *Anchors) fail(slot uint32, f *ledger.Failure) {
+	for _, l := range a.slots[slot].links {
+		r := a.box.reportFor(l.root)
+		r.Fails = append(r.Fails, ledger.Fail{Root: l.root, XOR: l.edge, Failure: f})
+	}
+	a.release(slot)
+}
+
+func (a *Anchors) failThisCall(f *ledger.Failure) {
+	for _, anchor := range a.thisCall {
+		if a.live(anchor) {
+			a.fail(anchor.slot, f)
+		}
+	}
+}
+
+func (a *Anchors) failAll(f *ledger.Failure) {
+	if a.untracked > 0 {
+		a.box.host.Warn("held tuples are lost, because they are not tracked", "tuples", a.untracked)
+	}
+	for slot := range a.slots {
+		if a.slots[slot].serial != 0 {
+			a.fail(uint32(slot), f)
+		}
+	}
+	a.abandoned = a.next
+}
+
+// Extend restarts the timeouts of held tuples' trees.
+func (a *Anchors) Extend(anchors []Anchor) {
+	for _, anchor := range anchors {
+		if h := a.find(anchor, "extended"); h != nil {
+			for _, l := range h.links {
+				a.box.extend(l.root)
+			}
+		}
+	}
+}
+
+// EmitAnchored emits v as a child of held tuples.
+func EmitAnchored[T any](o *Output[T], v T, anchors []Anchor, target int) {
+	a := &o.box.Held
+	parents := a.parents[:0]
+	for _, anchor := range anchors {
+		if h := a.find(anchor, "emitted on"); h != nil {
+			for _, l := range h.links {
+				if len(parents) == 0 || parents[len(parents)-1].Root != l.root {
+					parents = append(parents, driver.Link{Root: l.root})
+				}
+			}
+		}
+	}
+	a.parents = parents
+	// Deferred, because a panic in a later subscriber's grouping leaves edges already sent to earlier ones.
+	defer a.adopt(anchors, parents)
+	o.Emit(v, parents, target)
+}
+
+// adopt gives each new edge to the first of the anchors that asked for it.
+func (a *Anchors) adopt(anchors []Anchor, parents []driver.Link) {
+	for _, anchor := range anchors {
+		if !a.live(anchor) {
+			continue
+		}
+		links := a.slots[anchor.slot].links
+		for i := range links {
+			if len(parents) > 0 && parents[0].Root == links[i].root {
+				links[i].edge ^= parents[0].Edge
+				parents = parents[1:]
+			}
+		}
+		a.list(anchor.slot)
+	}
+}

@@ -1,0 +1,135 @@
+package flow
+
+import (
+	"sync/atomic"
+
+	"github.com/gale-stream/gale/serialization"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// Intake runs a bolt task's batches and acks them run by run.
+type Intake struct {
+	*Outbox
+	// Batch is the batch in hand, or nil between batches.
+	Batch  *driver.Batch
+	runEnd int
+	slab   serialization.Slab
+}
+
+// Input is one task's end of one subscription.
+type Input[T, Out any] struct {
+	Stream  *Stream[T]
+	Execute func(T, Out) error
+	Out     Out
+	decoded T
+}
+
+// Run calls Execute on the batch's tuples, as driver.Bolt.Execute describes.
+func (in *Input[T, Out]) Run(t *Intake, b *driver.Batch, interrupt *atomic.Bool) {
+	var values []T
+	if typed, ok := b.Rows.(*rows[T]); ok {
+		values = typed.values
+	}
+	t.Batch = b
+	for stop := false; !stop && !b.Done(); {
+		t.enterRun(b)
+		for !stop && b.Cursor < t.runEnd {
+			row := b.Cursor
+			b.Cursor++ // ahead of the call, so that a panic skips this tuple only
+			var err error
+			if row < len(values) {
+				err = in.Execute(values[row], in.Out)
+			} else {
+				err = in.executeEncoded(t, b)
+			}
+			if err != nil {
+				t.failInHand(t.FailureOf(err))
+			}
+			stop = t.Held.endCall() || interrupt.Load()
+		}
+		t.leaveRun(b)
+	}
+	t.Batch = nil
+}
+
+func (in *Input[T, Out]) executeEncoded(t *Intake, b *driver.Batch) error {
+	tuple, rest, err := serialization.CutRow(b.Encoded)
+	b.Encoded = rest
+	if err == nil {
+		err = in.Stream.codec.Decode(tuple, &in.decoded, &t.slab)
+	}
+	if err != nil {
+		return &driver.PermanentError{Err: err}
+	}
+	return in.Execute(in.decoded, in.Out)
+}
+
+// enterRun finds the lineage of the row at the cursor, and where the rows that share it end.
+func (t *Intake) enterRun(b *driver.Batch) {
+	links := b.Links[b.LinkCursor:]
+	switch {
+	case len(links) == 0:
+		t.runEnd = b.Len
+	case int(links[0].From) > b.Cursor:
+		t.runEnd = int(links[0].From)
+	default:
+		n := 1
+		for n < len(links) && links[n].From == links[0].From {
+			n++
+		}
+		t.Current, t.runEnd = links[:n], int(links[0].To)
+	}
+}
+
+// leaveRun acks the run if all of it is done. An unfinished one keeps its progress in the batch.
+func (t *Intake) leaveRun(b *driver.Batch) {
+	if b.Cursor == t.runEnd && len(t.Current) > 0 {
+		t.Lock()
+		for i := range t.Current {
+			t.ack(t.Current[i].Root, t.Current[i].Edge)
+		}
+		t.Unlock()
+		b.LinkCursor += len(t.Current)
+	}
+	t.Current = nil
+}
+
+func (t *Intake) failInHand(f *ledger.Failure) {
+	t.Lock()
+	defer t.Unlock()
+	t.fail(t.Current, f)
+	t.Held.failThisCall(f)
+}
+
+// Hold gives the tuple in hand an edge of its own, which outlives the call.
+func (t *Intake) Hold() Anchor {
+	if t.Batch == nil {
+		return t.Held.hold(nil, 0, false)
+	}
+	return t.Held.hold(t.Current, t.Batch.Bytes/t.Batch.Len, true)
+}
+
+// Abandon fails the tuple in hand with the given failure, and the held ones as lost.
+func (t *Intake) Abandon(inHand ledger.Failure) (hadTuple bool) {
+	lost := inHand
+	lost.Cause, lost.Permanent = ledger.CauseTaskLost, false
+	if b := t.Batch; b != nil {
+		lost.Blameless, hadTuple = true, true
+		t.failInHand(&inHand)
+		t.Held.endCall()
+		t.leaveRun(b)
+		t.Batch = nil
+	}
+	t.Lock()
+	defer t.Unlock()
+	t.Held.failAll(&lost)
+	return hadTuple
+}
+
+// ExtendInHand restarts the timeouts of the trees of the tuple in hand.
+func (t *Intake) ExtendInHand() {
+	for i := range t.Current {
+		t.extend(t.Current[i].Root)
+	}
+}

@@ -1,0 +1,185 @@
+package flow
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gale-stream/gale/serialization"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// Grouped is the target of an emit that names no task.
+const Grouped = -1
+
+// largeTuple is the size from which a tuple is not left behind in the scratch space.
+const largeTuple = 64 << 10
+
+var errInterrupted = errors.New("the task stopped while it waited for credit")
+
+// Output is one task's end of one stream.
+type Output[T any] struct {
+	box    *Outbox
+	stream *Stream[T]
+	routes []route[T]
+
+	// pending is the tuple being routed. Keeping it here lets it be addressed without escaping.
+	pending T
+	row     []byte
+
+	// careful says that an emit needs more than routing.
+	careful, debug, encode, direct bool
+	broken                         error
+}
+
+// NewOutput returns an output with no subscribers yet.
+func NewOutput[T any](box *Outbox, s *Stream[T]) *Output[T] {
+	debug := box.host.Component().Config.Debug
+	return &Output[T]{box: box, stream: s, debug: debug, careful: debug}
+}
+
+// BrokenOutput returns an output that fails every tuple with err.
+func BrokenOutput[T any](box *Outbox, name string, err error) *Output[T] {
+	return &Output[T]{box: box, stream: &Stream[T]{Name: name}, careful: true, broken: err}
+}
+
+// Connect adds a subscriber.
+func (o *Output[T]) Connect(edge *driver.Edge, g Grouping[T]) {
+	lanes := o.box.host.Lanes(edge)
+	o.box.lanes = append(o.box.lanes, lanes...)
+	o.routes = append(o.routes, newRoute(g, edge, lanes, o.box.host.TaskID()))
+	for _, l := range lanes {
+		o.encode = o.encode || l.Encoded()
+	}
+	o.direct = g.Kind == Direct
+	o.careful = o.careful || o.encode || o.direct
+}
+
+// Subscribed reports whether any bolt reads the output.
+func (o *Output[T]) Subscribed() bool { return len(o.routes) > 0 }
+
+// Emit routes v as a child of parents, whose edges it updates, and returns its
+// size. If v cannot be sent, the parents' trees fail.
+func (o *Output[T]) Emit(v T, parents []driver.Link, target int) (size int) {
+	o.pending = v
+	size = o.stream.sizer.Size(&o.pending) + max(len(parents)-1, 0)*linkBytes
+	var err error
+	if o.careful || target != Grouped {
+		err = o.prepare(target)
+		size = max(size, len(o.row))
+	}
+	for i := 0; i < len(o.routes) && err == nil; i++ {
+		err = o.route(&o.routes[i], size, parents, target)
+	}
+	if err != nil {
+		o.refuse(err, parents)
+	}
+	if size >= largeTuple {
+		var zero T
+		o.pending, o.row = zero, nil
+	}
+	return size
+}
+
+// EmitRoot emits v as the first tuple of a new tree, which the spout knows as id.
+func (o *Output[T]) EmitRoot(v T, id uint64, target int) {
+	x := o.box
+	if len(x.reports) == 0 {
+		x.host.Track(id, 0, o.Emit(v, nil, target))
+		return
+	}
+	root := [1]driver.Link{{Root: x.newID()}}
+	ticket := x.host.Track(id, root[0].Root, o.Emit(v, root[:], target))
+	r := x.reportFor(root[0].Root)
+	r.Starts = append(r.Starts, ledger.Start{Root: root[0].Root, XOR: root[0].Edge, Ticket: ticket})
+}
+
+func (o *Output[T]) route(r *route[T], size int, parents []driver.Link, target int) error {
+	pick := 0
+	switch r.Kind {
+	case Fields, PartialKey:
+		hash, err := r.Key.Hash(&o.pending)
+		if err != nil {
+			return err
+		}
+		if r.Kind == Fields {
+			pick = serialization.GroupOwner(serialization.KeyGroup(hash), len(r.lanes))
+		} else {
+			pick = r.lighterOfTwo(hash)
+		}
+	case All, Custom:
+		return o.routeToSeveral(r, size, parents)
+	case Direct:
+		if pick = target - r.firstTask; pick < 0 || pick >= len(r.lanes) {
+			return nil
+		}
+	default:
+		if r.turn++; r.turn == len(r.lanes) {
+			r.turn = 0
+		}
+		pick = r.turn
+	}
+	if !r.lanes[pick].add(o, size, parents) {
+		return errInterrupted
+	}
+	return nil
+}
+
+func (o *Output[T]) routeToSeveral(r *route[T], size int, parents []driver.Link) error {
+	if r.Kind == All {
+		for i := range r.lanes {
+			if !r.lanes[i].add(o, size, parents) {
+				return errInterrupted
+			}
+		}
+		return nil
+	}
+	picks, err := r.chosen(o.pending)
+	for _, i := range picks {
+		if !r.lanes[i].add(o, size, parents) {
+			return errInterrupted
+		}
+	}
+	return err
+}
+
+// prepare does what few emits need: checks on direct targets, logging and encoding.
+func (o *Output[T]) prepare(target int) (err error) {
+	switch {
+	case o.broken != nil:
+		return o.broken
+	case o.direct && target == Grouped:
+		return errors.New("its subscribers use the direct grouping, so name a task with To")
+	case target != Grouped && !o.reaches(target):
+		return fmt.Errorf("task %d does not subscribe to it with the direct grouping", target)
+	}
+	if o.debug {
+		o.box.host.Logger().Info("emit", "stream", o.stream.Name, "tuple", o.pending)
+	}
+	if o.encode {
+		o.row, err = o.stream.codec.AppendRow(o.row[:0], &o.pending)
+	}
+	return err
+}
+
+func (o *Output[T]) reaches(task int) bool {
+	for i := range o.routes {
+		if r := &o.routes[i]; r.Kind == Direct && task >= r.firstTask && task < r.firstTask+len(r.lanes) {
+			return true
+		}
+	}
+	return false
+}
+
+func (o *Output[T]) refuse(err error, parents []driver.Link) {
+	f := o.box.FailureOf(fmt.Errorf("emit on stream %q: %w", o.stream.Name, err))
+	if errors.Is(err, errInterrupted) {
+		f.Cause, f.Blameless = ledger.CauseTaskLost, true
+		if len(parents) == 0 {
+			return
+		}
+	} else {
+		f.Permanent = true
+	}
+	o.box.fail(parents, f)
+}

@@ -1,0 +1,71 @@
+package flow
+
+import "github.com/gale-stream/gale/topology/ledger"
+
+// The ackers are told which held tuples rest: nothing works on them, and only
+// more input, a tick or a commit will settle them. Without that, a spout could
+// not tell a join that needs more tuples from a slow bolt that needs fewer.
+
+// AwaitDurable marks held tuples as waiting only for a commit.
+func (a *Anchors) AwaitDurable(anchors []Anchor) {
+	for _, anchor := range anchors {
+		if h := a.find(anchor, "awaited durability of"); h != nil && !h.durable {
+			h.durable = true
+			a.durable++
+			a.list(anchor.slot)
+		}
+	}
+}
+
+func (a *Anchors) list(slot uint32) {
+	if h := &a.slots[slot]; !h.listed && len(h.links) > 0 {
+		h.listed = true
+		a.unannounced = append(a.unannounced, slot)
+	}
+}
+
+// announce waits for a shipment, so that a tuple held only briefly costs the ackers nothing.
+func (a *Anchors) announce() {
+	if len(a.unannounced) == 0 {
+		return
+	}
+	working := a.box.Shared() && a.box.host.WorksInBackground()
+	for _, slot := range a.unannounced {
+		h := &a.slots[slot]
+		h.listed = false
+		state := ledger.Held
+		switch {
+		case h.serial == 0:
+			continue
+		case h.durable:
+			state = ledger.Durable
+		case working && h.announced == ledger.Active:
+			continue
+		}
+		for i := range h.links {
+			a.move(&h.links[i], h.announced, state)
+		}
+		h.announced = state
+	}
+	a.unannounced = a.unannounced[:0]
+}
+
+// move acks a link, with the children emitted for it so far, and unless the new
+// state is Acked opens a fresh edge in that state. All of it is one entry, so no
+// order of arrival shows the ledger half of it.
+func (a *Anchors) move(l *heldLink, from, to ledger.State) {
+	var fresh uint64
+	if to != ledger.Acked {
+		fresh = a.box.newID()
+	}
+	change := ledger.Rest{Root: l.root, XOR: l.edge ^ fresh, Held: l.resting ^ fresh}
+	if from == ledger.Durable {
+		change.Durable ^= l.resting
+	}
+	if to == ledger.Durable {
+		change.Durable ^= fresh
+	}
+	l.edge, l.resting = fresh, fresh
+	r := a.box.reportFor(l.root)
+	r.Rests = append(r.Rests, change)
+}

@@ -1,0 +1,238 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// Sink writes records somewhere, a batch at a time. The engine buffers them,
+// retries, and acks each tuple only once it is written.
+//
+// A sink may also have Open, Close and Config, as a [Bolt] may. No two calls overlap.
+type Sink[T any] interface {
+	// Write stores the records, and must not keep the slice. It should return when ctx ends.
+	//
+	// A [RecordErrors] result fails only the records it names. Any other error is
+	// an outage: the batch is written again with backoff, the topology is held
+	// back and nothing times out. An outage that is [Permanent], or outlasts
+	// config.MaxSinkOutage, stops the topology.
+	Write(ctx context.Context, records []T) error
+}
+
+// RecordErrors maps indexes in a batch to the errors of those records; the rest
+// were written. Each is tried up to config.MaxTries times, or once if its error
+// is [Permanent], and then fails its tuple for good.
+type RecordErrors map[int]error
+
+func (e RecordErrors) Error() string {
+	if len(e) == 0 {
+		return "no record failed"
+	}
+	first := slices.Min(slices.Collect(maps.Keys(e)))
+	return fmt.Sprintf("%d records failed; record %d: %v", len(e), first, e[first])
+}
+
+// AddSink adds a sink. Each task, and each restart of one, gets a new instance from newSink.
+func AddSink[T any, S Sink[T]](b *Builder, name string, newSink func() S, inputs ...Input[T]) *Component[None] {
+	c := addBolt(b, name, func() Bolt[T, None] { return &batcher[T]{sink: newSink()} }, inputs)
+	inspect(c.node, newSink, commonHooks())
+	c.node.instanceType = reflect.TypeFor[Bolt[T, None]]()
+	return c
+}
+
+// batcher is the bolt around a sink. One goroutine writes while the task fills the next batch.
+type batcher[T any] struct {
+	sink     Sink[T]
+	task     *Task
+	settings config.Config
+	out      AsyncEmitter[None]
+
+	mu      sync.Mutex
+	waiting sinkBatch[T]
+	since   time.Time
+	hurry   bool
+
+	changed chan struct{}
+	stopped chan struct{}
+}
+
+type sinkBatch[T any] struct {
+	records []T
+	anchors []Anchor
+}
+
+func (b *sinkBatch[T]) keep(from, to int) {
+	clear(b.records[to:])
+	b.records, b.anchors = slices.Delete(b.records[:to], 0, from), slices.Delete(b.anchors[:to], 0, from)
+}
+
+func (s *batcher[T]) Open(task *Task) error {
+	if err := callOpen(s.sink, task); err != nil {
+		return err
+	}
+	s.task, s.settings = task, task.Config()
+	task.intake.Lock()
+	task.intake.Held.Limit(2 * s.settings.SinkBatchSize)
+	task.intake.Unlock()
+	s.out = Output[None]{}.Of(task).Async()
+	s.changed, s.stopped = make(chan struct{}, 1), make(chan struct{})
+	go s.run()
+	return nil
+}
+
+func (s *batcher[T]) Close() error {
+	<-s.stopped
+	return callClose(s.sink)
+}
+
+func (s *batcher[T]) Execute(record T, out *Emitter[None]) error {
+	anchor := out.Hold()
+	out.AwaitDurable(anchor)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiting.records, s.waiting.anchors = append(s.waiting.records, record), append(s.waiting.anchors, anchor)
+	if n := len(s.waiting.records); n == 1 {
+		s.since = time.Now()
+		s.notify()
+	} else if n == s.settings.SinkBatchSize {
+		s.notify()
+	}
+	return nil
+}
+
+func (s *batcher[T]) Flush(*Emitter[None]) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hurry = len(s.waiting.records) > 0
+	s.notify()
+	return nil
+}
+
+func (s *batcher[T]) notify() {
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *batcher[T]) run() {
+	err := errors.New("the sink's goroutine was ended by runtime.Goexit")
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic in Write: %v", r)
+			s.task.host.Warn("the sink panicked", "error", r, "stack", string(debug.Stack()))
+		}
+		s.task.Crash(err) // does nothing if the instance has ended
+		close(s.stopped)
+	}()
+	err = s.writeBatches()
+}
+
+func (s *batcher[T]) writeBatches() error {
+	var batch sinkBatch[T]
+	for {
+		if err := s.take(&batch); err != nil {
+			return err
+		}
+		if err := s.write(&batch); err != nil {
+			return err
+		}
+	}
+}
+
+// take waits until a batch is due and moves it into batch.
+func (s *batcher[T]) take(batch *sinkBatch[T]) error {
+	for {
+		s.mu.Lock()
+		n := min(len(s.waiting.records), s.settings.SinkBatchSize)
+		linger := s.settings.SinkLinger - time.Since(s.since)
+		if n > 0 && (n == s.settings.SinkBatchSize || s.hurry || linger <= 0) {
+			batch.records = append(batch.records, s.waiting.records[:n]...)
+			batch.anchors = append(batch.anchors, s.waiting.anchors[:n]...)
+			s.waiting.keep(n, len(s.waiting.records))
+			s.hurry = s.hurry && len(s.waiting.records) > 0
+			s.mu.Unlock()
+			return nil
+		}
+		s.mu.Unlock()
+
+		var lingered <-chan time.Time
+		if n > 0 {
+			lingered = time.After(linger)
+		}
+		select {
+		case <-s.changed:
+		case <-lingered:
+		case <-s.task.ctx.Done():
+			return s.task.ctx.Err()
+		}
+	}
+}
+
+// write settles every record of the batch, which it leaves empty, or returns why the task cannot go on.
+func (s *batcher[T]) write(batch *sinkBatch[T]) error {
+	ctx := s.task.ctx
+	giveUpAt := time.Now().Add(s.settings.MaxSinkOutage)
+	for failures, tries := 1, 0; ; failures++ {
+		err := s.sink.Write(ctx, batch.records)
+		byRecord, partial := errors.AsType[RecordErrors](err)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil || partial:
+			tries++
+			if err := s.settle(batch, byRecord, tries); err != nil || len(batch.records) == 0 {
+				return err
+			}
+		case driver.IsPermanent(err):
+			return err
+		case !time.Now().Before(giveUpAt):
+			return Permanent(fmt.Errorf("writes have failed for %v: %w", s.settings.MaxSinkOutage, err))
+		default:
+			s.task.host.Warn("a write failed and will be tried again", "records", len(batch.records), "error", err)
+		}
+		select {
+		case <-time.After(driver.Backoff(failures, s.settings.RetryBackoff, s.settings.MaxRetryBackoff)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// settle acks or fails what it can, and leaves in the batch what is to be tried again.
+func (s *batcher[T]) settle(batch *sinkBatch[T], errs RecordErrors, tries int) error {
+	for i := range errs {
+		if i < 0 || i >= len(batch.records) {
+			return Permanent(fmt.Errorf("the sink reported an error for record %d of %d", i, len(batch.records)))
+		}
+	}
+	if len(errs) == 0 {
+		s.out.Ack(batch.anchors...)
+		batch.keep(0, 0)
+		return nil
+	}
+	again := 0
+	for i, anchor := range batch.anchors {
+		switch err := errs[i]; {
+		case err == nil:
+			s.out.Ack(anchor)
+		case driver.IsPermanent(err) || tries >= s.settings.MaxTries:
+			s.out.Fail(Permanent(err), anchor)
+		default:
+			batch.records[again], batch.anchors[again] = batch.records[i], anchor
+			again++
+		}
+	}
+	batch.keep(0, again)
+	return nil
+}

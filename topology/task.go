@@ -1,0 +1,104 @@
+package topology
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/internal/flow"
+)
+
+// Task is a component instance's view of where it runs. A restart makes a new
+// instance with a new Task. Its methods are safe from any goroutine.
+type Task struct {
+	*taskCore
+	ctx context.Context
+
+	alarmMu sync.Mutex
+	alarm   *time.Timer
+	alarmAt time.Time
+}
+
+// taskCore is the part of a task that outlives its instances.
+type taskCore struct {
+	host   driver.Host
+	intake flow.Intake
+	spout  spoutState
+	// outputs maps a stream's name to its *flow.Output.
+	outputs map[string]any
+}
+
+// Context ends when this instance does: just before Close, after a crash, or when the topology is killed.
+func (t *Task) Context() context.Context { return t.ctx }
+
+// Logger returns a logger that names the topology, the component and the task.
+func (t *Task) Logger() *slog.Logger { return t.host.Logger() }
+
+// Config returns the settings in force for the component.
+func (t *Task) Config() config.Config { return t.host.Component().Config }
+
+// Topology returns the topology's name.
+func (t *Task) Topology() string { return t.host.Plan().Name }
+
+// Component returns the component's name.
+func (t *Task) Component() string { return t.host.Component().Name }
+
+// ID returns the task's id, which is unique in the topology.
+func (t *Task) ID() int { return t.host.TaskID() }
+
+// Index returns the task's place among those of its component, from 0 to Count()-1.
+func (t *Task) Index() int { return t.ID() - t.host.Component().FirstTask }
+
+// Count returns the number of the component's tasks.
+func (t *Task) Count() int { return t.host.Component().Tasks }
+
+// TasksOf returns the ids of a component's tasks in ascending order, or nil if there is no such component.
+func (t *Task) TasksOf(component string) (ids []int) {
+	for _, c := range t.host.Plan().Components {
+		for i := 0; c.Name == component && i < c.Tasks; i++ {
+			ids = append(ids, c.FirstTask+i)
+		}
+	}
+	return ids
+}
+
+// Wake ends the wait of a spout or source that returned [ErrIdle]. A call that
+// comes while it is running is remembered, so no input is missed.
+func (t *Task) Wake() { t.host.Wake() }
+
+// WakeAfter calls Wake after d. Of several calls that are waiting, only the earliest is kept.
+func (t *Task) WakeAfter(d time.Duration) {
+	t.alarmMu.Lock()
+	defer t.alarmMu.Unlock()
+	now := time.Now()
+	if at := now.Add(d); t.alarm == nil {
+		t.alarm, t.alarmAt = time.AfterFunc(d, t.Wake), at
+	} else if at.Before(t.alarmAt) || !t.alarmAt.After(now) {
+		t.alarm.Reset(d)
+		t.alarmAt = at
+	}
+}
+
+// Crash ends this instance as a panic would, once its current call returns. It
+// is how a background goroutine reports that the component cannot go on. The
+// task restarts, unless err is [Permanent], which stops the topology.
+func (t *Task) Crash(err error) { t.host.Crash(t.ctx, err) }
+
+func (t *Task) owner() *Task { return t }
+
+func newTaskCore(host driver.Host, n *node) *taskCore {
+	c := &taskCore{host: host, outputs: map[string]any{}}
+	c.intake.Outbox = flow.NewOutbox(host)
+	for _, s := range n.streams {
+		c.outputs[s.name] = s.newOutput(c.intake.Outbox, host.Component().Outputs)
+	}
+	return c
+}
+
+func (c *taskCore) newInstance(ctx context.Context) *Task {
+	c.intake.Begin(ctx)
+	return &Task{taskCore: c, ctx: ctx}
+}
