@@ -1,0 +1,97 @@
+package actors
+
+import (
+	"errors"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/gale-stream/gale/actors/engine"
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+// actorMaxHeld is low because it is all that bounds the mailboxes of an actor's children.
+const actorMaxHeld = 1024
+
+// AddActor adds a bolt that is a plain Proto.Actor actor, emitting tuples of type
+// Out. Each task, and each restart of one, gets a new actor from the producer.
+//
+// The actor receives each input as a [Tuple], and must answer it with one [Ack]
+// or [Fail], now or later. It emits with [Emit]. These messages go to the task's
+// PID, which is the tuple's sender, the actor's own PID and its children's
+// parent, so ctx.Respond works in the actor and in a child that it forwards to.
+//
+// A panic in the actor restarts the task like any other. So does one in a child,
+// unless the actor is an actor.SupervisorStrategy. An actor with 1,024 unanswered
+// tuples is given no more; config.MaxHeldTuples changes that.
+func AddActor[Out, In any](b *topology.Builder, name string, producer actor.Producer, inputs ...topology.Input[In]) *topology.Component[Out] {
+	return topology.AddBolt(b, name, func() *actorBolt[In, Out] { return &actorBolt[In, Out]{producer: producer} }, inputs...)
+}
+
+// AddActorInput gives a bolt from [AddActor] more inputs, which may be of another type than its first.
+func AddActorInput[In, Out any](bolt *topology.Component[Out], inputs ...topology.Input[In]) *topology.Component[Out] {
+	return topology.AddInput(bolt, deliverTuple[In, Out], inputs...)
+}
+
+type seated interface{ deliver(message any) }
+
+func deliverTuple[In, Out any](bolt seated, in In, out *topology.Emitter[Out]) error {
+	bolt.deliver(Tuple[In]{Value: in, Anchor: out.Hold(), Origin: out.Origin()})
+	return nil
+}
+
+// actorBolt turns the engine's calls into messages.
+type actorBolt[In, Out any] struct {
+	producer actor.Producer
+	seat     *engine.Seat
+}
+
+func (a *actorBolt[In, Out]) deliver(message any) { a.seat.Deliver(message) }
+
+func (a *actorBolt[In, Out]) Config() []config.Option {
+	return []config.Option{config.MaxHeldTuples(actorMaxHeld)}
+}
+
+func (a *actorBolt[In, Out]) Open(task *topology.Task) error {
+	if a.producer == nil {
+		return topology.Permanent(errors.New("the actor's producer is nil"))
+	}
+	settle := topology.Output[Out]{}.Of(task).Async()
+	a.seat = engine.SeatOf(task.Context())
+	a.seat.Take(a.producer(), func(message any) bool {
+		r, ok := message.(request)
+		if ok {
+			r.carryOut(task, settle)
+		}
+		return ok
+	})
+	a.deliver(&actor.Started{})
+	a.deliver(Opened{task})
+	return nil
+}
+
+func (a *actorBolt[In, Out]) Execute(in In, out *topology.Emitter[Out]) error {
+	return deliverTuple(a, in, out)
+}
+
+func (a *actorBolt[In, Out]) Tick(*topology.Emitter[Out]) error   { return a.tell(Tick{}) }
+func (a *actorBolt[In, Out]) Flush(*topology.Emitter[Out]) error  { return a.tell(Flush{}) }
+func (a *actorBolt[In, Out]) Finish(*topology.Emitter[Out]) error { return a.tell(Finish{}) }
+
+func (a *actorBolt[In, Out]) Watermark(at time.Time, _ *topology.Emitter[Out]) error {
+	return a.tell(Watermark{at})
+}
+
+func (a *actorBolt[In, Out]) Close() error {
+	if a.seat.Restarting() {
+		return a.tell(&actor.Restarting{})
+	}
+	a.deliver(&actor.Stopping{})
+	return a.tell(&actor.Stopped{})
+}
+
+func (a *actorBolt[In, Out]) tell(message any) error {
+	a.deliver(message)
+	return nil
+}

@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// checksPerTimeout is how often in one message timeout a queue is looked at.
+const checksPerTimeout = 8
+
+// backlogWatch keeps queued tuples from timing out while their bolt makes
+// progress. They are not lost, and replaying them would only lengthen the queue.
+// It runs on a timer of its own, since the task may be parked or in a long call.
+type backlogWatch struct {
+	bolt     *bolt
+	alarm    alarm
+	watching atomic.Bool
+
+	// fullChecks counts the checks since the bolt began to refuse input, from 1. It is 0 while it takes input.
+	fullChecks atomic.Int64
+
+	mu    sync.Mutex
+	turns uint64
+}
+
+func (w *backlogWatch) init(b *bolt) { w.bolt, w.alarm = b, newFuncAlarm(w.check) }
+
+func (w *backlogWatch) watch() {
+	if !w.watching.Load() && !w.watching.Swap(true) {
+		w.alarm.set(w.bolt.component.Config.MessageTimeout / checksPerTimeout)
+	}
+}
+
+func (w *backlogWatch) setFull(full bool) {
+	if full {
+		w.fullChecks.CompareAndSwap(0, 1)
+	} else if w.fullChecks.Load() != 0 {
+		w.fullChecks.Store(0)
+	}
+}
+
+func (w *backlogWatch) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	b := w.bolt
+	turns := b.turns.Load()
+	stuck := turns%2 == 1 && turns == w.turns && !b.parked.Load()
+	w.turns = turns
+
+	var roots []uint64
+	w.watching.Store(false) // before looking, so that a push in between starts the watch again
+	queued := b.inbox.Age(func(root uint64) { roots = append(roots, root) })
+	if !queued || b.worker.ctx.Err() != nil {
+		return
+	}
+	w.watch()
+	if !stuck {
+		b.reportRoots(roots, func(r *ledger.Report) *[]uint64 { return &r.Extends })
+	}
+	if n := w.fullChecks.Load(); n > 0 && w.fullChecks.CompareAndSwap(n, n+1) && n%checksPerTimeout == 0 {
+		b.Warn("the bolt takes no input, because it holds all the tuples it may and settles none")
+	}
+}

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gale-stream/gale/actors/internal/inbox"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// bolt is the role of a task that runs batches.
+type bolt struct {
+	*task
+	user    driver.Bolt
+	inbox   inbox.Inbox
+	backlog backlogWatch
+
+	tick     alarm
+	nextTick time.Time
+
+	// running is the batch in hand and firstRow its cursor when it was taken up.
+	running  *driver.Batch
+	firstRow int
+	didWork  bool
+
+	// These say that tuples have come since Flush was last called, and since a flush mark was last passed on.
+	unflushed, unforwarded bool
+	// flushes has the latest flush mark from each spout task.
+	flushes map[uint32]int64
+
+	ending ending
+}
+
+func newBolt(t *task) *bolt {
+	b := &bolt{task: t, tick: newAlarm(t.mailbox, signalTick), flushes: map[uint32]int64{}}
+	b.backlog.init(b)
+	b.ending.patience = newAlarm(t.mailbox, signalWork)
+	t.role = b
+	return b
+}
+
+func (b *bolt) connect() {
+	b.user = b.component.NewBolt(b)
+	b.sdk = b.user
+}
+
+// Track is for spouts; the SDK gives a bolt no way to call it.
+func (b *bolt) Track(uint64, uint64, int) uint32 { panic("engine: a bolt cannot begin a tree") }
+
+func (b *bolt) opened() {
+	b.didWork = false
+	switch every := b.component.Config.TickEvery; {
+	case !b.user.Ticks():
+	case every > 0:
+		if b.nextTick.IsZero() { // otherwise frequent restarts would put the tick off for ever
+			b.nextTick = time.Now().Add(every)
+		}
+		b.tick.set(time.Until(b.nextTick))
+	case b.seat.guest == nil && !b.hasOpened && b.id == b.component.FirstTask:
+		b.Warn("the bolt has a Tick method that is never called; set config.TickEvery")
+	}
+}
+
+// arrived is called by senders after each push to the inbox.
+func (b *bolt) arrived() {
+	b.backlog.watch()
+	b.mailbox.Signal(signalWork)
+}
+
+func (b *bolt) receive(message any) bool {
+	if message != signalTick {
+		return false
+	}
+	if time.Now().Before(b.nextTick) { // left over from an earlier instance
+		return true
+	}
+	every := b.component.Config.TickEvery
+	b.nextTick = b.nextTick.Add(every)
+	b.warnOf("Tick", b.user.Tick())
+	if now := time.Now(); !b.nextTick.After(now) { // missed ticks are dropped
+		b.nextTick = now.Add(every)
+	}
+	b.tick.set(time.Until(b.nextTick))
+	b.user.Ship()
+	b.mailbox.Signal(signalWork)
+	return true
+}
+
+func (b *bolt) work() {
+	for {
+		batch, mark := b.inbox.Next()
+		switch {
+		case mark.Kind != 0:
+			b.onMark(mark)
+		case batch == nil || b.holdsTooMuch():
+			b.user.Ship()
+			b.windDown()
+			return
+		default:
+			b.execute(batch)
+		}
+		if b.interrupted() {
+			return
+		}
+	}
+}
+
+func (b *bolt) execute(batch *driver.Batch) {
+	b.shipSoon()
+	b.running, b.firstRow = batch, batch.Cursor
+	b.unflushed, b.unforwarded = true, true
+	b.user.Execute(batch, &b.mailbox.Interrupt)
+	b.running, b.didWork = nil, b.didWork || batch.Cursor > b.firstRow
+	if batch.Done() {
+		b.inbox.Finish()
+	}
+}
+
+// holdsTooMuch reports whether input must wait, after asking the bolt to let go.
+func (b *bolt) holdsTooMuch() bool {
+	if b.user.Full() && b.unflushed {
+		b.flush()
+	}
+	full := b.user.Full()
+	b.backlog.setFull(full)
+	return full
+}
+
+func (b *bolt) flush() {
+	b.unflushed = false
+	b.warnOf("Flush", b.user.Flush())
+}
+
+func (b *bolt) onMark(m driver.Mark) {
+	switch m.Kind {
+	case driver.MarkFlush:
+		// One flush reaches a task by many paths. A repeat matters only if tuples came in between.
+		if m.Value <= b.flushes[m.Origin] && !b.unforwarded {
+			return
+		}
+		b.flushes[m.Origin], b.unforwarded = max(m.Value, b.flushes[m.Origin]), false
+		defer b.user.SendMark(m) // even if the hook panics
+		b.flush()
+	case driver.MarkWatermark:
+		b.warnOf("Watermark", b.user.Watermark(time.Unix(0, m.Value)))
+		b.user.SendMark(m)
+	case driver.MarkBarrier:
+		b.user.SendMark(m)
+		b.worker.barriers.reach(b.id, m.Value)
+	case driver.MarkEnd:
+		b.ending.step = inputEnded
+	}
+}
+
+func (b *bolt) warnOf(hook string, err error) {
+	if err != nil {
+		b.Warn(hook+" failed", "error", err)
+	}
+}
+
+func (b *bolt) abandon(why ledger.Failure) (onTuple, didWork bool) {
+	b.tick.stop()
+	b.ending.patience.stop()
+	if b.phase == ended {
+		b.backlog.alarm.stop()
+	} else if b.ending.step == finished {
+		b.Defect(fmt.Errorf("it crashed as it finished: %s", why.Text))
+	}
+	didWork = b.didWork || b.running != nil && b.running.Cursor > b.firstRow+1
+	b.running = nil
+	return b.user.Abandon(why), didWork
+}

@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// The methods here are the part of driver.Host that spouts and bolts share.
+
+func (t *task) Plan() *driver.Plan           { return t.worker.plan }
+func (t *task) Component() *driver.Component { return t.component }
+func (t *task) TaskID() int                  { return t.id }
+func (t *task) Logger() *slog.Logger         { return t.log }
+func (t *task) Yield(wait func())            { t.executor.Yield(wait) }
+func (t *task) Wake()                        { t.mailbox.Signal(signalWork) }
+func (t *task) WorksInBackground() bool      { return !t.seat.alone.Load() }
+
+func (t *task) SendReport(shard int, r *ledger.Report) *ledger.Report {
+	m := reportPool.Get().(*reportMessage)
+	m.stamp = driver.Stamp{Sender: uint32(t.id), Life: t.worker.life}
+	m.report, r = r, m.report
+	t.worker.ackers[shard].mailbox.Post(m)
+	return r
+}
+
+func (t *task) Crash(instance context.Context, err error) {
+	if err == nil {
+		err = fmt.Errorf("%s crashed with no reason given", t)
+	}
+	if instance.Err() == nil {
+		t.mailbox.Post(crashRequest{instance, err})
+	}
+}
+
+func (t *task) Warn(message string, args ...any) { t.report(slog.LevelWarn, message, args...) }
+
+func (t *task) Defect(err error) {
+	t.report(slog.LevelError, "the run will end with an error", "error", err)
+	t.worker.addDefect(fmt.Errorf("%s: %w", t, err))
+}
+
+func (t *task) report(level slog.Level, message string, args ...any) {
+	if skipped, ok := t.warnings.allow(message); ok {
+		if skipped > 0 {
+			args = append(args, "skipped_before", skipped)
+		}
+		t.log.Log(context.Background(), level, message, args...)
+	}
+}
+
+// Each task logs each message at most reportsPerWindow times in a window.
+const (
+	reportsPerWindow = 5
+	reportWindow     = 10 * time.Second
+)
+
+type throttle struct {
+	mu      sync.Mutex
+	windows map[string]*window
+}
+
+type window struct {
+	start           time.Time
+	logged, skipped int
+}
+
+func (th *throttle) allow(message string) (skipped int, ok bool) {
+	th.mu.Lock()
+	defer th.mu.Unlock()
+	if th.windows == nil {
+		th.windows = map[string]*window{}
+	}
+	w := th.windows[message]
+	if w == nil {
+		w = &window{}
+		th.windows[message] = w
+	}
+	if time.Since(w.start) >= reportWindow {
+		w.start, w.logged = time.Now(), 0
+	}
+	if w.logged++; w.logged > reportsPerWindow {
+		w.skipped++
+		return 0, false
+	}
+	skipped, w.skipped = w.skipped, 0
+	return skipped, true
+}

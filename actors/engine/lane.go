@@ -1,0 +1,133 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/gale-stream/gale/actors/internal/inbox"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// spoutOverdraft is how many windows one call of Next may fill before even a
+// spout has to park. Only a spout that emits in an endless loop gets that far.
+const spoutOverdraft = 16
+
+// lane carries one task's batches to another and holds the credit between the
+// two. Each pair has its own, so a fast sender cannot starve a slow one.
+type lane struct {
+	from  *task
+	to    *bolt
+	inlet *inbox.Inlet
+	stamp driver.Stamp
+
+	maxTuples, maxBytes int64
+	// tuples and bytes are sent and not yet processed.
+	tuples, bytes atomic.Int64
+	awaited       atomic.Bool
+
+	// spout is set when the sender is one, and dry while it knows the lane to be out of credit.
+	spout *spout
+	dry   bool
+}
+
+func (t *task) Lanes(edge *driver.Edge) []driver.Lane {
+	lanes := make([]driver.Lane, edge.To.Tasks)
+	for i := range lanes {
+		l := &lane{
+			from: t, to: t.worker.bolts[uint32(edge.To.FirstTask+i)], spout: t.worker.spouts[uint32(t.id)],
+			stamp:     driver.Stamp{Sender: uint32(t.id), Edge: uint32(edge.ID), Life: t.worker.life},
+			maxTuples: int64(t.component.Config.CreditTuples), maxBytes: int64(t.component.Config.CreditBytes),
+		}
+		l.inlet = l.to.inbox.AddInlet(l.release)
+		lanes[i] = l
+	}
+	return lanes
+}
+
+func (l *lane) Local() bool   { return true }
+func (l *lane) Encoded() bool { return l.from.component.Config.SerializeLocalEdges }
+
+func (l *lane) Credit(firstBytes int) (tuples, bytes int) {
+	usedTuples, usedBytes := l.tuples.Load(), l.bytes.Load()
+	// A quarter of the window for each batch keeps sender and receiver working at once.
+	share := l.maxBytes/4 + 1
+	switch {
+	case usedTuples == 0: // even an oversized tuple passes now
+		return int(l.maxTuples), int(share)
+	case usedTuples < l.maxTuples && usedBytes+int64(firstBytes) <= l.maxBytes:
+		return int(l.maxTuples - usedTuples), int(min(share, l.maxBytes-usedBytes))
+	case l.spout != nil && usedTuples < spoutOverdraft*l.maxTuples && usedBytes < spoutOverdraft*l.maxBytes:
+		return int(l.maxTuples), int(share)
+	}
+	return 0, 0
+}
+
+func (l *lane) exhausted() bool {
+	return l.tuples.Load() >= l.maxTuples || l.bytes.Load() >= l.maxBytes
+}
+
+func (l *lane) AwaitCredit(ctx context.Context, firstBytes int) bool {
+	l.from.parked.Store(true)
+	defer l.from.parked.Store(false)
+	for {
+		l.awaited.Store(true) // before looking, so that a release in between is not missed
+		if tuples, _ := l.Credit(firstBytes); tuples > 0 {
+			return true
+		}
+		select {
+		case <-l.from.credit:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (l *lane) Send(b *driver.Batch) {
+	b.Stamp = l.stamp
+	l.tuples.Add(int64(b.Len))
+	l.bytes.Add(int64(b.Bytes))
+	if l.spout != nil && !l.dry && l.exhausted() {
+		l.dry, l.spout.dry = true, append(l.spout.dry, l)
+	}
+	if l.Encoded() {
+		b = throughFrame(b)
+	}
+	l.to.inbox.Push(l.inlet, b)
+	l.to.arrived()
+}
+
+// throughFrame gives a local batch the round trip that one between workers makes.
+func throughFrame(b *driver.Batch) *driver.Batch {
+	frame, err := driver.AppendFrame(nil, b)
+	b.Recycle()
+	if err == nil {
+		b, err = driver.ParseFrame(frame)
+	}
+	if err != nil {
+		panic("engine: a frame that was just written cannot be read: " + err.Error())
+	}
+	return b
+}
+
+func (l *lane) SendMark(m driver.Mark) {
+	l.to.inbox.PushMark(l.inlet, l.stamp.Life, m)
+	l.to.arrived()
+}
+
+// release returns the credit of a processed batch, unless an earlier life took it.
+func (l *lane) release(b *driver.Batch) {
+	if b.Stamp != l.stamp {
+		return
+	}
+	l.bytes.Add(-int64(b.Bytes))
+	l.tuples.Add(-int64(b.Len))
+	if l.awaited.Load() && l.awaited.Swap(false) {
+		select {
+		case l.from.credit <- struct{}{}:
+		default:
+		}
+		if l.spout != nil {
+			l.from.Wake()
+		}
+	}
+}

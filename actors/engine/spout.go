@@ -1,0 +1,212 @@
+package engine
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gale-stream/gale/actors/internal/pending"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// A spout that has nothing and does not ask to be woken is polled less and less often.
+const (
+	firstPollPause = time.Millisecond
+	mostPollPause  = 100 * time.Millisecond
+)
+
+// spout is the role of a task that calls Next and hears from the ackers.
+type spout struct {
+	*task
+	user  driver.Spout
+	trees *pending.Trees
+	// untracked has the ids to ack after Next, when there are no ackers.
+	untracked []uint64
+	dry       []*lane
+
+	mode                    mode
+	begun, active, finished bool
+
+	pause               alarm
+	emptyPolls, errored int
+	notBefore           time.Duration
+
+	scan     alarm
+	scanAt   time.Duration
+	scanning bool
+
+	// news says that trees were begun or came to rest since the last flush mark.
+	news bool
+	// heard says that an acker has answered since the last scan.
+	heard bool
+}
+
+func newSpout(t *task) *spout {
+	c := t.component.Config
+	s := &spout{
+		task:  t,
+		trees: pending.New(pending.Limits{Timeout: c.MessageTimeout, Fixed: c.MaxSpoutPending, WaitingBytes: c.MaxSpoutWaitingBytes}),
+		pause: newAlarm(t.mailbox, signalWork), scan: newAlarm(t.mailbox, signalScan),
+	}
+	t.role = s
+	return s
+}
+
+func (s *spout) connect() {
+	s.user = s.component.NewSpout(s)
+	s.sdk = s.user
+}
+
+func (s *spout) opened() {
+	s.active, s.finished, s.emptyPolls, s.errored, s.notBefore = false, false, 0, 0, 0
+	s.mailbox.Signal(signalMode)
+}
+
+func (s *spout) receive(message any) bool {
+	switch m := message.(type) {
+	case *outcomesMessage:
+		s.hear(m)
+	case ackerLost:
+		s.failShard(m)
+	case barrierRequest:
+		s.user.SendMark(driver.Mark{Kind: driver.MarkBarrier, Value: int64(m)})
+	default:
+		switch message {
+		case signalMode:
+			s.changeMode()
+		case signalScan:
+			s.timeOut()
+		default:
+			return false
+		}
+	}
+	s.mailbox.Signal(signalWork)
+	return true
+}
+
+func (s *spout) changeMode() {
+	if s.worker.unopened.Load() > 0 {
+		return
+	}
+	was := s.mode
+	s.begun, s.mode = true, mode(s.worker.wanted.Load())
+	s.setActive(s.mode == emitting)
+	if s.mode == draining && was != draining {
+		s.notBefore = 0
+		s.flush()
+	}
+}
+
+func (s *spout) setActive(active bool) {
+	if s.active != active {
+		s.active = active
+		s.user.SetActive(active)
+	}
+}
+
+func (s *spout) work() {
+	if s.mayCall() {
+		s.shipSoon()
+		for !s.trees.Full() && s.hasCredit() && s.next() {
+			if s.interrupted() {
+				return
+			}
+		}
+	}
+	if s.phase != open {
+		return
+	}
+	s.user.Ship()
+	switch {
+	case s.finished && s.trees.Open() == 0:
+		s.setActive(false)
+		s.end()
+	case s.news && s.trees.Active() == 0 && s.waitsForBolts():
+		s.flush()
+	}
+}
+
+func (s *spout) mayCall() bool {
+	ready := s.begun && (s.active || s.mode == draining) && !s.finished
+	return ready && (s.notBefore == 0 || s.worker.now() >= s.notBefore)
+}
+
+// hasCredit is checked before Next, so that a spout never parks and always hears its acks.
+func (s *spout) hasCredit() bool {
+	for last := len(s.dry) - 1; last >= 0; last-- {
+		l := s.dry[last]
+		if l.awaited.Store(true); l.exhausted() {
+			return false
+		}
+		l.dry, s.dry = false, s.dry[:last]
+	}
+	return true
+}
+
+// next calls the spout once, and reports whether to call it again straight away.
+func (s *spout) next() bool {
+	emitted, err := s.user.Next(s.mode == draining)
+	acked := len(s.untracked) > 0
+	if acked {
+		s.ackUntracked()
+	}
+	if emitted {
+		s.emptyPolls, s.errored, s.notBefore = 0, 0, 0
+		if err == nil {
+			return true
+		}
+	}
+	switch settings := &s.component.Config; {
+	case err == nil:
+		s.errored = 0
+		s.emptyPolls++
+		s.pause.set(driver.Backoff(s.emptyPolls, firstPollPause, mostPollPause))
+	case errors.Is(err, driver.ErrIdle):
+		s.errored = 0
+		return acked
+	case errors.Is(err, driver.ErrFinished):
+		s.finished = true
+		s.flush()
+	case driver.IsPermanent(err):
+		s.crash(err)
+	default:
+		s.errored++
+		delay := driver.Backoff(s.errored, settings.RetryBackoff, settings.MaxRetryBackoff)
+		s.Warn("the spout failed to read and will try again", "error", err, "after", delay)
+		s.notBefore = s.worker.now() + delay
+		s.pause.set(delay)
+	}
+	return false
+}
+
+// waitsForBolts reports whether the spout can do nothing until open trees close.
+func (s *spout) waitsForBolts() bool { return s.finished || s.mode != emitting || s.trees.Full() }
+
+func (s *spout) flush() {
+	if s.trees.Open() > 0 {
+		s.news = false
+		s.user.SendFlush()
+	}
+}
+
+func (s *spout) abandon(why ledger.Failure) (onTuple, didWork bool) {
+	s.pause.stop()
+	s.scan.stop()
+	s.scanning = false
+	s.user.Ship()
+	why.Cause = ledger.CauseTaskLost
+	// Each call is guarded by itself, so that one panic does not leave the other trees unanswered.
+	tell := func(call func()) {
+		if err := guard(func() error { call(); return nil }); err != nil {
+			s.Warn("the spout failed while it was being closed", "error", err)
+		}
+	}
+	for len(s.untracked) > 0 {
+		tell(s.ackUntracked)
+	}
+	for s.trees.Open() > 0 {
+		tell(func() { s.giveUp(&why, func(uint64) bool { return true }) })
+	}
+	tell(func() { s.setActive(false) })
+	return false, false
+}

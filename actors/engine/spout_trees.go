@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// This file follows a spout's trees from their start to the one Ack or Fail that each gets.
+
+func (s *spout) Track(id, root uint64, bytes int) uint32 {
+	if root == 0 {
+		s.untracked = append(s.untracked, id)
+		return 0
+	}
+	s.news = true
+	return s.trees.Add(id, root, bytes)
+}
+
+func (s *spout) SendReport(shard int, r *ledger.Report) *ledger.Report {
+	now := s.worker.now()
+	s.trees.Sent(r.Starts, now)
+	if !s.scanning && s.phase == open {
+		s.scanning, s.scanAt = true, now+s.trees.ScanEvery()
+		s.scan.set(s.trees.ScanEvery())
+	}
+	return s.task.SendReport(shard, r)
+}
+
+func (s *spout) ackUntracked() {
+	ids := s.untracked
+	for i, id := range ids {
+		s.untracked = ids[i+1:] // ahead of the call, which may panic
+		s.user.Ack(id)
+	}
+	s.untracked = ids[:0]
+}
+
+func (s *spout) hear(m *outcomesMessage) {
+	now := s.worker.now()
+	for i := range m.outcomes {
+		o := &m.outcomes[i]
+		switch id, closed := s.trees.Apply(o, now); {
+		case !closed:
+			s.news = s.news || o.State == ledger.Held || o.State == ledger.Durable
+		case o.State == ledger.Acked:
+			s.user.Ack(id)
+		default:
+			s.fail(id, o.Failure)
+		}
+	}
+	s.heard = true
+	m.recycle()
+}
+
+func (s *spout) fail(id uint64, f *ledger.Failure) {
+	s.finished = false // it may want to retry
+	s.user.Fail(id, f)
+}
+
+// timeOut judges by when the scan was due: if the spout was busy then, acks that came in time are still queued.
+func (s *spout) timeOut() {
+	if !s.scanning || s.scanAt > s.worker.now() { // left over from an earlier instance
+		return
+	}
+	f := &ledger.Failure{Cause: ledger.CauseTimeout, Text: fmt.Sprintf("not acked within %v", s.component.Config.MessageTimeout)}
+	var roots []uint64
+	next := s.trees.Scan(s.scanAt, func(id, root uint64) {
+		roots = append(roots, root)
+		s.fail(id, f)
+	})
+	if len(roots) > 0 {
+		s.Warn("tuple trees timed out", "trees", len(roots), "timeout", s.component.Config.MessageTimeout)
+		s.forget(roots)
+	}
+	if !s.heard && s.waitsForBolts() {
+		s.flush()
+	}
+	s.heard = false
+	if s.scanning = s.trees.Open() > 0; s.scanning {
+		now := s.worker.now()
+		s.scanAt = max(next, now)
+		s.scan.set(s.scanAt - now)
+	}
+}
+
+func (s *spout) failShard(lost ackerLost) {
+	s.giveUp(lost.why, func(root uint64) bool { return ledger.Shard(root, s.worker.plan.Ackers) == lost.shard })
+}
+
+func (s *spout) giveUp(why *ledger.Failure, match func(root uint64) bool) {
+	var roots []uint64
+	defer func() { s.forget(roots) }()
+	s.user.Ship() // a tree must be started before it can be forgotten
+	s.trees.Drop(match, func(id, root uint64) {
+		roots = append(roots, root)
+		s.fail(id, why)
+	})
+}
+
+func (s *spout) forget(roots []uint64) {
+	s.reportRoots(roots, func(r *ledger.Report) *[]uint64 { return &r.Forgets })
+}
+
+// reportRoots sends each root to its acker, in the part of the report that list picks.
+func (t *task) reportRoots(roots []uint64, list func(*ledger.Report) *[]uint64) {
+	reports := make([]ledger.Report, t.worker.plan.Ackers)
+	for _, root := range roots {
+		part := list(&reports[ledger.Shard(root, len(reports))])
+		*part = append(*part, root)
+	}
+	for shard := range reports {
+		if reports[shard].Len() > 0 {
+			t.SendReport(shard, &reports[shard])
+		}
+	}
+}

@@ -1,0 +1,262 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/gale-stream/gale/actors/internal/mailbox"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+const (
+	signalWork = mailbox.Work + iota
+	signalShip
+	signalTick
+	signalScan
+	signalMode
+)
+
+// task is the actor of a spout or bolt task. The one value serves every restart:
+// only the user's instance is replaced, so no queue, credit or ack is lost with it.
+type task struct {
+	worker    *Worker
+	component *driver.Component
+	id        int
+	log       *slog.Logger
+	warnings  throttle
+	mailbox   *mailbox.Mailbox
+	executor  *mailbox.Executor
+	self      actor.Context
+
+	role role
+	sdk  driver.Task
+
+	phase     phase
+	instance  context.Context
+	cancel    context.CancelFunc
+	openedAt  time.Time
+	hasOpened bool
+
+	shipAlarm alarm
+	shipDue   bool
+	// credit is nudged when a lane that the task is parked on has room again.
+	credit chan struct{}
+	parked atomic.Bool
+	// turns is odd while the actor handles a message.
+	turns atomic.Uint64
+
+	seat Seat
+}
+
+type phase uint8
+
+const (
+	opening phase = iota
+	open
+	crashed
+	ended
+)
+
+// role is what differs between spouts and bolts.
+type role interface {
+	// connect makes the SDK's half, once every task has a mailbox.
+	connect()
+	opened()
+	// receive handles a message, and reports whether it was one of the role's.
+	receive(message any) bool
+	// work runs until there is nothing to do or the mailbox interrupts.
+	work()
+	// abandon fails the trees that the instance touched, and stops its timers.
+	abandon(why ledger.Failure) (onTuple, didWork bool)
+}
+
+// crashRequest comes from a component's own goroutine.
+type crashRequest struct {
+	instance context.Context
+	err      error
+}
+
+func newTask(w *Worker, c *driver.Component, id int, executor *mailbox.Executor) *task {
+	t := &task{
+		worker: w, component: c, id: id, executor: executor,
+		log: w.log.With("component", c.Name, "task", id), credit: make(chan struct{}, 1),
+	}
+	t.mailbox = mailbox.New(func(p *mailbox.Panic) {
+		t.beginTurn()
+		t.crash(p)
+		t.endTurn()
+	})
+	t.shipAlarm = newAlarm(t.mailbox, signalShip)
+	t.seat.task = t
+	return t
+}
+
+func (t *task) String() string { return fmt.Sprintf("component %q (task %d)", t.component.Name, t.id) }
+
+func (t *task) beginTurn() { t.turns.Store((t.turns.Load() + 1) | 1) }
+func (t *task) endTurn()   { t.turns.Add(1) }
+
+func (t *task) Receive(ctx actor.Context) {
+	if t.seat.takeDelivery(ctx) {
+		return
+	}
+	t.beginTurn()
+	switch message := ctx.Message().(type) {
+	case *actor.Started:
+		t.self = ctx
+		t.start()
+	case *actor.Stopping:
+		t.stop()
+	case *actor.Restarting, *actor.Stopped:
+	default:
+		if t.phase == open {
+			t.handle(ctx, message)
+		}
+	}
+	t.endTurn()
+}
+
+func (t *task) handle(ctx actor.Context, message any) {
+	switch m := message.(type) {
+	case crashRequest:
+		if m.instance == t.instance {
+			t.crash(m.err)
+		}
+		return
+	case mailbox.Signal:
+		switch m {
+		case signalWork:
+			t.role.work()
+			return
+		case signalShip:
+			t.shipDue = false
+			t.sdk.Ship()
+			return
+		}
+	}
+	if !t.role.receive(message) {
+		t.seat.pass(ctx)
+	}
+}
+
+// shipSoon bounds how long output and acks wait in a task whose input never runs dry.
+func (t *task) shipSoon() {
+	if !t.shipDue {
+		t.shipDue = true
+		t.shipAlarm.set(t.component.Config.FlushInterval)
+	}
+}
+
+// interrupted reports whether work should give way to other messages. If so, it will be resumed after them.
+func (t *task) interrupted() bool {
+	if !t.mailbox.Interrupt.Load() {
+		return false
+	}
+	t.mailbox.Signal(signalWork)
+	return true
+}
+
+func (t *task) start() {
+	if t.phase == ended {
+		return
+	}
+	t.phase, t.shipDue = opening, false
+	t.instance, t.cancel = context.WithCancel(context.WithValue(t.worker.ctx, seatKey{}, &t.seat))
+	if err := t.sdk.Open(t.instance); err != nil {
+		t.crash(err)
+		return
+	}
+	t.phase, t.openedAt = open, time.Now()
+	t.role.opened()
+	if !t.hasOpened {
+		t.hasOpened = true
+		t.worker.taskOpened()
+	}
+	t.mailbox.Signal(signalWork)
+}
+
+// crash fails the trees that the instance touched, at once, and then leaves the restart to the supervisor.
+func (t *task) crash(err error) {
+	if t.phase >= crashed {
+		return
+	}
+	c := crash{who: t.String(), err: err, opening: t.phase == opening}
+	why := ledger.Failure{Cause: ledger.CauseTaskLost, Component: t.component.Name, Text: err.Error()}
+	details := []any{"error", err}
+	if p, ok := errors.AsType[*mailbox.Panic](err); ok {
+		why.Cause, details = ledger.CausePanic, append(details, "stack", p.Stack)
+	}
+	switch {
+	case driver.IsPermanent(err): // it becomes the result of the run
+	case c.opening:
+		t.report(slog.LevelWarn, "the task failed to open", details...)
+	default:
+		t.report(slog.LevelError, "the task crashed and will restart", details...)
+	}
+
+	t.phase = crashed
+	t.cancel()
+	if !c.opening {
+		c.onTuple, c.wasHealthy = t.role.abandon(why)
+		c.wasHealthy = c.wasHealthy || time.Since(t.openedAt) > 2*t.component.Config.MaxRestartBackoff
+		t.sdk.Ship()
+		if err := guard(t.sdk.Close); err != nil {
+			t.Warn("Close failed after the crash", "error", err)
+		}
+	}
+	t.seat.vacate()
+	escalate(t.self, c)
+}
+
+// end closes a task whose work is done, and tells the tasks downstream.
+func (t *task) end() {
+	t.close("the task ended")
+	t.sdk.SendMark(driver.Mark{Kind: driver.MarkEnd})
+	t.self.Stop(t.self.Self())
+}
+
+// stop handles being stopped from outside.
+func (t *task) stop() {
+	if t.phase != ended {
+		t.worker.stop(fmt.Errorf("%s stopped its own actor; a bolt runs until its input ends", t))
+		t.close("the topology was stopped")
+	}
+}
+
+func (t *task) close(why string) {
+	wasOpen := t.phase == open
+	t.phase = ended
+	t.cancel()
+	t.shipAlarm.stop()
+	t.worker.barriers.reach(t.id, pastAllBarriers)
+	if wasOpen {
+		t.role.abandon(ledger.Failure{Cause: ledger.CauseTaskLost, Component: t.component.Name, Text: why})
+		if err := guard(t.sdk.Close); err != nil {
+			t.Defect(fmt.Errorf("Close: %w", err))
+		}
+	}
+}
+
+// guard runs a user's cleanup, which must not disturb the restart or stop that it is part of.
+func guard(cleanup func() error) error {
+	result := make(chan error)
+	go func() { // a goroutine of its own, because of Goexit
+		var err error
+		returned := false
+		defer func() {
+			if !returned {
+				err = fmt.Errorf("panic: %w", mailbox.Recovered(recover()))
+			}
+			result <- err
+		}()
+		err, returned = cleanup(), true
+	}()
+	return <-result
+}

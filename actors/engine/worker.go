@@ -1,0 +1,208 @@
+// Package engine runs a plan's tasks as supervised actors.
+//
+// The tree has three levels: the worker, a supervisor for each component and
+// one for the ackers, and the tasks. The package serves actors, topologytest
+// and cluster; programs use those.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/gale-stream/gale/actors/internal/mailbox"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// ErrKilled is the result of a run that Kill ended.
+var ErrKilled = errors.New("the topology was killed")
+
+const (
+	// killGrace is how long Wait gives the users' calls to return once the worker is stopping.
+	killGrace = 5 * time.Second
+	// defectsKept is how many defects the result spells out.
+	defectsKept = 5
+)
+
+// Worker runs the tasks of one process.
+type Worker struct {
+	plan   *driver.Plan
+	log    *slog.Logger
+	system *actor.ActorSystem
+	life   driver.Life
+	born   time.Time
+
+	// ctx is the parent of every instance's context, and ends when the worker begins to stop.
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	tasks  []*task
+	spouts map[uint32]*spout
+	bolts  map[uint32]*bolt
+	ackers []*acker
+
+	wanted      atomic.Int32
+	unopened    atomic.Int32
+	ready, done chan struct{}
+	barriers    barriers
+
+	mu          sync.Mutex
+	fatal       error
+	defects     []error
+	defectCount int
+}
+
+// mode is what the spouts should be doing.
+type mode int32
+
+const (
+	emitting mode = iota
+	paused
+	draining
+)
+
+// Start begins to open the plan's tasks. The spouts emit once all are open.
+func Start(plan *driver.Plan, log *slog.Logger) *Worker {
+	w := &Worker{
+		plan: plan, log: log.With("topology", plan.Name), born: time.Now(),
+		spouts: map[uint32]*spout{}, bolts: map[uint32]*bolt{},
+		ready: make(chan struct{}), done: make(chan struct{}),
+	}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.system = newActorSystem(w.log)
+
+	root := &rootActor{worker: w, ackers: w.addAckers()}
+	for _, c := range plan.Components {
+		root.components = append(root.components, w.addTasks(c))
+	}
+	w.unopened.Store(int32(len(w.tasks)))
+	for _, t := range w.tasks {
+		t.role.connect()
+	}
+	pid := w.system.Root.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return root }), "worker")
+	context.AfterFunc(w.ctx, func() { w.system.Root.Stop(pid) })
+	return w
+}
+
+func (w *Worker) addTasks(c *driver.Component) *supervisor {
+	s := &supervisor{name: c.Name, settings: c.Config}
+	executors := make([]*mailbox.Executor, c.Executors)
+	for i := range executors {
+		executors[i] = mailbox.NewExecutor((c.Tasks - i + c.Executors - 1) / c.Executors)
+	}
+	for i := range c.Tasks {
+		t := newTask(w, c, c.FirstTask+i, executors[i%c.Executors])
+		if c.NewSpout != nil {
+			w.spouts[uint32(t.id)] = newSpout(t)
+		} else {
+			w.bolts[uint32(t.id)] = newBolt(t)
+		}
+		w.tasks = append(w.tasks, t)
+		s.members = append(s.members, t.mailbox.Props(t, t.executor))
+	}
+	return s
+}
+
+// now is the clock of timeouts.
+func (w *Worker) now() time.Duration { return time.Since(w.born) }
+
+func (w *Worker) taskOpened() {
+	if w.unopened.Add(-1) == 0 {
+		close(w.ready)
+		w.signalSpouts()
+	}
+}
+
+func (w *Worker) signalSpouts() {
+	for _, s := range w.spouts {
+		s.mailbox.Signal(signalMode)
+	}
+}
+
+// AwaitOpen waits until every task has opened, or returns the error that stopped the worker first.
+func (w *Worker) AwaitOpen() error {
+	select {
+	case <-w.ready:
+	case <-w.ctx.Done():
+	}
+	if w.unopened.Load() > 0 {
+		return w.Wait()
+	}
+	return nil
+}
+
+// SetActive pauses or resumes the spouts. It does nothing once they drain.
+func (w *Worker) SetActive(active bool) {
+	if active {
+		w.wanted.CompareAndSwap(int32(paused), int32(emitting))
+	} else {
+		w.wanted.CompareAndSwap(int32(emitting), int32(paused))
+	}
+	w.signalSpouts()
+}
+
+// Drain stops the spouts' input. The run ends when what is in flight has settled.
+func (w *Worker) Drain() {
+	w.wanted.Store(int32(draining))
+	w.signalSpouts()
+}
+
+// Kill ends the run as soon as the users' current calls return. Open trees fail.
+func (w *Worker) Kill() { w.stop(ErrKilled) }
+
+func (w *Worker) stop(reason error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ctx.Err() == nil {
+		w.fatal = reason
+		w.cancel()
+	}
+}
+
+// Done is closed when every task has been closed.
+func (w *Worker) Done() <-chan struct{} { return w.done }
+
+// Wait returns the result of the run: what stopped it early, and its defects.
+func (w *Worker) Wait() error {
+	<-w.ctx.Done()
+	grace := time.NewTimer(killGrace)
+	defer grace.Stop()
+	var stuck error
+	select {
+	case <-w.done:
+	case <-grace.C:
+		stuck = fmt.Errorf("gave up after %v on calls that have not returned, in %s", killGrace, strings.Join(w.busyTasks(), ", "))
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	errs := append([]error{w.fatal, stuck}, w.defects...)
+	if more := w.defectCount - len(w.defects); more > 0 {
+		errs = append(errs, fmt.Errorf("and %d more", more))
+	}
+	return errors.Join(errs...)
+}
+
+func (w *Worker) busyTasks() (names []string) {
+	for _, t := range w.tasks {
+		if t.turns.Load()%2 == 1 {
+			names = append(names, t.String())
+		}
+	}
+	return names
+}
+
+func (w *Worker) addDefect(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.defectCount++; len(w.defects) < defectsKept {
+		w.defects = append(w.defects, err)
+	}
+}

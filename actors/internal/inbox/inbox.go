@@ -1,0 +1,208 @@
+// Package inbox is the queue of a bolt task's batches and marks. It merges the
+// marks of many lanes into one: the least watermark, an aligned barrier, the end.
+package inbox
+
+import (
+	"math"
+	"sync"
+
+	"github.com/gale-stream/gale/actors/internal/fifo"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// Inbox takes pushes from any goroutine and has one reader. The senders' credits bound its size.
+type Inbox struct {
+	mu     sync.Mutex
+	inlets []*Inlet
+	queue  fifo.Queue[parcel]
+	// behindBarrier has what came on lanes that are waiting for the others' barrier.
+	behindBarrier fifo.Queue[parcel]
+
+	open, blocked int
+	barrier       driver.Mark
+	watermark     int64
+	// watermarkStale says that a lane's watermark has moved since the least was taken.
+	watermarkStale, endTaken bool
+}
+
+// Inlet is the receiving end of one lane.
+type Inlet struct {
+	// release returns a batch's credit to its sender.
+	release func(*driver.Batch)
+	life    driver.Life
+
+	watermark      int64
+	blocked, ended bool
+	// mergeable holds the flush and the watermark that are queued with nothing but each other behind them.
+	mergeable [driver.MarkWatermark + 1]*driver.Mark
+}
+
+type parcel struct {
+	from  *Inlet
+	life  driver.Life
+	batch *driver.Batch
+	mark  *driver.Mark
+
+	// firstLink is a copy of the batch's LinkCursor that other goroutines may read.
+	firstLink int
+	aged      bool
+}
+
+// AddInlet adds a lane. All are added before the first push.
+func (in *Inbox) AddInlet(release func(*driver.Batch)) *Inlet {
+	inlet := &Inlet{release: release, watermark: math.MinInt64}
+	in.inlets = append(in.inlets, inlet)
+	in.open++
+	in.watermark = math.MinInt64
+	return inlet
+}
+
+// admit reports whether a life is the lane's latest, which it may thereby become.
+func (inlet *Inlet) admit(life driver.Life) bool {
+	if life.Supersedes(inlet.life) {
+		inlet.life = life
+		clear(inlet.mergeable[:])
+	}
+	return life == inlet.life
+}
+
+// Push queues a batch, or drops it if its sender has been superseded.
+func (in *Inbox) Push(from *Inlet, b *driver.Batch) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !from.admit(b.Stamp.Life) {
+		b.Recycle()
+		return
+	}
+	clear(from.mergeable[:])
+	in.queue.Push(parcel{from: from, life: b.Stamp.Life, batch: b})
+}
+
+// PushMark queues a mark. Marks take no credit, so one replaces its like where the order allows.
+func (in *Inbox) PushMark(from *Inlet, life driver.Life, m driver.Mark) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch {
+	case !from.admit(life):
+		return
+	case m.Kind > driver.MarkWatermark:
+		clear(from.mergeable[:])
+	case from.mergeable[m.Kind] != nil:
+		*from.mergeable[m.Kind] = m
+		return
+	default:
+		from.mergeable[m.Kind] = &m
+	}
+	in.queue.Push(parcel{from: from, life: life, mark: &m})
+}
+
+// Next returns what the task should deal with: a batch, which stays at the front
+// until Finish, or a merged mark, or neither.
+func (in *Inbox) Next() (*driver.Batch, driver.Mark) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for {
+		if m := in.merged(); m.Kind != 0 || in.queue.Len() == 0 {
+			return nil, m
+		}
+		switch p := in.queue.Front(); {
+		case p.life != p.from.life:
+			if stale := in.queue.Pop().batch; stale != nil {
+				stale.Recycle()
+			}
+		case p.from.blocked:
+			in.behindBarrier.Push(in.queue.Pop())
+		case p.batch != nil:
+			p.firstLink = p.batch.LinkCursor
+			return p.batch, driver.Mark{}
+		default:
+			if m := in.takeMark(in.queue.Pop()); m.Kind == driver.MarkFlush {
+				return nil, m
+			}
+		}
+	}
+}
+
+// Finish removes the batch that Next returned and gives its credit back.
+func (in *Inbox) Finish() {
+	in.mu.Lock()
+	p := in.queue.Pop()
+	in.mu.Unlock()
+	p.from.release(p.batch)
+	p.batch.Recycle()
+}
+
+func (in *Inbox) takeMark(p parcel) driver.Mark {
+	m, from := *p.mark, p.from
+	if m.Kind <= driver.MarkWatermark && from.mergeable[m.Kind] == p.mark {
+		from.mergeable[m.Kind] = nil
+	}
+	switch {
+	case from.ended:
+	case m.Kind == driver.MarkWatermark:
+		from.watermark, in.watermarkStale = max(from.watermark, m.Value), true
+	case m.Kind == driver.MarkBarrier:
+		from.blocked, in.barrier = true, m
+		in.blocked++
+	case m.Kind == driver.MarkEnd:
+		from.ended, in.watermarkStale = true, true
+		in.open--
+	}
+	return m
+}
+
+// merged returns a mark that has now come on every open lane.
+func (in *Inbox) merged() driver.Mark {
+	switch {
+	case in.watermarkStale && in.advanceWatermark():
+		return driver.Mark{Kind: driver.MarkWatermark, Value: in.watermark}
+	case in.blocked > 0 && in.blocked == in.open:
+		in.unblock()
+		return in.barrier
+	case in.open == 0 && !in.endTaken:
+		in.endTaken = true
+		return driver.Mark{Kind: driver.MarkEnd}
+	}
+	return driver.Mark{}
+}
+
+func (in *Inbox) advanceWatermark() bool {
+	in.watermarkStale = false
+	least := int64(math.MaxInt64)
+	for _, inlet := range in.inlets {
+		if !inlet.ended {
+			if least = min(least, inlet.watermark); least <= in.watermark {
+				return false
+			}
+		}
+	}
+	in.watermark = least
+	return in.open > 0
+}
+
+func (in *Inbox) unblock() {
+	for _, inlet := range in.inlets {
+		inlet.blocked = false
+	}
+	in.blocked = 0
+	for in.queue.Len() > 0 {
+		in.behindBarrier.Push(in.queue.Pop())
+	}
+	in.queue, in.behindBarrier = in.behindBarrier, in.queue
+}
+
+// Age calls old with the root of each tuple that was already queued at the call
+// before, and reports whether anything is queued.
+func (in *Inbox) Age(old func(root uint64)) (queued bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, q := range []*fifo.Queue[parcel]{&in.behindBarrier, &in.queue} {
+		for p := range q.All() {
+			for i := p.firstLink; p.aged && p.batch != nil && i < len(p.batch.Links); i++ {
+				old(p.batch.Links[i].Root)
+			}
+			p.aged, queued = true, true
+		}
+	}
+	return queued
+}
