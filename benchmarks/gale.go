@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gale-stream/gale/actors"
+	"github.com/gale-stream/gale/topology"
+)
+
+// Text is a sentence, a word or the pipe's payload. Born is when a sampled input was emitted, and otherwise zero.
+type Text struct {
+	Text string
+	Born time.Duration
+}
+
+func runGale(ctx context.Context, w workload, m *meter) error {
+	return actors.Run(ctx, "benchmark", func(b *topology.Builder) {
+		source := topology.AddSpout(b, "source", func() *spout { return &spout{w: w, m: m, cycle: cycle{inputs: m.inputs}} })
+		newSink := func() *sink { return &sink{m: m} }
+		switch w.graph {
+		case pipe:
+			topology.AddBolt(b, "sink", newSink, topology.AddFunc(b, "identity", identity, source.Shuffle()).Shuffle())
+		case wordCount:
+			words := topology.AddFunc(b, "split", split, source.Shuffle()).Parallelism(splitTasks)
+			topology.AddBolt(b, "count", func() *counter { return newCounter(m) }, words.Fields("Text")).Parallelism(countTasks)
+		case idle:
+			middle := topology.AddFunc(b, "identity", identity, source.Shuffle()).Parallelism(idleTasks / 2)
+			topology.AddBolt(b, "sink", newSink, middle.Shuffle()).Parallelism(idleTasks/2 - 1)
+		}
+	})
+}
+
+type spout struct {
+	w workload
+	m *meter
+	cycle
+	emitted, acked int64
+	failure        error
+}
+
+func (s *spout) Next(out *topology.SpoutEmitter[Text]) error {
+	if s.w.graph == idle {
+		return topology.ErrIdle
+	}
+	if wait := s.m.pace(s.w, s.emitted); wait > 0 {
+		out.Task().WakeAfter(wait)
+		return topology.ErrIdle
+	}
+	var born time.Duration
+	if s.emitted&s.w.sampleMask() == 0 {
+		born = s.m.now()
+	}
+	s.emitted++
+	if s.w.acked {
+		out.EmitTracked(Text{Text: s.next()}, uint64(born))
+	} else {
+		out.Emit(Text{s.next(), born})
+	}
+	return nil
+}
+
+func (s *spout) Ack(born uint64) {
+	if s.acked++; born != 0 {
+		s.m.recordLatency(time.Duration(born))
+	}
+}
+
+func (s *spout) Fail(_ uint64, f topology.Failure) { s.failure = fmt.Errorf("a tree failed: %v", f) }
+
+func (s *spout) Close() error {
+	s.m.offered.Add(s.emitted)
+	if s.failure == nil && s.w.acked && s.acked != s.emitted {
+		return fmt.Errorf("%d of %d trees were acked", s.acked, s.emitted)
+	}
+	return s.failure
+}
+
+func identity(in Text, out *topology.Emitter[Text]) error {
+	out.Emit(in)
+	return nil
+}
+
+func split(in Text, out *topology.Emitter[Text]) error {
+	for word := range strings.FieldsSeq(in.Text) {
+		out.Emit(Text{word, in.Born})
+	}
+	return nil
+}
+
+func (s *sink) Execute(in Text, _ *topology.Emitter[topology.None]) error {
+	s.take(in)
+	return nil
+}
+
+func (c *counter) Execute(in Text, _ *topology.Emitter[topology.None]) error {
+	c.take(in)
+	return nil
+}
