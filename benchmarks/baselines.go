@@ -29,8 +29,8 @@ func generate(ctx context.Context, w workload, m *meter, emit func(Text)) {
 	inputs, mask := cycle{inputs: m.inputs}, w.sampleMask()
 	var n int64
 	for ; !stopped.Load(); n++ {
-		if wait := m.pace(w, n); wait > 0 {
-			time.Sleep(wait)
+		if w.perSecond > 0 {
+			time.Sleep(m.untilDue(n, w.perSecond))
 		}
 		var born time.Duration
 		if n&mask == 0 {

@@ -39,15 +39,18 @@ type spout struct {
 	cycle
 	emitted, acked int64
 	failure        error
+	_              [64]byte
 }
 
 func (s *spout) Next(out *topology.SpoutEmitter[Text]) error {
 	if s.w.graph == idle {
 		return topology.ErrIdle
 	}
-	if wait := s.m.pace(s.w, s.emitted); wait > 0 {
-		out.Task().WakeAfter(wait)
-		return topology.ErrIdle
+	if s.w.perSecond > 0 {
+		if wait := s.m.untilDue(s.emitted, s.w.perSecond); wait > 0 {
+			out.Task().WakeAfter(wait)
+			return topology.ErrIdle
+		}
 	}
 	var born time.Duration
 	if s.emitted&s.w.sampleMask() == 0 {

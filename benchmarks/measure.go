@@ -47,12 +47,9 @@ func (w workload) sampleMask() int64 {
 	return 1023
 }
 
-// pace returns how long to wait before input number n is due.
-func (m *meter) pace(w workload, n int64) time.Duration {
-	if w.perSecond == 0 {
-		return 0
-	}
-	return time.Duration(n)*(time.Second/time.Duration(w.perSecond)) - m.now()
+// untilDue returns how long to wait before input number n is due, at a set rate.
+func (m *meter) untilDue(n int64, perSecond int) time.Duration {
+	return time.Duration(n)*(time.Second/time.Duration(perSecond)) - m.now()
 }
 
 // measure runs a workload twice, to warm up and in earnest. The second run is

@@ -45,16 +45,25 @@ func (s *Sizer[T]) add(t reflect.Type, offset uintptr) {
 
 // Size returns the estimate in bytes.
 func (s *Sizer[T]) Size(v *T) int {
-	size := int(unsafe.Sizeof(*v))
-	for _, offset := range s.lengths {
-		size += *(*int)(unsafe.Add(unsafe.Pointer(v), offset))
-	}
+	size := s.Quick(v)
 	for _, part := range s.walked {
 		w := sizeWalk{visitsLeft: sizeVisits}
 		size += w.beyond(valueAt(part.typ, unsafe.Add(unsafe.Pointer(v), part.offset)))
 	}
 	return size
 }
+
+// Quick counts only v itself and its strings and bytes. It is small enough to be inlined.
+func (s *Sizer[T]) Quick(v *T) int {
+	size := int(unsafe.Sizeof(*v))
+	for _, offset := range s.lengths {
+		size += *(*int)(unsafe.Add(unsafe.Pointer(v), offset))
+	}
+	return size
+}
+
+// QuickIsEnough reports whether Quick gives the same as Size for every T.
+func (s *Sizer[T]) QuickIsEnough() bool { return len(s.walked) == 0 }
 
 // isFlat reports whether a value of t keeps nothing else alive.
 func isFlat(t reflect.Type) bool {

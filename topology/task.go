@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/flow"
@@ -29,6 +31,8 @@ type taskCore struct {
 	spout  spoutState
 	// outputs maps a stream's name to its *flow.Output.
 	outputs map[string]any
+
+	_ cpu.CacheLinePad
 }
 
 // Context ends when this instance does: just before Close, after a crash, or when the topology is killed.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/actors/internal/mailbox"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
@@ -19,7 +21,11 @@ type reportMessage struct {
 	report *ledger.Report
 }
 
-type outcomesMessage struct{ outcomes []ledger.Outcome }
+type outcomesMessage struct {
+	outcomes []ledger.Outcome
+
+	_ cpu.CacheLinePad
+}
 
 // ackerLost tells a spout that a shard has forgotten its trees.
 type ackerLost struct {
@@ -31,11 +37,6 @@ var (
 	reportPool   = sync.Pool{New: func() any { return &reportMessage{report: &ledger.Report{}} }}
 	outcomesPool = sync.Pool{New: func() any { return &outcomesMessage{} }}
 )
-
-func (m *outcomesMessage) recycle() {
-	m.outcomes = m.outcomes[:0]
-	outcomesPool.Put(m)
-}
 
 // acker is the actor around one shard's ledger.
 type acker struct {
@@ -96,7 +97,6 @@ func (a *acker) apply(m *reportMessage) {
 		}
 		a.ledger.Apply(sender, m.report)
 	}
-	m.report.Reset()
 	reportPool.Put(m)
 	for _, spout := range a.addressed {
 		a.worker.spouts[spout].mailbox.Post(a.outgoing[spout])
@@ -109,6 +109,8 @@ func (a *acker) notify(spout uint32, o ledger.Outcome) {
 	m := a.outgoing[spout]
 	if m == nil {
 		m = outcomesPool.Get().(*outcomesMessage)
+		clear(m.outcomes) // also brings the storage back to this core in one go
+		m.outcomes = m.outcomes[:0]
 		a.outgoing[spout], a.addressed = m, append(a.addressed, spout)
 	}
 	m.outcomes = append(m.outcomes, o)

@@ -25,6 +25,7 @@ func (t *task) SendReport(shard int, r *ledger.Report) *ledger.Report {
 	m := reportPool.Get().(*reportMessage)
 	m.stamp = driver.Stamp{Sender: uint32(t.id), Life: t.worker.life}
 	m.report, r = r, m.report
+	r.Reset()
 	t.worker.ackers[shard].mailbox.Post(m)
 	return r
 }

@@ -146,6 +146,9 @@ func (s *spout) hasCredit() bool {
 // next calls the spout once, and reports whether to call it again straight away.
 func (s *spout) next() bool {
 	emitted, err := s.user.Next(s.mode == draining)
+	if emitted && err == nil && len(s.untracked) == 0 && s.emptyPolls+s.errored == 0 {
+		return true
+	}
 	acked := len(s.untracked) > 0
 	if acked {
 		s.ackUntracked()

@@ -50,7 +50,7 @@ func (s *spout) hear(m *outcomesMessage) {
 		}
 	}
 	s.heard = true
-	m.recycle()
+	outcomesPool.Put(m)
 }
 
 func (s *spout) fail(id uint64, f *ledger.Failure) {

@@ -7,6 +7,8 @@
 // The package serves the runtime. Programs that build topologies do not need it.
 package ledger
 
+import "golang.org/x/sys/cpu"
+
 // Ledger is one acker's share of the open trees.
 type Ledger struct {
 	trees table
@@ -14,6 +16,8 @@ type Ledger struct {
 	rests    map[uint64]rest
 	failures map[uint64]*Failure
 	notify   func(spout uint32, o Outcome)
+
+	_ cpu.CacheLinePad
 }
 
 type tree struct {
@@ -46,6 +50,7 @@ func (l *Ledger) Len() int { return l.trees.count }
 
 // Apply records a report from the task with the id sender.
 func (l *Ledger) Apply(sender uint32, r *Report) {
+	l.trees.reserve(len(r.Starts) + len(r.Acks) + len(r.Rests) + len(r.Fails))
 	for _, s := range r.Starts {
 		t := l.trees.obtain(s.Root)
 		t.spout, t.ticket = sender, s.Ticket
@@ -87,17 +92,25 @@ func (t *tree) awaited() bool { return t.flags&(started|closed) == started }
 
 func (l *Ledger) update(t *tree, xor uint64) {
 	t.xor ^= xor
+	switch {
+	case t.flags&^started != 0:
+		l.updateUnusual(t)
+	case t.xor == 0 && t.flags != 0:
+		l.notify(t.spout, Outcome{Root: t.root, Ticket: t.ticket, State: Acked})
+		l.trees.remove(t)
+	}
+}
+
+func (l *Ledger) updateUnusual(t *tree) {
 	t.flags &^= swept
-	if t.awaited() {
-		if state := l.stateOf(t); state != t.state {
-			t.state = state
-			outcome := Outcome{Root: t.root, Ticket: t.ticket, State: state}
-			if state == Failed {
-				outcome.Failure = l.failures[t.root]
-				t.flags |= closed
-			}
-			l.notify(t.spout, outcome)
+	if state := l.stateOf(t); t.awaited() && state != t.state {
+		t.state = state
+		outcome := Outcome{Root: t.root, Ticket: t.ticket, State: state}
+		if state == Failed {
+			outcome.Failure = l.failures[t.root]
+			t.flags |= closed
 		}
+		l.notify(t.spout, outcome)
 	}
 	if t.xor == 0 && t.flags&started != 0 {
 		l.remove(t)
@@ -123,11 +136,9 @@ func (l *Ledger) stateOf(t *tree) State {
 }
 
 func (l *Ledger) remove(t *tree) {
-	if t.flags&(hasRest|hasFailure) != 0 {
-		delete(l.rests, t.root)
-		delete(l.failures, t.root)
-	}
-	l.trees.remove(t.root)
+	delete(l.rests, t.root)
+	delete(l.failures, t.root)
+	l.trees.remove(t)
 }
 
 // Sweep drops the trees that no spout awaits and that have not changed since

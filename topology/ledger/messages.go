@@ -1,5 +1,7 @@
 package ledger
 
+import "golang.org/x/sys/cpu"
+
 // Cause says why a tree failed.
 type Cause string
 
@@ -32,6 +34,8 @@ type Report struct {
 	Extends []uint64
 	// Forgets lists roots that their spout has given up on.
 	Forgets []uint64
+
+	_ cpu.CacheLinePad
 }
 
 // Start opens a tree. XOR combines the edges that the spout emitted, and Ticket is the spout's own.
@@ -58,10 +62,14 @@ func (r *Report) Len() int {
 	return len(r.Starts) + len(r.Acks) + len(r.Rests) + len(r.Fails) + len(r.Extends) + len(r.Forgets)
 }
 
-// Reset empties the report and keeps its storage.
+// Reset empties the report and keeps its storage. The task that will fill it
+// should call it, since the wide writes also bring the storage to its core.
 func (r *Report) Reset() {
+	clear(r.Starts)
+	clear(r.Acks)
 	clear(r.Fails)
-	*r = Report{r.Starts[:0], r.Acks[:0], r.Rests[:0], r.Fails[:0], r.Extends[:0], r.Forgets[:0]}
+	r.Starts, r.Acks, r.Rests, r.Fails = r.Starts[:0], r.Acks[:0], r.Rests[:0], r.Fails[:0]
+	r.Extends, r.Forgets = r.Extends[:0], r.Forgets[:0]
 }
 
 // State is where a tree stands.
@@ -88,6 +96,11 @@ type Outcome struct {
 	// Failure is set when State is Failed.
 	Failure *Failure
 }
+
+// RootFamily is how many roots a spout makes from one random draw, by XORing in
+// 0, 1, 2 and so on. Each root is still uniform over 64 bits, and a family's
+// trees lie side by side in a ledger, which saves a cache miss for each report.
+const RootFamily = 64
 
 // Shard returns which of n ackers tracks a root. It uses the root's high bits,
 // which leaves the low ones random for the ledger's table.

@@ -7,33 +7,42 @@ type table struct {
 	count int
 }
 
-const leastSlots = 1024
+const (
+	leastSlots = 1024
+	// stride is the step of a probe. It clears a family of roots, and being odd it reaches every slot.
+	stride = RootFamily + 1
+	// perStride turns a distance in slots into one in steps: stride*perStride is 1 modulo 2^64.
+	perStride = 0xfc0fc0fc0fc0fc1
+)
 
 // probe returns the slot that has root, or the empty one where it belongs.
-func (t *table) probe(root uint64) uint64 {
-	mask := uint64(len(t.slots) - 1)
-	i := root & mask
-	for t.slots[i].root != root && t.slots[i].root != 0 {
-		i = (i + 1) & mask
+func (t *table) probe(root uint64) *tree {
+	for i := root; ; i += stride {
+		if slot := &t.slots[i&uint64(len(t.slots)-1)]; slot.root == root || slot.root == 0 {
+			return slot
+		}
 	}
-	return i
 }
 
 func (t *table) find(root uint64) *tree {
 	if t.count > 0 {
-		if found := &t.slots[t.probe(root)]; found.root != 0 {
+		if found := t.probe(root); found.root != 0 {
 			return found
 		}
 	}
 	return nil
 }
 
-// obtain finds or adds a tree. The pointer is good until the table next changes.
-func (t *table) obtain(root uint64) *tree {
-	if t.count*4 >= len(t.slots) {
+// reserve makes room for more trees. A table kept this empty is seldom probed twice.
+func (t *table) reserve(more int) {
+	for (t.count+more)*4 >= len(t.slots) {
 		t.resize(max(leastSlots, 2*len(t.slots)))
 	}
-	found := &t.slots[t.probe(root)]
+}
+
+// obtain finds a tree, or adds it in reserved room. The pointer is good until the table next changes.
+func (t *table) obtain(root uint64) *tree {
+	found := t.probe(root)
 	if found.root == 0 {
 		found.root = root
 		t.count++
@@ -42,16 +51,19 @@ func (t *table) obtain(root uint64) *tree {
 }
 
 // remove closes the gap by moving later entries back, so that there are no tombstones.
-func (t *table) remove(root uint64) {
-	mask := uint64(len(t.slots) - 1)
-	gap := t.probe(root)
-	for i := (gap + 1) & mask; t.slots[i].root != 0; i = (i + 1) & mask {
-		if home := t.slots[i].root & mask; (i-home)&mask >= (i-gap)&mask {
-			t.slots[gap] = t.slots[i]
+func (t *table) remove(entry *tree) {
+	slots, mask := t.slots, uint64(len(t.slots)-1)
+	gap := entry.root & mask
+	for &slots[gap] != entry {
+		gap = (gap + stride) & mask
+	}
+	for i := (gap + stride) & mask; slots[i].root != 0; i = (i + stride) & mask {
+		if home := slots[i].root; (i-home)*perStride&mask >= (i-gap)*perStride&mask {
+			slots[gap] = slots[i]
 			gap = i
 		}
 	}
-	t.slots[gap] = tree{}
+	slots[gap] = tree{}
 	t.count--
 }
 
@@ -71,7 +83,7 @@ func (t *table) resize(size int) {
 	t.slots = make([]tree, size)
 	for _, entry := range old {
 		if entry.root != 0 {
-			t.slots[t.probe(entry.root)] = entry
+			*t.probe(entry.root) = entry
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/actors/internal/fifo"
 )
 
@@ -43,6 +45,7 @@ type Mailbox struct {
 	// Interrupt is set while anything but Work is waiting. A handler that sees
 	// it should signal Work and return.
 	Interrupt atomic.Bool
+	_         cpu.CacheLinePad
 	// Intercept may deal with a message sent through the actor's PID, on the sender's goroutine.
 	Intercept atomic.Pointer[func(message any) (handled bool)]
 
@@ -56,6 +59,8 @@ type Mailbox struct {
 	signals                     uint64
 	panicked                    *Panic
 	started, running, suspended bool
+
+	_ cpu.CacheLinePad
 }
 
 // New returns a mailbox, which accepts messages even before its actor is

@@ -6,6 +6,8 @@ package pending
 import (
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/topology/ledger"
 )
 
@@ -26,9 +28,12 @@ type Trees struct {
 	limits  Limits
 	limiter limiter
 	slots   []tree
-	free    []uint32
+	// cursor sweeps the slots for free ones. Unlike a free list, it keeps successive trees side by side.
+	cursor int
 
 	open, active, waitingBytes int
+
+	_ cpu.CacheLinePad
 }
 
 type tree struct {
@@ -65,12 +70,21 @@ func (t *Trees) Full() bool {
 
 // Add opens a tree. Its timeout does not run until Sent is called.
 func (t *Trees) Add(id, root uint64, bytes int) (ticket uint32) {
-	if last := len(t.free) - 1; last >= 0 {
-		ticket, t.free = t.free[last], t.free[:last]
-	} else {
-		ticket, t.slots = uint32(len(t.slots)), append(t.slots, tree{})
+	for t.cursor == len(t.slots) || t.slots[t.cursor].root != 0 {
+		switch {
+		case t.cursor < len(t.slots):
+			t.cursor++
+		case 2*t.open < len(t.slots):
+			t.cursor = 0
+		default:
+			t.slots = append(t.slots, make([]tree, len(t.slots)/4+16)...)
+		}
 	}
-	t.slots[ticket] = tree{root: root, id: id, bytes: uint32(min(bytes, 1<<30)) + treeBytes}
+	ticket = uint32(t.cursor)
+	t.cursor++
+	tr := &t.slots[ticket] // set field by field, since copying a literal this wide stalls the processor
+	tr.root, tr.id, tr.bytes = root, id, uint32(min(bytes, 1<<30))+treeBytes
+	tr.deadline, tr.state = 0, ledger.Active
 	t.open++
 	t.active++
 	return ticket
@@ -123,7 +137,6 @@ func (t *Trees) remove(ticket uint32) {
 	t.count(&t.slots[ticket], -1)
 	t.open--
 	t.slots[ticket].root = 0
-	t.free = append(t.free, ticket)
 }
 
 // Drop closes the trees whose roots match, and calls closed for each.

@@ -48,9 +48,14 @@ func (in *Input[T, Out]) Run(t *Intake, b *driver.Batch, interrupt *atomic.Bool)
 			}
 			stop = t.Held.endCall() || interrupt.Load()
 		}
-		t.leaveRun(b)
+		if len(t.Current) == 1 && !stop && !t.Shared() { // a shortcut through leaveRun
+			t.ack(t.Current[0].Root, t.Current[0].Edge)
+			b.LinkCursor++
+		} else {
+			t.leaveRun(b)
+		}
 	}
-	t.Batch = nil
+	t.Batch, t.Current = nil, nil
 }
 
 func (in *Input[T, Out]) executeEncoded(t *Intake, b *driver.Batch) error {
@@ -70,9 +75,9 @@ func (t *Intake) enterRun(b *driver.Batch) {
 	links := b.Links[b.LinkCursor:]
 	switch {
 	case len(links) == 0:
-		t.runEnd = b.Len
+		t.Current, t.runEnd = nil, b.Len
 	case int(links[0].From) > b.Cursor:
-		t.runEnd = int(links[0].From)
+		t.Current, t.runEnd = nil, int(links[0].From)
 	default:
 		n := 1
 		for n < len(links) && links[n].From == links[0].From {

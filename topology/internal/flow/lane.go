@@ -19,11 +19,11 @@ type lane[T any] struct {
 	runRoot uint64
 }
 
-// add appends the output's pending tuple, as a child of parents. It returns
-// false if the instance ended while it waited for credit.
-func (l *lane[T]) add(o *Output[T], size int, parents []driver.Link) bool {
+// add appends the output's pending tuple, as a child of parents. It fails
+// only if the instance ended while it waited for credit.
+func (l *lane[T]) add(o *Output[T], size int, parents []driver.Link) error {
 	if (l.batch == nil || size > l.bytesLeft) && !l.begin(o, size) {
-		return false
+		return errInterrupted
 	}
 	b := l.batch
 	if l.encoded {
@@ -35,25 +35,24 @@ func (l *lane[T]) add(o *Output[T], size int, parents []driver.Link) bool {
 	b.Len++
 	b.Bytes += size
 
-	if len(parents) == 1 && parents[0].Root == l.runRoot {
-		b.Links[len(b.Links)-1].To++
-	} else {
+	switch {
+	case len(parents) != 1:
 		l.runRoot = 0
 		for i := range parents {
-			edge := o.box.newID()
-			parents[i].Edge ^= edge
-			b.Links = append(b.Links, driver.Link{Root: parents[i].Root, Edge: edge, From: row, To: row + 1})
+			b.Links = append(b.Links, o.box.child(&parents[i], row))
 		}
-		if len(parents) == 1 {
-			l.runRoot = parents[0].Root
-		}
+	case parents[0].Root == l.runRoot:
+		b.Links[len(b.Links)-1].To++
+	default:
+		l.runRoot = parents[0].Root
+		b.Links = append(b.Links, o.box.child(&parents[0], row))
 	}
 
 	l.bytesLeft -= size
 	if l.tuplesLeft--; l.tuplesLeft == 0 || l.bytesLeft <= 0 {
 		l.send()
 	}
-	return true
+	return nil
 }
 
 func (l *lane[T]) begin(o *Output[T], size int) bool {

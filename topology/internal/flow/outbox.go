@@ -1,14 +1,22 @@
 // Package flow is the hot path of a task: it routes emitted tuples into
 // batches, keeps their lineage, and gathers the task's acks.
+//
+// What a task writes for each tuple is padded, so that two tasks never share a cache line.
 package flow
 
 import (
 	"context"
+	"math/bits"
 	"math/rand/v2"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
 )
+
+// fullReport is the number of starts or acks at which a report goes without waiting for a shipment.
+const fullReport = 1024
 
 // Outbox holds all that a task has yet to send. It outlives the task's instances,
 // so a crash loses neither the output nor the acks of earlier tuples.
@@ -24,13 +32,15 @@ type Outbox struct {
 	Current []driver.Link
 	Held    Anchors
 
-	idState   uint64
-	batchSize int
-	reports   []*ledger.Report
-	filling   []interface{ ship() }
-	lanes     []driver.Lane
+	idState, family, roots uint64
+	batchSize              int
+	reports                []*ledger.Report
+	filling                []interface{ ship() }
+	lanes                  []driver.Lane
 
 	sharing
+
+	_ cpu.CacheLinePad
 }
 
 // NewOutbox returns the outbox of the task that host runs.
@@ -52,14 +62,27 @@ func (x *Outbox) Begin(instance context.Context) {
 	x.instance = instance
 }
 
-// newID returns a random id that is never zero. It is SplitMix64, which a task
-// can run without touching shared state.
+// newID returns a random id that is never zero. It is the wyrand generator,
+// which a task can run without touching shared state.
 func (x *Outbox) newID() uint64 {
-	x.idState += 0x9e3779b97f4a7c15
-	z := x.idState
-	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
-	z = (z ^ z>>27) * 0x94d049bb133111eb
-	return max(z^z>>31, 1)
+	x.idState += 0xa0761d6478bd642f
+	high, low := bits.Mul64(x.idState, x.idState^0xe7037ed1a0b428db)
+	return max(high^low, 1)
+}
+
+func (x *Outbox) newRoot() uint64 {
+	member := x.roots % ledger.RootFamily
+	if x.roots++; member == 0 {
+		x.family = max(x.newID(), ledger.RootFamily) // so that no member is zero
+	}
+	return x.family ^ member
+}
+
+// child returns the link of a new row, whose edge the parent's ack will announce.
+func (x *Outbox) child(parent *driver.Link, row uint32) driver.Link {
+	edge := x.newID()
+	parent.Edge ^= edge
+	return driver.Link{Root: parent.Root, Edge: edge, From: row, To: row + 1}
 }
 
 func (x *Outbox) reportFor(root uint64) *ledger.Report {
@@ -72,7 +95,9 @@ func (x *Outbox) ack(root, xor uint64) {
 		r.Acks[last].XOR ^= xor
 		return
 	}
-	r.Acks = append(r.Acks, ledger.Ack{Root: root, XOR: xor})
+	if r.Acks = append(r.Acks, ledger.Ack{Root: root, XOR: xor}); len(r.Acks) >= fullReport {
+		x.shipReports()
+	}
 }
 
 func (x *Outbox) extend(root uint64) {
@@ -112,15 +137,19 @@ func (x *Outbox) FailureOf(err error) *ledger.Failure {
 // Ship sends everything that is buffered.
 func (x *Outbox) Ship() {
 	x.Held.announce()
+	x.shipReports()
+	for _, l := range x.filling {
+		l.ship()
+	}
+	x.filling = x.filling[:0]
+}
+
+func (x *Outbox) shipReports() {
 	for shard, r := range x.reports {
 		if r.Len() > 0 {
 			x.reports[shard] = x.host.SendReport(shard, r)
 		}
 	}
-	for _, l := range x.filling {
-		l.ship()
-	}
-	x.filling = x.filling[:0]
 }
 
 // SendMark ships, then sends the mark on every lane.

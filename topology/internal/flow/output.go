@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
@@ -27,20 +29,24 @@ type Output[T any] struct {
 	pending T
 	row     []byte
 
-	// careful says that an emit needs more than routing.
-	careful, debug, encode, direct bool
-	broken                         error
+	// plain is the only route, if it picks one task and an emit needs nothing but routing.
+	plain *route[T]
+	sizer serialization.Sizer[T]
+
+	debug, encode, direct bool
+	broken                error
+
+	_ cpu.CacheLinePad
 }
 
 // NewOutput returns an output with no subscribers yet.
 func NewOutput[T any](box *Outbox, s *Stream[T]) *Output[T] {
-	debug := box.host.Component().Config.Debug
-	return &Output[T]{box: box, stream: s, debug: debug, careful: debug}
+	return &Output[T]{box: box, stream: s, sizer: serialization.NewSizer[T](), debug: box.host.Component().Config.Debug}
 }
 
 // BrokenOutput returns an output that fails every tuple with err.
 func BrokenOutput[T any](box *Outbox, name string, err error) *Output[T] {
-	return &Output[T]{box: box, stream: &Stream[T]{Name: name}, careful: true, broken: err}
+	return &Output[T]{box: box, stream: &Stream[T]{Name: name}, broken: err}
 }
 
 // Connect adds a subscriber.
@@ -51,8 +57,10 @@ func (o *Output[T]) Connect(edge *driver.Edge, g Grouping[T]) {
 	for _, l := range lanes {
 		o.encode = o.encode || l.Encoded()
 	}
-	o.direct = g.Kind == Direct
-	o.careful = o.careful || o.encode || o.direct
+	o.direct, o.plain = g.Kind == Direct, nil
+	if len(o.routes) == 1 && g.Kind < All && !o.encode && !o.debug && o.sizer.QuickIsEnough() {
+		o.plain = &o.routes[0]
+	}
 }
 
 // Subscribed reports whether any bolt reads the output.
@@ -62,14 +70,38 @@ func (o *Output[T]) Subscribed() bool { return len(o.routes) > 0 }
 // size. If v cannot be sent, the parents' trees fail.
 func (o *Output[T]) Emit(v T, parents []driver.Link, target int) (size int) {
 	o.pending = v
-	size = o.stream.sizer.Size(&o.pending) + max(len(parents)-1, 0)*linkBytes
-	var err error
-	if o.careful || target != Grouped {
-		err = o.prepare(target)
-		size = max(size, len(o.row))
+	size = o.sizer.Quick(&o.pending)
+	r := o.plain
+	if r == nil || target != Grouped || len(parents) > 1 || size >= largeTuple {
+		return o.emitCarefully(parents, target)
 	}
+	var err error
+	pick := 0
+	if r.Key == nil {
+		pick = r.takeTurn()
+	} else {
+		pick, err = r.byKey(&o.pending)
+	}
+	if err == nil {
+		err = r.lanes[pick].add(o, size, parents)
+	}
+	if err != nil {
+		o.refuse(err, parents)
+	}
+	return size
+}
+
+// emitCarefully handles every case. Emit has a shortcut for the commonest one.
+func (o *Output[T]) emitCarefully(parents []driver.Link, target int) (size int) {
+	err := o.prepare(target)
+	size = max(o.sizer.Size(&o.pending), len(o.row)) + max(len(parents)-1, 0)*linkBytes
 	for i := 0; i < len(o.routes) && err == nil; i++ {
-		err = o.route(&o.routes[i], size, parents, target)
+		r := &o.routes[i]
+		var picks []int
+		picks, err = r.receivers(&o.pending, target)
+		for j := 0; j < len(picks) && err == nil; j++ {
+			err = r.lanes[picks[j]].add(o, size, parents)
+		}
 	}
 	if err != nil {
 		o.refuse(err, parents)
@@ -88,59 +120,13 @@ func (o *Output[T]) EmitRoot(v T, id uint64, target int) {
 		x.host.Track(id, 0, o.Emit(v, nil, target))
 		return
 	}
-	root := [1]driver.Link{{Root: x.newID()}}
+	root := [1]driver.Link{{Root: x.newRoot()}}
 	ticket := x.host.Track(id, root[0].Root, o.Emit(v, root[:], target))
 	r := x.reportFor(root[0].Root)
 	r.Starts = append(r.Starts, ledger.Start{Root: root[0].Root, XOR: root[0].Edge, Ticket: ticket})
-}
-
-func (o *Output[T]) route(r *route[T], size int, parents []driver.Link, target int) error {
-	pick := 0
-	switch r.Kind {
-	case Fields, PartialKey:
-		hash, err := r.Key.Hash(&o.pending)
-		if err != nil {
-			return err
-		}
-		if r.Kind == Fields {
-			pick = serialization.GroupOwner(serialization.KeyGroup(hash), len(r.lanes))
-		} else {
-			pick = r.lighterOfTwo(hash)
-		}
-	case All, Custom:
-		return o.routeToSeveral(r, size, parents)
-	case Direct:
-		if pick = target - r.firstTask; pick < 0 || pick >= len(r.lanes) {
-			return nil
-		}
-	default:
-		if r.turn++; r.turn == len(r.lanes) {
-			r.turn = 0
-		}
-		pick = r.turn
+	if len(r.Starts) >= fullReport {
+		x.shipReports()
 	}
-	if !r.lanes[pick].add(o, size, parents) {
-		return errInterrupted
-	}
-	return nil
-}
-
-func (o *Output[T]) routeToSeveral(r *route[T], size int, parents []driver.Link) error {
-	if r.Kind == All {
-		for i := range r.lanes {
-			if !r.lanes[i].add(o, size, parents) {
-				return errInterrupted
-			}
-		}
-		return nil
-	}
-	picks, err := r.chosen(o.pending)
-	for _, i := range picks {
-		if !r.lanes[i].add(o, size, parents) {
-			return errInterrupted
-		}
-	}
-	return err
 }
 
 // prepare does what few emits need: checks on direct targets, logging and encoding.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/bits"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/driver"
 )
@@ -11,21 +13,21 @@ import (
 // Kind is a way of choosing a tuple's receivers.
 type Kind uint8
 
-// The groupings.
+// The groupings. Those before All pick exactly one task.
 const (
 	Shuffle Kind = iota
 	LocalOrShuffle
 	None
 	Fields
 	PartialKey
-	All
 	Global
+	All
 	Direct
 	Custom
 )
 
 func (k Kind) String() string {
-	return [...]string{"shuffle", "local-or-shuffle", "none", "fields", "partial-key", "all", "global", "direct", "custom"}[k]
+	return [...]string{"shuffle", "local-or-shuffle", "none", "fields", "partial-key", "global", "all", "direct", "custom"}[k]
 }
 
 // Grouping is a Kind with what it needs.
@@ -44,6 +46,10 @@ type route[T any] struct {
 	turn   int
 	sent   []uint64
 	choose func(T) []int
+	// indexes counts up from 0, and is sliced to name receivers without allocating.
+	indexes []int
+
+	_ cpu.CacheLinePad
 }
 
 func newRoute[T any](g Grouping[T], edge *driver.Edge, lanes []driver.Lane, sender int) route[T] {
@@ -56,7 +62,9 @@ func newRoute[T any](g Grouping[T], edge *driver.Edge, lanes []driver.Lane, send
 	case PartialKey:
 		r.sent = make([]uint64, len(lanes))
 	}
-	for _, to := range lanes {
+	r.lanes = make([]lane[T], 0, len(lanes)+2) // the spare room keeps other tasks' lanes off the last cache line
+	for i, to := range lanes {
+		r.indexes = append(r.indexes, i)
 		r.lanes = append(r.lanes, lane[T]{to: to, encoded: to.Encoded()})
 	}
 	r.turn = sender % len(lanes) // senders start apart, so that a few tuples from each still spread
@@ -74,6 +82,42 @@ func preferLocal(lanes []driver.Lane) []driver.Lane {
 		return lanes
 	}
 	return local
+}
+
+// receivers returns the indexes of the lanes that get v.
+func (r *route[T]) receivers(v *T, target int) ([]int, error) {
+	var pick int
+	var err error
+	switch r.Kind {
+	case All:
+		return r.indexes, nil
+	case Custom:
+		return r.chosen(*v)
+	case Direct:
+		if pick = target - r.firstTask; pick < 0 || pick >= len(r.lanes) {
+			return nil, nil
+		}
+	case Fields, PartialKey:
+		pick, err = r.byKey(v)
+	default:
+		pick = r.takeTurn()
+	}
+	return r.indexes[pick : pick+1], err
+}
+
+func (r *route[T]) takeTurn() int {
+	if r.turn++; r.turn == len(r.lanes) {
+		r.turn = 0
+	}
+	return r.turn
+}
+
+func (r *route[T]) byKey(v *T) (int, error) {
+	hash, err := r.Key.Hash(v)
+	if r.Kind == PartialKey {
+		return r.lighterOfTwo(hash), err
+	}
+	return serialization.GroupOwner(serialization.KeyGroup(hash), len(r.lanes)), err
 }
 
 // lighterOfTwo gives a key two tasks and picks the one that this sender has used less.

@@ -3,6 +3,8 @@ package flow
 import (
 	"sync"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/driver"
 )
@@ -11,21 +13,25 @@ import (
 type Stream[T any] struct {
 	Name  string
 	codec *serialization.Codec[T]
-	sizer serialization.Sizer[T]
 	pool  sync.Pool
 }
 
 // NewStream fails if T cannot be serialized.
 func NewStream[T any](name string) (*Stream[T], error) {
 	codec, err := serialization.For[T]()
-	return &Stream[T]{Name: name, codec: codec, sizer: serialization.NewSizer[T]()}, err
+	return &Stream[T]{Name: name, codec: codec}, err
 }
+
+// smallTuple is the mean size up to which a recycled batch keeps its old tuples alive.
+const smallTuple = 512
 
 // rows is a batch together with its unboxed tuples.
 type rows[T any] struct {
 	driver.Batch
 	values []T
 	pool   *sync.Pool
+
+	_ cpu.CacheLinePad
 }
 
 func (s *Stream[T]) newRows() *rows[T] {
@@ -33,13 +39,19 @@ func (s *Stream[T]) newRows() *rows[T] {
 	if !ok {
 		r = &rows[T]{pool: &s.pool}
 	}
+	// The storage was last read on another core. One wide write takes it back faster than many narrow ones.
+	clear(r.values)
+	clear(r.Links)
+	r.values = r.values[:0]
 	r.Batch = driver.Batch{Rows: r, Links: r.Links[:0], Encoded: r.Encoded[:0]}
 	return r
 }
 
 func (r *rows[T]) Recycle() {
-	clear(r.values)
-	r.values = r.values[:0]
+	// Small tuples are left for the next sender to clear.
+	if poisonRecycled || r.Bytes > r.Len*smallTuple {
+		clear(r.values)
+	}
 	if poisonRecycled {
 		r.Len, r.Bytes = -1, -1
 		for i := range r.Links {
