@@ -1,0 +1,60 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - misspell
+    - nilerr
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    # A folder imports only those above it: serialization, topology, actors, cluster, then the leaves.
+    depguard:
+      rules:
+        serialization:
+          files: ["${base-path}/serialization/**"]
+          deny:
+            - {pkg: github.com/gale-stream/gale/topology, desc: serialization is the top layer}
+            - {pkg: github.com/gale-stream/gale/actors, desc: serialization is the top layer}
+            - {pkg: github.com/gale-stream/gale/cluster, desc: serialization is the top layer}
+        topology:
+          files: ["${base-path}/topology/**"]
+          deny:
+            - {pkg: github.com/gale-stream/gale/actors, desc: the SDK knows nothing of the runtime}
+            - {pkg: github.com/gale-stream/gale/cluster, desc: the SDK knows nothing of the cluster}
+            - {pkg: github.com/asynkron/protoactor-go, desc: the SDK knows nothing of actors}
+        actors:
+          files: ["${base-path}/actors/**"]
+          deny:
+            - {pkg: github.com/gale-stream/gale/cluster, desc: the runtime knows nothing of the cluster}
+        leaves:
+          files: ["$all"]
+          deny:
+            - {pkg: github.com/gale-stream/gale/cmd, desc: nothing imports a leaf}
+            - {pkg: github.com/gale-stream/gale/samples, desc: nothing imports a leaf}
+            - {pkg: github.com/gale-stream/gale/benchmarks, desc: nothing imports a leaf}
+        public-sdk:
+          files: ["${base-path}/samples/**", "${base-path}/benchmarks/**"]
+          deny:
+            - {pkg: github.com/gale-stream/gale/topology/driver, desc: samples and benchmarks use what users use}
+            - {pkg: github.com/gale-stream/gale/topology/ledger, desc: samples and benchmarks use what users use}
+            - {pkg: github.com/gale-stream/gale/actors/engine, desc: samples and benchmarks use what users use}
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/gale-stream/gale]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
