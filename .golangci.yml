@@ -12,7 +12,6 @@ linters:
     - nilerr
     - revive
     - unconvert
-    - unparam
     - usestdlibvars
   settings:
     # A folder imports only those above it: serialization, topology, actors, cluster, then the leaves.

@@ -35,7 +35,7 @@ func (b *bolt) windDown() {
 	if e.step == flushed && b.backgroundSettled() {
 		e.step = finished
 		if err := b.user.Finish(); err != nil {
-			b.Defect(fmt.Errorf("Finish: %w", err))
+			b.Defect(fmt.Errorf("in Finish: %w", err))
 		}
 	}
 	if e.step == finished && b.backgroundSettled() {
