@@ -59,6 +59,7 @@ type Mailbox struct {
 	signals                     uint64
 	panicked                    *Panic
 	started, running, suspended bool
+	workGaveWay                 bool
 
 	_ cpu.CacheLinePad
 }
@@ -183,6 +184,18 @@ func (m *Mailbox) deliver() bool {
 	return ok
 }
 
+// popUser sends Work to the back once: what waits goes first, and a flood of messages cannot starve it.
+func (m *Mailbox) popUser() any {
+	message := m.user.Pop()
+	if message == Work {
+		if m.workGaveWay = !m.workGaveWay && m.user.Len() > 0; m.workGaveWay {
+			m.user.Push(Work)
+			return m.user.Pop()
+		}
+	}
+	return message
+}
+
 func (m *Mailbox) next() (message any, system, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -190,7 +203,7 @@ func (m *Mailbox) next() (message any, system, ok bool) {
 	case m.system.Len() > 0:
 		message, system = m.system.Pop(), true
 	case m.user.Len() > 0 && !m.suspended:
-		message = m.user.Pop()
+		message = m.popUser()
 	default:
 		m.running = false
 		return nil, false, false

@@ -50,7 +50,7 @@ func (l *limiter) endRound(now time.Duration) {
 	mean, limit, before := l.total/time.Duration(l.samples), l.limit, l.beforeProbe
 	l.beforeProbe = 0
 	switch quick := mean < l.timeout/64; {
-	case !quick && before > 0 && mean > before*3/2:
+	case !quick && before > 0 && mean > before*6/5:
 		limit, l.rest = limit/2, roundsBetweenProbes
 	case !l.reached:
 	case quick:

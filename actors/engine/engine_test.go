@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"log/slog"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
+)
+
+// counter emits numbers up to a limit that the test raises.
+type counter struct {
+	mu          sync.Mutex
+	next, limit int
+	acks        int
+	failures    []topology.Failure
+}
+
+func (c *counter) Next(out *topology.SpoutEmitter[int]) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.next == c.limit {
+		return topology.ErrIdle
+	}
+	c.next++
+	out.EmitTracked(c.next, 0)
+	return nil
+}
+
+func (c *counter) Ack(uint64)                        { c.acks++ }
+func (c *counter) Fail(_ uint64, f topology.Failure) { c.failures = append(c.failures, f) }
+
+func (c *counter) emit(w *Worker, more int) {
+	c.mu.Lock()
+	c.limit += more
+	c.mu.Unlock()
+	w.signalSpouts()
+	synctest.Wait()
+}
+
+func start(t *testing.T, c *counter, define func(*topology.Builder, topology.Stream[int])) *Worker {
+	b := topology.NewBuilder("test")
+	b.Configure(config.MaxSpoutPending(10_000))
+	define(b, topology.AddSpout(b, "spout", func() *counter { return c }).Stream)
+	plan, err := b.Build(config.Defaults())
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := Start(plan, slog.New(slog.DiscardHandler))
+	t.Cleanup(func() {
+		w.Kill()
+		<-w.Done()
+	})
+	synctest.Wait()
+	return w
+}
+
+func ackAfterASecond(_ int, out *topology.Emitter[int]) error {
+	anchor, async := out.Hold(), out.Async()
+	time.AfterFunc(time.Second, func() { async.Ack(anchor) })
+	return nil
+}
+
+func TestCrashedAckerFailsItsOwnTreesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &counter{}
+		w := start(t, c, func(b *topology.Builder, in topology.Stream[int]) {
+			b.Configure(config.Ackers(2))
+			topology.AddFunc(b, "bolt", ackAfterASecond, in.Shuffle())
+		})
+		c.emit(w, 4000)
+		lost := w.ackers[1].ledger.Len()
+		w.ackers[1].mailbox.Post(&reportMessage{}) // has no report, so applying it panics
+		synctest.Wait()
+		if lost == 0 || lost == 4000 || len(c.failures) != lost {
+			t.Fatalf("%d trees failed, and the acker had %d of 4000", len(c.failures), lost)
+		}
+		if f := c.failures[0]; f.Cause != topology.CauseTaskLost || f.Component != ackerName {
+			t.Errorf("failure: %v", f)
+		}
+
+		c.emit(w, 4000)
+		time.Sleep(3 * time.Minute)
+		synctest.Wait()
+		if c.acks != 8000-lost || len(c.failures) != lost {
+			t.Errorf("%d acks and %d failures, want %d and %d", c.acks, len(c.failures), 8000-lost, lost)
+		}
+		if left := w.ackers[0].ledger.Len() + w.ackers[1].ledger.Len(); left != 0 {
+			t.Errorf("the late acks left %d entries behind", left)
+		}
+	})
+}
+
+func TestAckerDropsReportsFromAnEarlierLife(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := start(t, &counter{}, func(*topology.Builder, topology.Stream[int]) {})
+		for root, life := range []driver.Life{{Epoch: 2}, {Epoch: 1, Incarnation: 9}, {Epoch: 2, Generation: 1}, {Epoch: 2}} {
+			w.ackers[0].mailbox.Post(&reportMessage{
+				driver.Stamp{Sender: 7, Life: life}, &ledger.Report{Acks: []ledger.Ack{{Root: uint64(root + 1), XOR: 1}}},
+			})
+		}
+		synctest.Wait()
+		if got := w.ackers[0].ledger.Len(); got != 2 {
+			t.Errorf("%d reports were applied, want 2", got)
+		}
+	})
+}
+
+func TestCreditFromAnEarlierLifeIsIgnored(t *testing.T) {
+	l := &lane{stamp: driver.Stamp{Life: driver.Life{Incarnation: 2}}}
+	l.tuples.Store(5)
+	l.release(&driver.Batch{Stamp: driver.Stamp{Life: driver.Life{Incarnation: 1}}, Len: 3})
+	l.release(&driver.Batch{Stamp: l.stamp, Len: 1})
+	if got := l.tuples.Load(); got != 4 {
+		t.Errorf("%d tuples are outstanding, want 4", got)
+	}
+}
+
+// The fast path fills its credit behind the barrier, and must not starve the slow path that is awaited.
+func TestBarrierIsAlignedOverAFastAndASlowPath(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &counter{}
+		var seen []int
+		w := start(t, c, func(b *topology.Builder, in topology.Stream[int]) {
+			slow := topology.AddFunc(b, "slow", func(n int, out *topology.Emitter[int]) error {
+				time.Sleep(time.Millisecond)
+				out.Emit(n)
+				return nil
+			}, in.Shuffle()).Parallelism(2).Configure(config.CreditTuples(4))
+			topology.AddFunc(b, "merge", func(n int, _ *topology.Emitter[int]) error {
+				seen = append(seen, n)
+				return nil
+			}, in.Shuffle(), slow.Shuffle())
+		})
+		c.emit(w, 100)
+		passed := make(chan error)
+		go func() { passed <- w.Barrier(t.Context()) }()
+		synctest.Wait()
+		c.emit(w, 5000)
+		if err := <-passed; err != nil {
+			t.Fatal(err)
+		}
+		w.Drain()
+		<-w.Done()
+		if latest := slices.Max(seen[:200]); latest != 100 {
+			t.Errorf("tuple %d overtook the barrier", latest)
+		}
+	})
+}

@@ -1,0 +1,90 @@
+package inbox
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+var markKinds = map[byte]driver.MarkKind{'F': driver.MarkFlush, 'W': driver.MarkWatermark, 'B': driver.MarkBarrier, 'E': driver.MarkEnd}
+
+// play pushes items such as "a:1" (batch 1 on lane a), "b:W5" (a watermark) or
+// "a:2@1" (in epoch 1), and returns what comes out.
+func play(t *testing.T, script string) string {
+	var in Inbox
+	var out []string
+	release := func(b *driver.Batch) { out = append(out, fmt.Sprint(b.Len)) }
+	inlets := map[string]*Inlet{"a": in.AddInlet(release), "b": in.AddInlet(release)}
+	for item := range strings.FieldsSeq(script) {
+		lane, item, _ := strings.Cut(item, ":")
+		item, epoch, _ := strings.Cut(item, "@")
+		life := driver.Life{Epoch: uint64(number(t, epoch))}
+		if kind, ok := markKinds[item[0]]; ok {
+			in.PushMark(inlets[lane], life, driver.Mark{Kind: kind, Value: int64(number(t, item[1:]))})
+		} else {
+			in.Push(inlets[lane], &driver.Batch{Len: number(t, item), Stamp: driver.Stamp{Life: life}})
+		}
+	}
+	for {
+		switch batch, mark := in.Next(); {
+		case batch != nil:
+			in.Finish()
+		case mark.Kind != 0:
+			out = append(out, fmt.Sprintf("%c%d", " FWBE"[mark.Kind], mark.Value))
+		default:
+			return strings.Join(out, " ")
+		}
+	}
+}
+
+func number(t *testing.T, digits string) (n int) {
+	if _, err := fmt.Sscan("0"+digits, &n); err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
+func TestTranscripts(t *testing.T) {
+	for name, c := range map[string]struct{ in, out string }{
+		"batches keep their order":            {"a:1 b:2 a:3", "1 2 3"},
+		"the end waits for every lane":        {"a:E b:1 b:E", "1 E0"},
+		"a repeated end counts once":          {"a:E a:E b:1", "1"},
+		"the least watermark passes":          {"a:W5 b:W3 b:1 b:W7 a:2 a:W6", "W3 1 W5 2 W6"},
+		"an ended lane holds back nothing":    {"a:W5 b:E", "W5"},
+		"queued marks merge":                  {"b:W7 a:F1 a:W1 a:F2 a:W2", "F2 W2"},
+		"marks do not merge across a batch":   {"a:F1 a:1 a:F2", "F1 1 F2"},
+		"nothing overtakes a barrier":         {"a:1 a:B1 a:2 b:3 b:B1 b:4", "1 3 B1 2 4"},
+		"barriers follow each other":          {"a:B1 a:1 a:B2 a:2 b:B1 b:3 b:B2", "B1 1 3 B2 2"},
+		"an end completes a barrier":          {"a:B1 a:1 b:E", "B1 1"},
+		"an earlier life's batch is dropped":  {"a:1@2 a:2@1 a:E@1 b:3 b:E", "1 3"},
+		"a later life drops what is queued":   {"a:1@1 b:2 a:3@2", "2 3"},
+		"a later life's mark is not absorbed": {"a:F1@1 a:F2@2", "F2"},
+	} {
+		if got := play(t, c.in); got != c.out {
+			t.Errorf("%s: %s gave %q, want %q", name, c.in, got, c.out)
+		}
+	}
+}
+
+func TestAgeReportsTuplesThatWereQueuedBeforeAndAreNotDone(t *testing.T) {
+	var in Inbox
+	inlet := in.AddInlet(func(*driver.Batch) {})
+	age := func() (roots []uint64) {
+		in.Age(func(root uint64) { roots = append(roots, root) })
+		return roots
+	}
+	first := &driver.Batch{Links: []driver.Link{{Root: 1}, {Root: 2}}}
+	in.Push(inlet, first)
+	if got := age(); got != nil {
+		t.Errorf("fresh tuples were reported: %v", got)
+	}
+	in.Push(inlet, &driver.Batch{Links: []driver.Link{{Root: 3}}})
+	first.LinkCursor = 1
+	in.Next()
+	if got := age(); !slices.Equal(got, []uint64{2}) {
+		t.Errorf("got %v, want [2]", got)
+	}
+}
