@@ -29,9 +29,11 @@ func (c *compiler) pointer(t reflect.Type) (*coder, error) {
 			}
 		},
 		get: func(v wireValue, p unsafe.Pointer, r reading) error {
-			target := reflect.New(t.Elem()).UnsafePointer()
-			*(*unsafe.Pointer)(p) = target
-			return inner.get(v, target, r)
+			target := (*unsafe.Pointer)(p)
+			if *target == nil { // otherwise this occurrence merges into an earlier one
+				*target = reflect.New(t.Elem()).UnsafePointer()
+			}
+			return inner.get(v, *target, r)
 		},
 	}, nil
 }

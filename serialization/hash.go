@@ -138,12 +138,16 @@ func hashStruct(v reflect.Value, depth int) (uint64, error) {
 		return xxh3.Hash(text), err
 	}
 	fields := namedFields(v.Type())
+	if len(fields) == 0 && v.NumField() > 0 {
+		return 0, fmt.Errorf("a %s cannot be a key: it has no exported field", v.Type())
+	}
 	return hashList(len(fields), func(i int) (uint64, error) { return hashValue(fields[i].in(v), depth+1) })
 }
 
 // isTextKey reports whether t shows its value only as text, as netip.Addr does.
 func isTextKey(t reflect.Type) bool {
-	return hasHiddenField(t) && reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	marshaler := reflect.TypeFor[encoding.TextMarshaler]()
+	return hasHiddenField(t) && reflect.PointerTo(t).Implements(marshaler) && !embeds(t, marshaler)
 }
 
 func addressable(v reflect.Value) reflect.Value {

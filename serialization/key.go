@@ -138,12 +138,22 @@ func namedFields(t reflect.Type) []namedField {
 	}
 	var fields []namedField
 	for _, f := range reflect.VisibleFields(t) {
-		if name, _, skip := parseTag(f); f.IsExported() && !skip {
+		if name, _ := parseTag(f); f.IsExported() && !leftOut(t, f.Index) {
 			fields = append(fields, namedField{name, f.Type, f.Index})
 		}
 	}
 	fieldsByType.Store(t, fields)
 	return fields
+}
+
+// leftOut reports whether a field, or an embedded struct that it is promoted from, is not serialized.
+func leftOut(t reflect.Type, index []int) bool {
+	for i := range index {
+		if isSkipped(t.FieldByIndex(index[:i+1])) {
+			return true
+		}
+	}
+	return false
 }
 
 func describeFields(t reflect.Type, fields []namedField) string {

@@ -100,12 +100,15 @@ func (c *compiler) structBody(t reflect.Type) (body, error) {
 }
 
 func (c *compiler) addMember(m *message, f reflect.StructField) error {
-	name, digits, skip := parseTag(f)
-	if skip {
+	if isSkipped(f) {
 		return nil
 	}
+	name, digits := parseTag(f)
 	if embedded := f.Anonymous && f.Type.Kind() == reflect.Struct; !f.IsExported() && !embedded {
 		return errors.New("it is unexported and would be lost between workers; export it, tag it `gale:\"-\"` or use serialization.Register")
+	}
+	if _, err := strconv.Atoi(name); err == nil && digits == "" {
+		return fmt.Errorf("its tag sets the name, not the number; write `gale:\",%s\"`", name)
 	}
 	tag := protowire.Number(f.Index[0] + 1)
 	if digits != "" {
@@ -125,7 +128,12 @@ func (c *compiler) addMember(m *message, f reflect.StructField) error {
 	return nil
 }
 
-func parseTag(f reflect.StructField) (name, number string, skip bool) {
+func parseTag(f reflect.StructField) (name, number string) {
 	name, number, _ = strings.Cut(f.Tag.Get("gale"), ",")
-	return cmp.Or(name, f.Name), number, name == "-" || f.Name == "_"
+	return cmp.Or(name, f.Name), number
+}
+
+func isSkipped(f reflect.StructField) bool {
+	name, _ := parseTag(f)
+	return name == "-" || f.Name == "_"
 }

@@ -24,7 +24,11 @@ var (
 // topology, typically from an init function. A later call replaces an earlier one.
 func Register[T any](encode func(buf []byte, v T) ([]byte, error), decode func(data []byte) (T, error)) {
 	registered.Store(reflect.TypeFor[T](), body{
-		put: func(buf []byte, p unsafe.Pointer, _ int) ([]byte, error) { return encode(buf, *(*T)(p)) },
+		put: func(buf []byte, p unsafe.Pointer, _ int) ([]byte, error) {
+			// Given only the spare room, an encoder that returns a buffer of its own loses nothing.
+			data, err := encode(buf[len(buf):], *(*T)(p))
+			return append(buf, data...), err
+		},
 		get: func(data []byte, p unsafe.Pointer, _ reading) (err error) {
 			*(*T)(p), err = decode(bytes.Clone(data))
 			return err
@@ -41,7 +45,7 @@ func opaqueBody(t reflect.Type) (b body, isMessage, ok bool) {
 	switch {
 	case t == timeType:
 		return timeBody(), true, true
-	case isProtoMessage(t):
+	case isProtoMessage(t) && knowsItsSchema(t):
 		return protoBody(t), true, true
 	}
 	b, ok = marshalerBody(t)
@@ -51,6 +55,11 @@ func opaqueBody(t reflect.Type) (b body, isMessage, ok bool) {
 // isProtoMessage is false for a struct that merely embeds a message, whose other fields would be lost.
 func isProtoMessage(t reflect.Type) bool {
 	return t.Kind() == reflect.Pointer && t.Implements(protoMessageType) && !embeds(t.Elem(), protoMessageType)
+}
+
+// knowsItsSchema is false for a dynamic message, which cannot be decoded from its Go type alone.
+func knowsItsSchema(message reflect.Type) bool {
+	return reflect.New(message.Elem()).Interface().(proto.Message).ProtoReflect().Descriptor() != nil
 }
 
 func embeds(t, methods reflect.Type) bool {
@@ -71,9 +80,12 @@ func protoBody(t reflect.Type) body {
 			return proto.MarshalOptions{}.MarshalAppend(buf, valueAt(t, p).Interface().(proto.Message))
 		},
 		get: func(data []byte, p unsafe.Pointer, _ reading) error {
-			fresh := reflect.New(t.Elem())
-			valueAt(t, p).Set(fresh)
-			return proto.UnmarshalOptions{RecursionLimit: maxDepth}.Unmarshal(data, fresh.Interface().(proto.Message))
+			m := valueAt(t, p)
+			if m.IsNil() {
+				m.Set(reflect.New(t.Elem()))
+			}
+			// The library's own depth limit holds here, since it would have encoded past maxDepth.
+			return proto.UnmarshalOptions{Merge: true}.Unmarshal(data, m.Interface().(proto.Message))
 		},
 	}
 }

@@ -36,7 +36,9 @@ func (s *Sizer[T]) add(t reflect.Type, offset uintptr) {
 		s.lengths = append(s.lengths, offset+unsafe.Sizeof(uintptr(0)))
 	case t.Kind() == reflect.Struct:
 		for f := range t.Fields() {
-			s.add(f.Type, offset+f.Offset)
+			if isCounted(f) {
+				s.add(f.Type, offset+f.Offset)
+			}
 		}
 	default:
 		s.walked = append(s.walked, walkedPart{offset, t})
@@ -70,6 +72,14 @@ func isFlat(t reflect.Type) bool {
 	return t.Kind() <= reflect.Complex128 || t == timeType || t.Kind() == reflect.Array && isFlat(t.Elem())
 }
 
+// isCounted is false for a skipped field that refers to more than plain data.
+// That is often shared state, such as a cache, which another goroutine may be writing.
+func isCounted(f reflect.StructField) bool {
+	return f.Type.Kind() == reflect.String || isFlatSlice(f.Type) || !isSkipped(f)
+}
+
+func isFlatSlice(t reflect.Type) bool { return t.Kind() == reflect.Slice && isFlat(t.Elem()) }
+
 type sizeWalk struct{ visitsLeft int }
 
 // beyond returns the bytes that v refers to, not counting v itself.
@@ -81,6 +91,10 @@ func (w *sizeWalk) beyond(v reflect.Value) (size int) {
 	if t.Kind() == reflect.String {
 		w.visitsLeft--
 		return v.Len()
+	}
+	if isFlatSlice(t) {
+		w.visitsLeft--
+		return v.Len() * int(t.Elem().Size())
 	}
 	if w.visitsLeft--; w.visitsLeft < 0 {
 		return 0
@@ -97,12 +111,12 @@ func (w *sizeWalk) beyond(v reflect.Value) (size int) {
 		return size + w.beyond(v.Elem())
 	case reflect.Struct:
 		for i := range v.NumField() {
-			size += w.beyond(v.Field(i))
+			if field := v.Field(i); !isFlat(field.Type()) && isCounted(t.Field(i)) {
+				size += w.beyond(field)
+			}
 		}
 	case reflect.Slice:
-		if size = v.Len() * int(t.Elem().Size()); isFlat(t.Elem()) {
-			return size
-		}
+		size = v.Len() * int(t.Elem().Size())
 		fallthrough
 	case reflect.Array:
 		size += w.sample(v.Len(), func(i int) int { return w.beyond(v.Index(i)) })
