@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/spf13/viper"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/gale-stream/gale/topology/internal/spelling"
 )
@@ -60,16 +61,34 @@ func readFile(path string) ([]Option, error) {
 		return nil, fmt.Errorf("%s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	var options []Option
+	var errs []error
+	if hasSecondDocument(data) {
+		errs = append(errs, fmt.Errorf("%s: there is more than one YAML document; remove the --- between them", path))
+	}
 	for _, nested := range slices.Sorted(slices.Values(v.AllKeys())) {
 		o := Set(strings.ReplaceAll(nested, nesting, "."), v.Get(nested))
 		if slices.ContainsFunc(options, func(other Option) bool { return other.key == o.key }) {
-			return nil, fmt.Errorf("%s: %s is set twice", path, o.key)
+			errs = append(errs, fmt.Errorf("%s: %s is set twice", path, o.key))
 		}
 		if emptySection := o.value == nil && isSection(o.key); !emptySection {
 			options = append(options, o)
 		}
 	}
-	return options, nil
+	return options, errors.Join(errs...)
+}
+
+// hasSecondDocument finds what Viper would ignore without a word.
+func hasSecondDocument(data []byte) bool {
+	documents := yaml.NewDecoder(bytes.NewReader(data))
+	for first := true; ; first = false {
+		var content any
+		if err := documents.Decode(&content); err != nil {
+			return !first && !errors.Is(err, io.EOF)
+		}
+		if !first && content != nil {
+			return true
+		}
+	}
 }
 
 func isSection(name string) bool {
@@ -107,6 +126,8 @@ func checkVariable(name string, known []string) error {
 	}
 	if meant := suggest(strings.ReplaceAll(strings.TrimPrefix(name, variablePrefix), "_", ".")); meant != "" {
 		nearest = variableOf(meant)
+	} else if edits > 2 {
+		return fmt.Errorf("unknown variable %s; `gale config` lists the keys", name)
 	}
 	return fmt.Errorf("unknown variable %s; did you mean %s?", name, nearest)
 }

@@ -1,0 +1,50 @@
+package config_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gale-stream/gale/topology/config"
+)
+
+func TestEachOptionSetsTheFieldOfItsName(t *testing.T) {
+	const n, d = 77, 77*time.Second + time.Nanosecond
+	options := map[string]config.Option{
+		"MessageTimeout":       config.MessageTimeout(d),
+		"Ackers":               config.Ackers(n),
+		"MaxSpoutPending":      config.MaxSpoutPending(n),
+		"MaxSpoutWaitingBytes": config.MaxSpoutWaitingBytes(n),
+		"MaxHeldTuples":        config.MaxHeldTuples(n),
+		"MaxHeldBytes":         config.MaxHeldBytes(n),
+		"TickEvery":            config.TickEvery(d),
+		"Debug":                config.Debug(true),
+		"SerializeLocalEdges":  config.SerializeLocalEdges(true),
+		"BatchSize":            config.BatchSize(n),
+		"FlushInterval":        config.FlushInterval(d),
+		"CreditTuples":         config.CreditTuples(n),
+		"CreditBytes":          config.CreditBytes(n),
+		"MaxTries":             config.MaxTries(n),
+		"RetryBackoff":         config.RetryBackoff(d),
+		"MaxRetryBackoff":      config.MaxRetryBackoff(d),
+		"MaxOpenTries":         config.MaxOpenTries(n),
+		"MaxRestartBackoff":    config.MaxRestartBackoff(d),
+		"SinkBatchSize":        config.SinkBatchSize(n),
+		"SinkLinger":           config.SinkLinger(d),
+		"MaxSinkOutage":        config.MaxSinkOutage(d),
+	}
+	valueOfKind := map[reflect.Kind]any{reflect.Int: n, reflect.Int64: d, reflect.Bool: true}
+	for f := range reflect.TypeFor[config.Config]().Fields() {
+		if !f.IsExported() || strings.HasPrefix(f.Name, "Log") {
+			continue
+		}
+		t.Run(f.Name, func(t *testing.T) {
+			option, ok := options[f.Name]
+			if !ok {
+				t.Fatal("the field has no option")
+			}
+			wantChanges(t, with(t, option), map[string]any{f.Name: valueOfKind[f.Type.Kind()]})
+		})
+	}
+}
