@@ -24,6 +24,12 @@ import (
 func main() {
 	gap := flag.Duration("gap", 2*time.Second, "how long a user may be quiet within one session")
 	flag.Parse()
+	switch {
+	case flag.NArg() > 0:
+		refuse("it takes no files; give the clicks on standard input")
+	case *gap <= 0:
+		refuse("--gap must be above zero")
+	}
 
 	cluster.Main("sessions", func(b *topology.Builder) {
 		clicks := topology.AddSource(b, "clicks", func() *input { return &input{} })
@@ -31,6 +37,11 @@ func main() {
 			func() actor.Actor { return newSessionizer(*gap) }, clicks.Fields("User")).Parallelism(2)
 		topology.AddSink(b, "print", func() printer { return printer{} }, sessions.Global())
 	})
+}
+
+func refuse(why string) {
+	fmt.Fprintln(os.Stderr, "sessions:", why)
+	os.Exit(2)
 }
 
 // input is the source of clicks. A record's position is its line number.

@@ -105,11 +105,13 @@ func describeBadByte(passage string, at place) error {
 
 // decode returns a file's text as UTF-8. A UTF-8 byte order mark stays, since it separates words anyway.
 func decode(file io.Reader) (io.Reader, error) {
-	r := bufio.NewReader(file)
-	if _, err := r.Peek(2); err != nil && !errors.Is(err, io.EOF) {
+	start, err := readStart(file)
+	var r io.Reader = bytes.NewReader(start)
+	if err == nil {
+		r = io.MultiReader(r, file)
+	} else if !errors.Is(err, io.EOF) { // a terminal says EOF only once, so it is not read again
 		return nil, err
 	}
-	start, _ := r.Peek(r.Buffered())
 	switch has := func(mark string) bool { return bytes.HasPrefix(start, []byte(mark)) }; {
 	case has("\xff\xfe\x00\x00"), has("\x00\x00\xfe\xff"):
 		return nil, errors.New("the text is UTF-32; convert it with iconv -f UTF-32 -t UTF-8")
@@ -119,6 +121,21 @@ func decode(file io.Reader) (io.Reader, error) {
 		return nil, errors.New("the text looks like UTF-16 with no byte order mark; convert it with iconv -f UTF-16LE (or UTF-16BE) -t UTF-8")
 	}
 	return r, nil
+}
+
+// readStart reads enough to tell the encoding. It waits for more than two bytes
+// only when they hint at a wide one, so that a short typed line is not held up.
+func readStart(file io.Reader) ([]byte, error) {
+	const wideSampleBytes = 64
+	start := make([]byte, 0, 4096)
+	for {
+		n, err := file.Read(start[len(start):cap(start)])
+		start = start[:len(start)+n]
+		wide := bytes.IndexByte(start, 0) >= 0 || bytes.HasPrefix(start, []byte("\xff\xfe"))
+		if err != nil || len(start) >= wideSampleBytes || len(start) >= 2 && !wide {
+			return start, err
+		}
+	}
 }
 
 // looksLikeUTF16 finds the zero that UTF-16 puts on one side of every space and Latin letter.
