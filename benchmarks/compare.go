@@ -65,7 +65,8 @@ func measureInChild(p pairing, seconds float64) (r result, err error) {
 	if err != nil {
 		return r, err
 	}
-	return r, json.Unmarshal(out, &r)
+	err = json.Unmarshal(out, &r)
+	return r, err
 }
 
 func perSec(r result) float64 { return r.PerSec }

@@ -17,6 +17,8 @@ import (
 	"time"
 )
 
+const defaultEngine = "gale"
+
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "benchmarks:", err)
@@ -26,7 +28,7 @@ func main() {
 
 func run() error {
 	workloadName := flag.String("workload", "", "one of "+names(workloads)+"; with none, the whole comparison runs")
-	engineName := flag.String("engine", "gale", "one of "+names(engines))
+	engineName := flag.String("engine", defaultEngine, "one of "+names(engines))
 	seconds := flag.Float64("seconds", 5, "how long to measure, after a warm-up of a fifth of that")
 	rounds := flag.Int("rounds", 3, "how often the whole comparison repeats each measurement")
 	asJSON := flag.Bool("json", false, "print JSON, one line for each measurement")
@@ -40,6 +42,10 @@ func run() error {
 		return errors.New("--seconds must be above 0 and at most 86400")
 	case *rounds < 1:
 		return errors.New("--rounds must be at least 1")
+	case *workloadName == "" && *profile != "":
+		return errors.New("--cpuprofile needs --workload")
+	case *workloadName == "" && *engineName != defaultEngine:
+		return errors.New("--engine needs --workload")
 	case *workloadName == "":
 		return compare(*seconds, *rounds, *asJSON)
 	}
