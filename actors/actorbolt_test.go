@@ -97,7 +97,7 @@ func TestActorSeesItsLifecycleAndKeepsItsMailboxOverAPanic(t *testing.T) {
 		equalSlices(t, "messages", seen.all(),
 			"*actor.Started", "actors.Opened", "actors.Tuple[int]", "*actor.Restarting",
 			"*actor.Started", "actors.Opened", "actors.Tuple[int]", "actors.Tick",
-			"actors.Flush", "actors.Finish", "*actor.Stopping", "*actor.Stopped")
+			"actors.Watermark", "actors.Flush", "actors.Finish", "*actor.Stopping", "*actor.Stopped")
 	})
 }
 

@@ -34,7 +34,7 @@ func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger
 
 // Run runs a topology until its spouts finish or ctx ends, lets it drain, and returns as [Running.Wait] does.
 func Run(ctx context.Context, name string, define func(*topology.Builder), opts ...Option) error {
-	r, err := Start(name, define, opts...)
+	r, err := start(ctx, name, define, opts)
 	if err != nil {
 		return err
 	}
@@ -44,6 +44,10 @@ func Run(ctx context.Context, name string, define func(*topology.Builder), opts 
 
 // Start builds a topology and returns once all of its tasks have opened.
 func Start(name string, define func(*topology.Builder), opts ...Option) (*Running, error) {
+	return start(context.Background(), name, define, opts)
+}
+
+func start(ctx context.Context, name string, define func(*topology.Builder), opts []Option) (*Running, error) {
 	var o options
 	for _, apply := range opts {
 		apply(&o)
@@ -66,6 +70,7 @@ func Start(name string, define func(*topology.Builder), opts ...Option) (*Runnin
 		return nil, err
 	}
 	w := engine.Start(plan, o.logger)
+	defer context.AfterFunc(ctx, w.KillIfOpening)()
 	if err := w.AwaitOpen(); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"math"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -17,13 +18,14 @@ import (
 //
 //	Open(*Task) error           // first; an error is retried with backoff, then stops the topology
 //	Tick(*Emitter[Out]) error   // every config.TickEvery, ahead of queued tuples
-//	Flush(*Emitter[Out]) error  // something upstream waits: settle held tuples now if you can
+//	Flush(*Emitter[Out]) error  // something upstream waits: commit held tuples now if you can
 //	Watermark(time.Time, *Emitter[Out]) error // no earlier event will come on any input
 //	Finish(*Emitter[Out]) error // all inputs have ended; the last chance to emit
 //	Close() error               // last, if Open succeeded; also after a crash
 //	Config() []config.Option    // the component's own settings
 //
-// An error from Tick, Flush or Watermark is logged. One from Finish, or from the
+// An error from Tick or Watermark is logged, and a Flush that fails is called again
+// with backoff for up to config.MaxOutage. An error from Finish, or from the
 // final Close, makes the run end with that error.
 type Bolt[In, Out any] interface {
 	// Execute processes one tuple. Returning nil acks it, unless it is held, and
@@ -31,6 +33,10 @@ type Bolt[In, Out any] interface {
 	// and replaces the instance.
 	Execute(in In, out *Emitter[Out]) error
 }
+
+// EndOfTime is the last watermark. It comes when every spout upstream has finished or
+// is draining, and tells a bolt such as a join that what it still holds will find no partner.
+func EndOfTime() time.Time { return time.Unix(0, math.MaxInt64) }
 
 // None is the output type of a bolt that emits nothing.
 type None struct{}

@@ -59,6 +59,28 @@ func (c *Component[T]) Configure(options ...config.Option) *Component[T] {
 	return c
 }
 
+// Resize changes the executors and tasks of a component by name, as a rebalance
+// does. Zero leaves a number as it is, except that executors never exceed tasks.
+func (b *Builder) Resize(component string, executors, tasks int) {
+	i := slices.IndexFunc(b.nodes, func(n *node) bool { return n.name == component })
+	if i < 0 {
+		var names []string
+		for _, n := range b.nodes {
+			names = append(names, n.name)
+		}
+		b.mistake("there is no component %q to resize; the components are %q", component, names)
+		return
+	}
+	n := b.nodes[i]
+	if tasks != 0 {
+		n.tasks = n.checkCount("number of tasks", tasks)
+		n.executors = min(n.executors, n.tasks)
+	}
+	if executors != 0 {
+		n.executors = n.checkCount("parallelism", executors)
+	}
+}
+
 // node is a Component with its type erased.
 type node struct {
 	builder          *Builder

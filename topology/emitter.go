@@ -63,8 +63,12 @@ func (e *Emitter[T]) Ack(anchors ...Anchor) {
 	in.Held.Ack(anchors)
 }
 
-// Fail fails the trees of held tuples.
+// Fail fails the trees of held tuples, or with no anchors, those of the tuple in hand.
 func (e *Emitter[T]) Fail(err error, anchors ...Anchor) {
+	if in := &e.task.intake; len(anchors) == 0 && in.Batch != nil {
+		in.FailInHand(in.FailureOf(orUnexplained(err)))
+		return
+	}
 	in := e.lock()
 	defer in.Unlock()
 	in.Held.Fail(in.FailureOf(orUnexplained(err)), anchors)
@@ -111,7 +115,8 @@ func (e *Emitter[T]) Origin() Origin {
 // Task returns the task that the emitter belongs to.
 func (e *Emitter[T]) Task() *Task { return e.task }
 
-// Async returns the form of this emitter that is safe from any goroutine.
+// Async returns the form of this emitter that is safe from any goroutine. Call it
+// before starting the goroutine, not inside it.
 func (e *Emitter[T]) Async() AsyncEmitter[T] {
 	e.task.intake.Share()
 	return AsyncEmitter[T]{*e}

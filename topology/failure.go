@@ -25,7 +25,7 @@ const (
 // Failure says why and where a tree failed.
 type Failure struct {
 	Cause Cause
-	// Component is where it failed. It is empty for a timeout, which can happen anywhere.
+	// Component is where it failed. It is empty for a timeout or a lost worker.
 	Component string
 	// Text is the error or the panic's value.
 	Text string

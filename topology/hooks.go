@@ -121,18 +121,15 @@ func reportNearMisses(n *node, t reflect.Type, hooks []reflect.Method) {
 			n.mistake("%s is a method of %s, but the factory returns %s, so it is never called", m.Name, all, t)
 		case !exact && got == want && !hasMeant && edits <= min(2, len(meant)/2):
 			n.mistake("%s has %s, which is never called; did you mean %s?", t, signature(m.Name, got), meant)
-		case !exact && isForeignHook(m.Name, got):
+		case !exact && isForeignHook(m.Name):
 			n.mistake("%s has %s, which is never called on this kind of component", t, signature(m.Name, got))
 		}
 	}
 }
 
 // isForeignHook recognises a hook of another kind of component, such as Tick on a spout.
-func isForeignHook(name string, method reflect.Type) bool {
-	known := slices.Concat(spoutHooks[None](), boltHooks[None]())
-	return slices.ContainsFunc(known, func(h reflect.Method) bool {
-		return h.Name == name && (h.Type == method || strings.Contains(method.String(), "topology."))
-	})
+func isForeignHook(name string) bool {
+	return slices.ContainsFunc(slices.Concat(spoutHooks[None](), boltHooks[None]()), func(h reflect.Method) bool { return h.Name == name })
 }
 
 var importPath = regexp.MustCompile(`[\w.~-]+/`)

@@ -25,7 +25,7 @@ type Sink[T any] interface {
 	// A [RecordErrors] result fails only the records it names. Any other error is
 	// an outage: the batch is written again with backoff, the topology is held
 	// back and nothing times out. An outage that is [Permanent], or outlasts
-	// config.MaxSinkOutage, stops the topology.
+	// config.MaxOutage, stops the topology.
 	Write(ctx context.Context, records []T) error
 }
 
@@ -182,7 +182,7 @@ func (s *batcher[T]) take(batch *sinkBatch[T]) error {
 // write settles every record of the batch, which it leaves empty, or returns why the task cannot go on.
 func (s *batcher[T]) write(batch *sinkBatch[T]) error {
 	ctx := s.task.ctx
-	giveUpAt := time.Now().Add(s.settings.MaxSinkOutage)
+	giveUpAt := time.Now().Add(s.settings.MaxOutage)
 	for failures, tries := 1, 0; ; failures++ {
 		err := s.sink.Write(ctx, batch.records)
 		byRecord, partial := errors.AsType[RecordErrors](err)
@@ -197,7 +197,7 @@ func (s *batcher[T]) write(batch *sinkBatch[T]) error {
 		case driver.IsPermanent(err):
 			return err
 		case !time.Now().Before(giveUpAt):
-			return Permanent(fmt.Errorf("writes have failed for %v: %w", s.settings.MaxSinkOutage, err))
+			return Permanent(fmt.Errorf("writes have failed for %v: %w", s.settings.MaxOutage, err))
 		default:
 			s.task.host.Warn("a write failed and will be tried again", "records", len(batch.records), "error", err)
 		}

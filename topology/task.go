@@ -2,7 +2,10 @@ package topology
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -67,6 +70,19 @@ func (t *Task) TasksOf(component string) (ids []int) {
 		}
 	}
 	return ids
+}
+
+// Secret returns a secret that config.Secrets names. Its value is that of the
+// variable that [config.SecretVariable] gives, which on a cluster the node sets.
+func (t *Task) Secret(name string) (string, error) {
+	if !slices.Contains(t.Config().Secrets, name) {
+		return "", Permanent(fmt.Errorf("secret %q is not listed in config.Secrets", name))
+	}
+	value, ok := os.LookupEnv(config.SecretVariable(name))
+	if !ok {
+		return "", Permanent(fmt.Errorf("secret %q has no value; set %s", name, config.SecretVariable(name)))
+	}
+	return value, nil
 }
 
 // Wake ends the wait of a spout or source that returned [ErrIdle]. A call that

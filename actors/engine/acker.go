@@ -58,11 +58,12 @@ type acker struct {
 
 func (w *Worker) addAckers() *supervisor {
 	s := &supervisor{name: ackerName, settings: w.plan.Config}
-	for shard := range w.plan.Ackers {
+	w.ackers = make([]*acker, w.plan.Ackers)
+	for shard := w.place.Index; shard < w.plan.Ackers; shard += len(w.peers) {
 		a := &acker{worker: w, shard: shard, lives: map[uint32]driver.Life{}}
 		a.mailbox = mailbox.New(a.crash)
 		a.sweep = newAlarm(a.mailbox, signalScan)
-		w.ackers = append(w.ackers, a)
+		w.ackers[shard] = a
 		s.members = append(s.members, a.mailbox.Props(a, mailbox.NewExecutor(1)))
 	}
 	return s

@@ -18,6 +18,8 @@ type backlogWatch struct {
 	alarm    alarm
 	watching atomic.Bool
 
+	// reports counts the bolt's own reports since the last check.
+	reports atomic.Int64
 	// fullChecks counts the checks since the bolt began to refuse input, from 1. It is 0 while it takes input.
 	fullChecks atomic.Int64
 
@@ -46,7 +48,8 @@ func (w *backlogWatch) check() {
 	defer w.mu.Unlock()
 	b := w.bolt
 	turns := b.turns.Load()
-	stuck := turns%2 == 1 && turns == w.turns && !b.parked.Load()
+	excused := w.reports.Swap(0) > 0 || b.parked.Load()
+	stuck := turns%2 == 1 && turns == w.turns && !excused
 	w.turns = turns
 
 	var roots []uint64
@@ -59,7 +62,9 @@ func (w *backlogWatch) check() {
 	if !stuck {
 		b.reportRoots(roots, func(r *ledger.Report) *[]uint64 { return &r.Extends })
 	}
-	if n := w.fullChecks.Load(); n > 0 && w.fullChecks.CompareAndSwap(n, n+1) && n%checksPerTimeout == 0 {
-		b.Warn("the bolt takes no input, because it holds all the tuples it may and settles none")
+	if n := w.fullChecks.Load(); n > 0 && excused {
+		w.fullChecks.CompareAndSwap(n, 1)
+	} else if n > 0 && w.fullChecks.CompareAndSwap(n, n+1) && n%(checksPerTimeout+1) == 0 {
+		b.mailbox.Signal(signalStalled)
 	}
 }

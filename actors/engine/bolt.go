@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -29,11 +30,17 @@ type bolt struct {
 	// flushes has the latest flush mark from each spout task.
 	flushes map[uint32]int64
 
+	// A Flush that failed is tried again, since nothing else may come to settle what the bolt holds.
+	flushAgain        alarm
+	flushFailures     int
+	flushFailingSince time.Time
+
 	ending ending
 }
 
 func newBolt(t *task) *bolt {
 	b := &bolt{task: t, tick: newAlarm(t.mailbox, signalTick), flushes: map[uint32]int64{}}
+	b.flushAgain = newAlarm(t.mailbox, signalFlush)
 	b.backlog.init(b)
 	b.ending.patience = newAlarm(t.mailbox, signalWork)
 	t.role = b
@@ -49,7 +56,7 @@ func (b *bolt) connect() {
 func (b *bolt) Track(uint64, uint64, int) uint32 { panic("engine: a bolt cannot begin a tree") }
 
 func (b *bolt) opened() {
-	b.didWork = false
+	b.didWork, b.flushFailures = false, 0
 	switch every := b.component.Config.TickEvery; {
 	case !b.user.Ticks():
 	case every > 0:
@@ -68,12 +75,44 @@ func (b *bolt) arrived() {
 	b.mailbox.Signal(signalWork)
 }
 
+// SendReport also shows that the bolt is alive, even during one long call.
+func (b *bolt) SendReport(shard int, r *ledger.Report) *ledger.Report {
+	b.backlog.reports.Add(1)
+	return b.task.SendReport(shard, r)
+}
+
 func (b *bolt) receive(message any) bool {
-	if message != signalTick {
+	switch message {
+	case signalTick:
+		b.onTick()
+	case signalFlush:
+		b.flush()
+	case signalStalled:
+		b.onStall()
+	default:
 		return false
 	}
+	b.user.Ship()
+	b.mailbox.Signal(signalWork)
+	return true
+}
+
+// onStall follows a whole timeout in which the bolt was full and settled nothing.
+// Unless they wait for durability, its tuples have timed out, and only a restart frees their places.
+func (b *bolt) onStall() {
+	const problem = "the bolt holds all the tuples it may and settles none"
+	switch h := b.user.Holding(); {
+	case !b.user.Full():
+	case h.Durable+h.Untracked > 0:
+		b.Warn(problem + ", so it is given no input")
+	default:
+		b.crash(errors.New(problem + "; every anchor needs an Ack or a Fail"))
+	}
+}
+
+func (b *bolt) onTick() {
 	if time.Now().Before(b.nextTick) { // left over from an earlier instance
-		return true
+		return
 	}
 	every := b.component.Config.TickEvery
 	b.nextTick = b.nextTick.Add(every)
@@ -82,9 +121,6 @@ func (b *bolt) receive(message any) bool {
 		b.nextTick = now.Add(every)
 	}
 	b.tick.set(time.Until(b.nextTick))
-	b.user.Ship()
-	b.mailbox.Signal(signalWork)
-	return true
 }
 
 func (b *bolt) work() {
@@ -129,7 +165,21 @@ func (b *bolt) holdsTooMuch() bool {
 
 func (b *bolt) flush() {
 	b.unflushed = false
-	b.warnOf("Flush", b.user.Flush())
+	err, settings := b.user.Flush(), &b.component.Config
+	if err == nil {
+		b.flushFailures = 0
+		b.flushAgain.stop()
+		return
+	}
+	if b.flushFailures++; b.flushFailures == 1 {
+		b.flushFailingSince = time.Now()
+	}
+	if driver.IsPermanent(err) || time.Since(b.flushFailingSince) >= settings.MaxOutage {
+		b.Crash(b.instance, &driver.PermanentError{Err: fmt.Errorf("in Flush: %w", err)})
+		return
+	}
+	b.Warn("Flush failed and will be tried again", "error", err)
+	b.flushAgain.set(driver.Backoff(b.flushFailures, settings.RetryBackoff, settings.MaxRetryBackoff))
 }
 
 func (b *bolt) onMark(m driver.Mark) {
@@ -143,8 +193,8 @@ func (b *bolt) onMark(m driver.Mark) {
 		defer b.user.SendMark(m) // even if the hook panics
 		b.flush()
 	case driver.MarkWatermark:
+		defer b.user.SendMark(m)
 		b.warnOf("Watermark", b.user.Watermark(time.Unix(0, m.Value)))
-		b.user.SendMark(m)
 	case driver.MarkBarrier:
 		b.user.SendMark(m)
 		b.worker.barriers.reach(b.id, m.Value)
@@ -161,6 +211,7 @@ func (b *bolt) warnOf(hook string, err error) {
 
 func (b *bolt) abandon(why ledger.Failure) (onTuple, didWork bool) {
 	b.tick.stop()
+	b.flushAgain.stop()
 	b.ending.patience.stop()
 	if b.phase == ended {
 		b.backlog.alarm.stop()

@@ -32,7 +32,7 @@ func (b *bolt) windDown() {
 		e.step = flushed
 		b.flush()
 	}
-	if e.step == flushed && b.backgroundSettled() {
+	if e.step == flushed && b.flushFailures == 0 && b.backgroundSettled() {
 		e.step = finished
 		if err := b.user.Finish(); err != nil {
 			b.Defect(fmt.Errorf("in Finish: %w", err))
@@ -50,7 +50,7 @@ func (b *bolt) backgroundSettled() bool {
 	b.user.Ship()
 	e, holding := &b.ending, b.user.Holding()
 	switch {
-	case holding == driver.Holding{}:
+	case !holding.Async || holding.Untracked+holding.Durable == 0:
 		return true
 	case holding.Durable > 0:
 		return false

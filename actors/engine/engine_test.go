@@ -115,8 +115,8 @@ func TestAckerDropsReportsFromAnEarlierLife(t *testing.T) {
 func TestCreditFromAnEarlierLifeIsIgnored(t *testing.T) {
 	l := &lane{stamp: driver.Stamp{Life: driver.Life{Incarnation: 2}}}
 	l.tuples.Store(5)
-	l.release(&driver.Batch{Stamp: driver.Stamp{Life: driver.Life{Incarnation: 1}}, Len: 3})
-	l.release(&driver.Batch{Stamp: l.stamp, Len: 1})
+	l.release(driver.Stamp{Life: driver.Life{Incarnation: 1}}, 3, 0)
+	l.release(l.stamp, 1, 0)
 	if got := l.tuples.Load(); got != 4 {
 		t.Errorf("%d tuples are outstanding, want 4", got)
 	}

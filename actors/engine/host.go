@@ -17,16 +17,24 @@ func (t *task) Plan() *driver.Plan           { return t.worker.plan }
 func (t *task) Component() *driver.Component { return t.component }
 func (t *task) TaskID() int                  { return t.id }
 func (t *task) Logger() *slog.Logger         { return t.log }
-func (t *task) Yield(wait func())            { t.executor.Yield(wait) }
+func (t *task) LeaveExecutor()               { t.executor.Leave() }
+func (t *task) RejoinExecutor()              { t.executor.Rejoin() }
 func (t *task) Wake()                        { t.mailbox.Signal(signalWork) }
 func (t *task) WorksInBackground() bool      { return !t.seat.alone.Load() }
 
+func (t *task) HasAcker(shard int) bool { return t.worker.ackers[shard] != nil }
+
 func (t *task) SendReport(shard int, r *ledger.Report) *ledger.Report {
-	m := reportPool.Get().(*reportMessage)
-	m.stamp = driver.Stamp{Sender: uint32(t.id), Life: t.worker.life}
-	m.report, r = r, m.report
+	stamp := driver.Stamp{Sender: uint32(t.id), Life: t.worker.place.Life}
+	if a := t.worker.ackers[shard]; a != nil {
+		m := reportPool.Get().(*reportMessage)
+		m.stamp = stamp
+		m.report, r = r, m.report
+		a.mailbox.Post(m)
+	} else {
+		t.worker.peers[shard%len(t.worker.peers)].send(reportParcel(shard, stamp, r))
+	}
 	r.Reset()
-	t.worker.ackers[shard].mailbox.Post(m)
 	return r
 }
 

@@ -3,6 +3,9 @@ package engine
 import (
 	"context"
 	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gale-stream/gale/actors/internal/inbox"
 	"github.com/gale-stream/gale/topology/driver"
@@ -16,9 +19,14 @@ const spoutOverdraft = 16
 // two. Each pair has its own, so a fast sender cannot starve a slow one.
 type lane struct {
 	from  *task
-	to    *bolt
-	inlet *inbox.Inlet
 	stamp driver.Stamp
+	// The receiver is to, through inlet, or else the task with the id receiver in the worker peer.
+	to       *bolt
+	inlet    *inbox.Inlet
+	peer     *peer
+	receiver uint32
+	// lasting has the marks that a new process in the peer's place must be told again.
+	lasting map[driver.MarkKind]driver.Mark
 
 	maxTuples, maxBytes int64
 	// tuples and bytes are sent and not yet processed.
@@ -33,19 +41,25 @@ type lane struct {
 func (t *task) Lanes(edge *driver.Edge) []driver.Lane {
 	lanes := make([]driver.Lane, edge.To.Tasks)
 	for i := range lanes {
+		receiver := uint32(edge.To.FirstTask + i)
 		l := &lane{
-			from: t, to: t.worker.bolts[uint32(edge.To.FirstTask+i)], spout: t.worker.spouts[uint32(t.id)],
-			stamp:     driver.Stamp{Sender: uint32(t.id), Edge: uint32(edge.ID), Life: t.worker.life},
+			from: t, receiver: receiver, to: t.worker.bolts[receiver], spout: t.worker.spouts[uint32(t.id)],
+			stamp:     driver.Stamp{Sender: uint32(t.id), Edge: uint32(edge.ID), Life: t.worker.place.Life},
 			maxTuples: int64(t.component.Config.CreditTuples), maxBytes: int64(t.component.Config.CreditBytes),
 		}
-		l.inlet = l.to.inbox.AddInlet(l.release)
+		if l.Local() {
+			l.inlet = l.to.inbox.AddInlet(func(b *driver.Batch) { l.release(b.Stamp, int64(b.Len), int64(b.Bytes)) })
+		} else {
+			l.peer = t.worker.peers[t.worker.homes[receiver]]
+			l.peer.lanes[laneKey{l.stamp.Edge, l.stamp.Sender, receiver}] = l
+		}
 		lanes[i] = l
 	}
 	return lanes
 }
 
-func (l *lane) Local() bool   { return true }
-func (l *lane) Encoded() bool { return l.from.component.Config.SerializeLocalEdges }
+func (l *lane) Local() bool   { return l.to != nil }
+func (l *lane) Encoded() bool { return !l.Local() || l.from.component.Config.SerializeLocalEdges }
 
 func (l *lane) Credit(firstBytes int) (tuples, bytes int) {
 	usedTuples, usedBytes := l.tuples.Load(), l.bytes.Load()
@@ -66,7 +80,9 @@ func (l *lane) exhausted() bool {
 	return l.tuples.Load() >= l.maxTuples || l.bytes.Load() >= l.maxBytes
 }
 
-func (l *lane) AwaitCredit(ctx context.Context, firstBytes int) bool {
+func (l *lane) AwaitCredit(ctx context.Context, firstBytes int, meanwhile func()) bool {
+	long := time.NewTicker(l.from.component.Config.MessageTimeout / checksPerTimeout)
+	defer long.Stop()
 	l.from.parked.Store(true)
 	defer l.from.parked.Store(false)
 	for {
@@ -76,6 +92,8 @@ func (l *lane) AwaitCredit(ctx context.Context, firstBytes int) bool {
 		}
 		select {
 		case <-l.from.credit:
+		case <-long.C:
+			meanwhile()
 		case <-ctx.Done():
 			return false
 		}
@@ -84,43 +102,52 @@ func (l *lane) AwaitCredit(ctx context.Context, firstBytes int) bool {
 
 func (l *lane) Send(b *driver.Batch) {
 	b.Stamp = l.stamp
-	l.tuples.Add(int64(b.Len))
-	l.bytes.Add(int64(b.Bytes))
+	if l.Local() {
+		l.charge(b)
+		if l.Encoded() {
+			b = throughFrame(b)
+		}
+		l.to.inbox.Push(l.inlet, b)
+		l.to.arrived()
+	} else {
+		l.peer.sendBatch(l, b)
+	}
 	if l.spout != nil && !l.dry && l.exhausted() {
 		l.dry, l.spout.dry = true, append(l.spout.dry, l)
 	}
-	if l.Encoded() {
-		b = throughFrame(b)
-	}
-	l.to.inbox.Push(l.inlet, b)
-	l.to.arrived()
 }
 
-// throughFrame gives a local batch the round trip that one between workers makes.
+func (l *lane) charge(b *driver.Batch) {
+	l.tuples.Add(int64(b.Len))
+	l.bytes.Add(int64(b.Bytes))
+}
+
+// throughFrame gives a local batch the form that one from another worker has.
 func throughFrame(b *driver.Batch) *driver.Batch {
-	frame, err := driver.AppendFrame(nil, b)
-	b.Recycle()
-	if err == nil {
-		b, err = driver.ParseFrame(frame)
-	}
+	defer b.Recycle()
+	parsed, _, err := driver.ParseFrame(proto.CloneOf(b.Frame()))
 	if err != nil {
 		panic("engine: a frame that was just written cannot be read: " + err.Error())
 	}
-	return b
+	return parsed
 }
 
 func (l *lane) SendMark(m driver.Mark) {
+	if !l.Local() {
+		l.peer.sendMark(l, m)
+		return
+	}
 	l.to.inbox.PushMark(l.inlet, l.stamp.Life, m)
 	l.to.arrived()
 }
 
 // release returns the credit of a processed batch, unless an earlier life took it.
-func (l *lane) release(b *driver.Batch) {
-	if b.Stamp != l.stamp {
+func (l *lane) release(stamp driver.Stamp, tuples, bytes int64) {
+	if stamp != l.stamp {
 		return
 	}
-	l.bytes.Add(-int64(b.Bytes))
-	l.tuples.Add(-int64(b.Len))
+	l.bytes.Add(-bytes)
+	l.tuples.Add(-tuples)
 	if l.awaited.Load() && l.awaited.Swap(false) {
 		select {
 		case l.from.credit <- struct{}{}:

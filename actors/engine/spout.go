@@ -2,6 +2,9 @@ package engine
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"math"
 	"time"
 
 	"github.com/gale-stream/gale/actors/internal/pending"
@@ -15,6 +18,9 @@ const (
 	mostPollPause  = 100 * time.Millisecond
 )
 
+// longCall is how long a call to a spout may take before it is reported.
+const longCall = 5 * time.Second
+
 // spout is the role of a task that calls Next and hears from the ackers.
 type spout struct {
 	*task
@@ -27,6 +33,10 @@ type spout struct {
 	mode                    mode
 	begun, active, finished bool
 
+	// view is the set of workers under which the open trees began, and cutOff says that it is not whole.
+	view   uint64
+	cutOff bool
+
 	pause               alarm
 	emptyPolls, errored int
 	notBefore           time.Duration
@@ -37,8 +47,9 @@ type spout struct {
 
 	// news says that trees were begun or came to rest since the last flush mark.
 	news bool
-	// heard says that an acker has answered since the last scan.
-	heard bool
+	// quietScans counts the scans since an acker last answered.
+	quietScans int
+	watchdog   alarm
 }
 
 func newSpout(t *task) *spout {
@@ -48,6 +59,11 @@ func newSpout(t *task) *spout {
 		trees: pending.New(pending.Limits{Timeout: c.MessageTimeout, Fixed: c.MaxSpoutPending, WaitingBytes: c.MaxSpoutWaitingBytes}),
 		pause: newAlarm(t.mailbox, signalWork), scan: newAlarm(t.mailbox, signalScan),
 	}
+	s.watchdog = newFuncAlarm(func() {
+		if t.turns.Load()%2 == 1 && !t.parked.Load() {
+			t.Warn("the spout is blocked in a call, which holds up its output and acks; return topology.ErrIdle and call Wake instead")
+		}
+	})
 	t.role = s
 	return s
 }
@@ -85,7 +101,7 @@ func (s *spout) receive(message any) bool {
 }
 
 func (s *spout) changeMode() {
-	if s.worker.unopened.Load() > 0 {
+	if s.followView(); s.worker.unopened.Load() > 0 || s.view == 0 {
 		return
 	}
 	was := s.mode
@@ -93,7 +109,7 @@ func (s *spout) changeMode() {
 	s.setActive(s.mode == emitting)
 	if s.mode == draining && was != draining {
 		s.notBefore = 0
-		s.flush()
+		s.announceEnd()
 	}
 }
 
@@ -106,6 +122,7 @@ func (s *spout) setActive(active bool) {
 
 func (s *spout) work() {
 	if s.mayCall() {
+		s.watchdog.set(longCall)
 		s.shipSoon()
 		for !s.trees.Full() && s.hasCredit() && s.next() {
 			if s.interrupted() {
@@ -113,13 +130,12 @@ func (s *spout) work() {
 			}
 		}
 	}
-	if s.phase != open {
+	if s.watchdog.stop(); s.phase != open {
 		return
 	}
 	s.user.Ship()
 	switch {
 	case s.finished && s.trees.Open() == 0:
-		s.setActive(false)
 		s.end()
 	case s.news && s.trees.Active() == 0 && s.waitsForBolts():
 		s.flush()
@@ -127,7 +143,7 @@ func (s *spout) work() {
 }
 
 func (s *spout) mayCall() bool {
-	ready := s.begun && (s.active || s.mode == draining) && !s.finished
+	ready := s.begun && !s.cutOff && (s.active || s.mode == draining) && !s.finished
 	return ready && (s.notBefore == 0 || s.worker.now() >= s.notBefore)
 }
 
@@ -169,12 +185,15 @@ func (s *spout) next() bool {
 		return acked
 	case errors.Is(err, driver.ErrFinished):
 		s.finished = true
-		s.flush()
+		s.announceEnd()
 	case driver.IsPermanent(err):
 		s.crash(err)
 	default:
 		s.errored++
 		delay := driver.Backoff(s.errored, settings.RetryBackoff, settings.MaxRetryBackoff)
+		if errors.Is(err, io.EOF) {
+			err = fmt.Errorf("%w (at the end of the input, return topology.ErrFinished)", err)
+		}
 		s.Warn("the spout failed to read and will try again", "error", err, "after", delay)
 		s.notBefore = s.worker.now() + delay
 		s.pause.set(delay)
@@ -185,6 +204,12 @@ func (s *spout) next() bool {
 // waitsForBolts reports whether the spout can do nothing until open trees close.
 func (s *spout) waitsForBolts() bool { return s.finished || s.mode != emitting || s.trees.Full() }
 
+// announceEnd tells the bolts that only retries follow, so that they let go of what they hold.
+func (s *spout) announceEnd() {
+	s.user.SendMark(driver.Mark{Kind: driver.MarkWatermark, Value: math.MaxInt64})
+	s.flush()
+}
+
 func (s *spout) flush() {
 	if s.trees.Open() > 0 {
 		s.news = false
@@ -193,7 +218,11 @@ func (s *spout) flush() {
 }
 
 func (s *spout) abandon(why ledger.Failure) (onTuple, didWork bool) {
+	if s.phase == crashed && s.mode == draining {
+		s.Defect(fmt.Errorf("it crashed during the drain, so what it had open is not acked: %s", why.Text))
+	}
 	s.pause.stop()
+	s.watchdog.stop()
 	s.scan.stop()
 	s.scanning = false
 	s.user.Ship()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/gale-stream/gale/topology/ledger"
 )
@@ -9,6 +10,9 @@ import (
 // This file follows a spout's trees from their start to the one Ack or Fail that each gets.
 
 func (s *spout) Track(id, root uint64, bytes int) uint32 {
+	if s.phase != open { // emitted from the last calls of Fail; answering it could go on for ever
+		return math.MaxUint32
+	}
 	if root == 0 {
 		s.untracked = append(s.untracked, id)
 		return 0
@@ -49,7 +53,7 @@ func (s *spout) hear(m *outcomesMessage) {
 			s.fail(id, o.Failure)
 		}
 	}
-	s.heard = true
+	s.quietScans = 0
 	outcomesPool.Put(m)
 }
 
@@ -63,6 +67,9 @@ func (s *spout) timeOut() {
 	if !s.scanning || s.scanAt > s.worker.now() { // left over from an earlier instance
 		return
 	}
+	if s.cutOff {
+		s.trees.Postpone(s.worker.now())
+	}
 	f := &ledger.Failure{Cause: ledger.CauseTimeout, Text: fmt.Sprintf("not acked within %v", s.component.Config.MessageTimeout)}
 	var roots []uint64
 	next := s.trees.Scan(s.scanAt, func(id, root uint64) {
@@ -73,14 +80,30 @@ func (s *spout) timeOut() {
 		s.Warn("tuple trees timed out", "trees", len(roots), "timeout", s.component.Config.MessageTimeout)
 		s.forget(roots)
 	}
-	if !s.heard && s.waitsForBolts() {
+	if s.quietScans++; s.quietScans > 1 && !s.cutOff && s.waitsForBolts() {
 		s.flush()
+		if s.quietScans%(2*checksPerTimeout) == 0 && s.trees.Active() == 0 {
+			s.Warn("the spout waits for trees that a bolt has yet to commit; a bolt that calls AwaitDurable must ack in Flush", "trees", s.trees.Open())
+		}
 	}
-	s.heard = false
 	if s.scanning = s.trees.Open() > 0; s.scanning {
 		now := s.worker.now()
 		s.scanAt = max(next, now)
 		s.scan.set(s.scanAt - now)
+	}
+}
+
+// followView holds the spout still while a worker is out of reach: links lose
+// nothing if the same process comes back, and a replay could not get through.
+// If another process takes its place, every open tree may have lost a tuple.
+func (s *spout) followView() {
+	view := s.worker.view.Load()
+	if s.cutOff {
+		s.trees.Postpone(s.worker.now())
+	}
+	if s.cutOff = view == 0; !s.cutOff && view != s.view {
+		s.view = view
+		s.giveUp(&ledger.Failure{Cause: ledger.CauseTaskLost, Text: "a worker was lost"}, func(uint64) bool { return true })
 	}
 }
 

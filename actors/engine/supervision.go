@@ -59,6 +59,8 @@ type crash struct {
 	err error
 	// opening says that the instance never opened, and onTuple that a tuple was in hand.
 	opening, onTuple bool
+	// hasOpened says that an earlier instance did.
+	hasOpened bool
 	// wasHealthy says that the instance did useful work, which resets the backoff.
 	wasHealthy bool
 }
@@ -79,6 +81,7 @@ type supervisor struct {
 
 type record struct {
 	crashes, failedOpens int
+	downSince            time.Time
 	restart              *time.Timer
 }
 
@@ -133,14 +136,15 @@ func (r *record) decide(c crash, settings config.Config) (time.Duration, error) 
 	}
 	r.crashes++
 	if r.failedOpens++; !c.opening {
-		r.failedOpens = 0
+		r.failedOpens, r.downSince = 0, time.Now()
 	}
 	switch permanent := driver.IsPermanent(c.err); {
 	case c.opening && permanent:
 		return 0, fmt.Errorf("%s cannot start: %w", c.who, c.err)
 	case permanent:
 		return 0, fmt.Errorf("%s cannot go on: %w", c.who, c.err)
-	case r.failedOpens >= settings.MaxOpenTries:
+	// A first start fails quickly, since its cause is usually a mistake. A later one is usually an outage.
+	case !c.hasOpened && r.failedOpens >= settings.MaxOpenTries, c.hasOpened && time.Since(r.downSince) >= settings.MaxOutage:
 		return 0, fmt.Errorf("%s cannot start, after %d tries: %w", c.who, r.failedOpens, c.err)
 	case c.onTuple:
 		return driver.Backoff(r.crashes, firstTupleBackoff, min(mostTupleBackoff, settings.MaxRestartBackoff)), nil

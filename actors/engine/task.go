@@ -21,6 +21,8 @@ const (
 	signalTick
 	signalScan
 	signalMode
+	signalFlush
+	signalStalled
 )
 
 // task is the actor of a spout or bolt task. The one value serves every restart:
@@ -187,7 +189,7 @@ func (t *task) crash(err error) {
 	if t.phase >= crashed {
 		return
 	}
-	c := crash{who: t.String(), err: err, opening: t.phase == opening}
+	c := crash{who: t.String(), err: err, opening: t.phase == opening, hasOpened: t.hasOpened}
 	why := ledger.Failure{Cause: ledger.CauseTaskLost, Component: t.component.Name, Text: err.Error()}
 	details := []any{"error", err}
 	if p, ok := errors.AsType[*mailbox.Panic](err); ok {

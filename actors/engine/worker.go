@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,7 +37,7 @@ type Worker struct {
 	plan   *driver.Plan
 	log    *slog.Logger
 	system *actor.ActorSystem
-	life   driver.Life
+	place  Place
 	born   time.Time
 
 	// ctx is the parent of every instance's context, and ends when the worker begins to stop.
@@ -46,7 +47,15 @@ type Worker struct {
 	tasks  []*task
 	spouts map[uint32]*spout
 	bolts  map[uint32]*bolt
+	// ackers has an entry for every shard, and peers for every worker. Those of others, and our own, are nil.
 	ackers []*acker
+	peers  []*peer
+	// homes maps every task's id to the index of its worker.
+	homes   map[uint32]int
+	root    *rootActor
+	opening sync.Once
+	// view names the set of worker processes while all are linked, and is zero otherwise.
+	view atomic.Uint64
 
 	wanted      atomic.Int32
 	unopened    atomic.Int32
@@ -68,46 +77,97 @@ const (
 	draining
 )
 
-// Start begins to open the plan's tasks. The spouts emit once all are open.
+// Place says which of a topology's workers this one is.
+type Place struct {
+	Index int
+	Life  driver.Life
+	// Outlets has an entry for every worker; this worker's own is not used.
+	Outlets []Outlet
+}
+
+// Start begins to open all of the plan's tasks in this process. The spouts emit once all are open.
 func Start(plan *driver.Plan, log *slog.Logger) *Worker {
+	w := Prepare(plan, log, Place{Outlets: make([]Outlet, 1)})
+	w.SetView(1)
+	w.Open()
+	return w
+}
+
+// Prepare makes a worker's share of the plan's tasks, and runs none of the user's code.
+func Prepare(plan *driver.Plan, log *slog.Logger, place Place) *Worker {
+	workers, spread := len(place.Outlets), *plan
+	spread.Ackers = (plan.Ackers + workers - 1) / workers * workers
 	w := &Worker{
-		plan: plan, log: log.With("topology", plan.Name), born: time.Now(),
-		spouts: map[uint32]*spout{}, bolts: map[uint32]*bolt{},
+		plan: &spread, place: place, log: log.With("topology", plan.Name), born: time.Now(),
+		spouts: map[uint32]*spout{}, bolts: map[uint32]*bolt{}, homes: map[uint32]int{},
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.system = newActorSystem(w.log)
-
-	root := &rootActor{worker: w, ackers: w.addAckers()}
+	w.addPeers()
+	w.root = &rootActor{worker: w, ackers: w.addAckers()}
+	executors := 0
 	for _, c := range plan.Components {
-		root.components = append(root.components, w.addTasks(c))
+		if s := w.addTasks(c, executors); len(s.members) > 0 {
+			w.root.components = append(w.root.components, s)
+		}
+		executors += c.Executors
 	}
 	w.unopened.Store(int32(len(w.tasks)))
 	for _, t := range w.tasks {
 		t.role.connect()
 	}
-	pid := w.system.Root.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return root }), "worker")
-	context.AfterFunc(w.ctx, func() { w.system.Root.Stop(pid) })
+	w.addRemoteInlets()
 	return w
 }
 
-func (w *Worker) addTasks(c *driver.Component) *supervisor {
+// Open begins to open the tasks. The spouts emit once all are open and there is a view.
+func (w *Worker) Open() {
+	w.opening.Do(func() {
+		if len(w.tasks) == 0 {
+			close(w.ready)
+			w.stop(nil)
+		}
+		if w.ctx.Err() != nil {
+			close(w.done)
+			return
+		}
+		w.system = newActorSystem(w.log)
+		pid := w.system.Root.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return w.root }), "worker")
+		context.AfterFunc(w.ctx, func() { w.system.Root.Stop(pid) })
+	})
+}
+
+// addTasks deals the component's executors to the workers in turn, going on from those before it.
+func (w *Worker) addTasks(c *driver.Component, executorsBefore int) *supervisor {
 	s := &supervisor{name: c.Name, settings: c.Config}
 	executors := make([]*mailbox.Executor, c.Executors)
 	for i := range executors {
 		executors[i] = mailbox.NewExecutor((c.Tasks - i + c.Executors - 1) / c.Executors)
 	}
 	for i := range c.Tasks {
-		t := newTask(w, c, c.FirstTask+i, executors[i%c.Executors])
+		id, home := uint32(c.FirstTask+i), (executorsBefore+i%c.Executors)%len(w.peers)
+		if w.homes[id] = home; home != w.place.Index {
+			continue
+		}
+		t := newTask(w, c, int(id), executors[i%c.Executors])
 		if c.NewSpout != nil {
-			w.spouts[uint32(t.id)] = newSpout(t)
+			w.spouts[id] = newSpout(t)
 		} else {
-			w.bolts[uint32(t.id)] = newBolt(t)
+			w.bolts[id] = newBolt(t)
 		}
 		w.tasks = append(w.tasks, t)
 		s.members = append(s.members, t.mailbox.Props(t, t.executor))
 	}
 	return s
+}
+
+// Tasks yields the id and the component's name of each of the worker's tasks.
+func (w *Worker) Tasks(yield func(id int, component string) bool) {
+	for _, t := range w.tasks {
+		if !yield(t.id, t.component.Name) {
+			return
+		}
+	}
 }
 
 // now is the clock of timeouts.
@@ -155,7 +215,17 @@ func (w *Worker) Drain() {
 }
 
 // Kill ends the run as soon as the users' current calls return. Open trees fail.
-func (w *Worker) Kill() { w.stop(ErrKilled) }
+func (w *Worker) Kill() {
+	w.stop(ErrKilled)
+	w.Open() // so that a worker that never opened is done too
+}
+
+// KillIfOpening is Kill while a task has yet to open, when there is nothing to drain.
+func (w *Worker) KillIfOpening() {
+	if w.unopened.Load() > 0 {
+		w.Kill()
+	}
+}
 
 func (w *Worker) stop(reason error) {
 	w.mu.Lock()
@@ -202,6 +272,9 @@ func (w *Worker) busyTasks() (names []string) {
 func (w *Worker) addDefect(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if slices.ContainsFunc(w.defects, func(known error) bool { return known.Error() == err.Error() }) {
+		return
+	}
 	if w.defectCount++; len(w.defects) < defectsKept {
 		w.defects = append(w.defects, err)
 	}

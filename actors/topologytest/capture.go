@@ -18,6 +18,8 @@ type Captured[T any] struct {
 // Capture adds a bolt that records and acks every tuple of a stream. For a
 // topology whose handles the test does not have, pass topology.FindStream.
 func Capture[T any](h *Harness, stream interface{ Global() topology.Input[T] }) *Captured[T] {
+	h.t.Helper()
+	h.mustNotRun("Capture")
 	c := &Captured[T]{h: h}
 	h.captures++
 	topology.AddFunc(h.Builder, fmt.Sprintf("capture-%d", h.captures), c.record, stream.Global())

@@ -24,6 +24,8 @@ type Feed[T any] struct {
 
 // NewFeed adds a feed to the topology.
 func NewFeed[T any](h *Harness, name string) *Feed[T] {
+	h.t.Helper()
+	h.mustNotRun("NewFeed")
 	f := &Feed[T]{h: h}
 	f.Stream = topology.AddSpout(h.Builder, name, func() *feedSpout[T] { return (*feedSpout[T])(f) }).Stream
 	h.feeds = append(h.feeds, f)

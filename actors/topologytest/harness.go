@@ -66,6 +66,13 @@ func (h *Harness) Start() {
 	synctest.Wait()
 }
 
+func (h *Harness) mustNotRun(call string) {
+	h.t.Helper()
+	if h.worker != nil {
+		h.t.Fatalf("%s must come before the topology starts", call)
+	}
+}
+
 // Advance moves the clock, firing the ticks, timeouts, retries and restarts that fall due on the way.
 func (h *Harness) Advance(d time.Duration) {
 	h.t.Helper()

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// Config is a complete set of settings. Each field has an [Option] of the same
-// name that describes it.
+// Config is a complete set of settings. Each field that a topology may set has
+// an [Option] of the same name that describes it.
 type Config struct {
 	MessageTimeout       time.Duration
 	Ackers               int
@@ -42,13 +42,40 @@ type Config struct {
 
 	SinkBatchSize int
 	SinkLinger    time.Duration
-	MaxSinkOutage time.Duration
+	MaxOutage     time.Duration
+
+	// These take effect on a cluster.
+	Workers        int
+	Pool           string
+	WorkerCPUs     int
+	WorkerMemoryMB int
+	Secrets        []string
+
+	// Security, HungWorkerAfter and SnapshotEvery are for the daemons and their clients.
+	Security        Security
+	HungWorkerAfter time.Duration
+	SnapshotEvery   int
 
 	// LogLevel and LogFormat belong to the process, so no topology sets them.
 	LogLevel  slog.Level
 	LogFormat string
 
 	origins map[string]string
+}
+
+// Security names the files that secure the API, the links between workers and Consul.
+type Security struct {
+	// CAFile verifies the other side. With CertFile and KeyFile, the API uses TLS and links use mutual TLS.
+	CAFile, CertFile, KeyFile string
+	// ConsulTLS uses the same files toward Consul, except that ConsulCAFile, if set, verifies it.
+	ConsulTLS       bool
+	ConsulCAFile    string
+	ConsulTokenFile string
+}
+
+// SecretVariable returns the name of the variable that holds a secret's value.
+func SecretVariable(secret string) string {
+	return variableOf("secret." + strings.ReplaceAll(secret, "-", "_"))
 }
 
 // AckerPerWorker is the default of Ackers: one acker in each worker.

@@ -24,7 +24,7 @@ func wantChanges(t *testing.T, c config.Config, want map[string]any) {
 	t.Helper()
 	got, defaults := map[string]any{}, reflect.ValueOf(config.Defaults())
 	for f, v := range reflect.ValueOf(c).Fields() {
-		if f.IsExported() && !v.Equal(defaults.FieldByIndex(f.Index)) {
+		if f.IsExported() && !reflect.DeepEqual(v.Interface(), defaults.FieldByIndex(f.Index).Interface()) {
 			got[f.Name] = v.Interface()
 		}
 	}
@@ -113,7 +113,7 @@ func TestUnknownKeysGetASuggestionOnlyWhenOneIsClose(t *testing.T) {
 		"LOG.LEVEL":                 "did you mean log.level?",
 		"batch.size":                none,
 		"nimbus.seeds":              none,
-		"topology.workers":          none,
+		"topology.classpath":        none,
 		"":                          none,
 	} {
 		_, err := config.Defaults().With(config.ProcessScope, "test", config.Set(key, 1))

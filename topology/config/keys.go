@@ -29,7 +29,12 @@ const (
 	keyMaxRestartBackoff    = "topology.restart.max.backoff.secs"
 	keySinkBatchSize        = "topology.sink.batch.size"
 	keySinkLinger           = "topology.sink.linger.millis"
-	keyMaxSinkOutage        = "topology.sink.max.outage.secs"
+	keyMaxOutage            = "topology.max.outage.secs"
+	keyWorkers              = "topology.workers"
+	keyPool                 = "topology.pool"
+	keyWorkerCPUs           = "topology.worker.max.cpus"
+	keyWorkerMemoryMB       = "topology.worker.max.memory.mb"
+	keySecrets              = "topology.secrets"
 )
 
 type key struct {
@@ -69,7 +74,22 @@ var keys = []key{
 
 	{keySinkBatchSize, ComponentScope, 500, count{func(c *Config) *int { return &c.SinkBatchSize }, 1, mostTuples}},
 	{keySinkLinger, ComponentScope, 0, duration{func(c *Config) *time.Duration { return &c.SinkLinger }, time.Millisecond, 0}},
-	{keyMaxSinkOutage, ComponentScope, 900, duration{func(c *Config) *time.Duration { return &c.MaxSinkOutage }, time.Second, time.Millisecond}},
+	{keyMaxOutage, ComponentScope, 900, duration{func(c *Config) *time.Duration { return &c.MaxOutage }, time.Second, time.Millisecond}},
+
+	{keyWorkers, TopologyScope, 1, count{func(c *Config) *int { return &c.Workers }, 1, 256}},
+	{keyPool, TopologyScope, "default", word(func(c *Config) *string { return &c.Pool })},
+	{keyWorkerCPUs, TopologyScope, 0, count{func(c *Config) *int { return &c.WorkerCPUs }, 0, 4096}},
+	{keyWorkerMemoryMB, TopologyScope, 0, count{func(c *Config) *int { return &c.WorkerMemoryMB }, 0, mostTuples}},
+	{keySecrets, TopologyScope, "", words(func(c *Config) *[]string { return &c.Secrets })},
+
+	{"security.ca.file", ProcessScope, "", file(func(c *Config) *string { return &c.Security.CAFile })},
+	{"security.cert.file", ProcessScope, "", file(func(c *Config) *string { return &c.Security.CertFile })},
+	{"security.key.file", ProcessScope, "", file(func(c *Config) *string { return &c.Security.KeyFile })},
+	{"security.consul.tls", ProcessScope, false, flag(func(c *Config) *bool { return &c.Security.ConsulTLS })},
+	{"security.consul.ca.file", ProcessScope, "", file(func(c *Config) *string { return &c.Security.ConsulCAFile })},
+	{"security.consul.token.file", ProcessScope, "", file(func(c *Config) *string { return &c.Security.ConsulTokenFile })},
+	{"supervisor.worker.timeout.secs", ProcessScope, 10, duration{func(c *Config) *time.Duration { return &c.HungWorkerAfter }, time.Second, 2 * time.Second}},
+	{"nimbus.snapshot.every.records", ProcessScope, 5000, count{func(c *Config) *int { return &c.SnapshotEvery }, 2, 50_000}},
 
 	{"log.level", ProcessScope, "info", logLevel{}},
 	{"log.format", ProcessScope, "text", choice{func(c *Config) *string { return &c.LogFormat }, []string{"text", "json"}}},

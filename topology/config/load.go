@@ -34,6 +34,9 @@ func Load() (Config, error) {
 	options, readErr := readFile(path)
 	if named == "" && errors.Is(readErr, fs.ErrNotExist) {
 		readErr = nil
+		if _, err := os.Stat("gale.yml"); err == nil {
+			readErr = errors.New("gale.yml is not read; rename it to gale.yaml")
+		}
 	}
 	c, fileErr := Defaults().With(ProcessScope, path, options...)
 	c, variableErr := c.withVariables()

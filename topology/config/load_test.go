@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"cmp"
 	"log/slog"
 	"os"
 	"strings"
@@ -60,8 +61,9 @@ func TestEveryKeyHasAVariable(t *testing.T) {
 	isolate(t)
 	for _, s := range config.Defaults().Settings() {
 		name := "GALE_" + strings.ToUpper(strings.ReplaceAll(s.Key, ".", "_"))
-		t.Setenv(name, s.Value)
-		wantSetting(t, load(t), s.Key, s.Value, name)
+		value := cmp.Or(s.Value, "x") // an empty variable counts as unset
+		t.Setenv(name, value)
+		wantSetting(t, load(t), s.Key, value, name)
 	}
 }
 
@@ -153,7 +155,7 @@ func TestMistypedVariables(t *testing.T) {
 	for name, want := range map[string]string{
 		"GALE_LOG_LEVL":                 "did you mean GALE_LOG_LEVEL?",
 		"GALE_TOPOLOGY_MESSAGE_TIMEOUT": "did you mean GALE_TOPOLOGY_MESSAGE_TIMEOUT_SECS?",
-		"GALE_TOPOLOGY_WORKERS":         "`gale config` lists the keys",
+		"GALE_TOPOLOGY_CLASSPATH":       "`gale config` lists the keys",
 	} {
 		t.Run(name, func(t *testing.T) {
 			isolate(t)

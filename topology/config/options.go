@@ -62,7 +62,7 @@ func RetryBackoff(d time.Duration) Option { return Set(keyRetryBackoff, d) }
 // MaxRetryBackoff caps the wait before a retry.
 func MaxRetryBackoff(d time.Duration) Option { return Set(keyMaxRetryBackoff, d) }
 
-// MaxOpenTries is how many times in a row a task may fail to open before the topology stops.
+// MaxOpenTries is how many times in a row a task may fail to open for the first time before the topology stops.
 func MaxOpenTries(n int) Option { return Set(keyMaxOpenTries, n) }
 
 // MaxRestartBackoff caps the wait before a crashed task restarts.
@@ -75,5 +75,22 @@ func SinkBatchSize(n int) Option { return Set(keySinkBatchSize, n) }
 // With zero, the default, it writes whatever arrived during the previous write.
 func SinkLinger(d time.Duration) Option { return Set(keySinkLinger, d) }
 
-// MaxSinkOutage is how long a sink retries failing writes before it stops the topology.
-func MaxSinkOutage(d time.Duration) Option { return Set(keyMaxSinkOutage, d) }
+// MaxOutage is how long a sink's Write, a bolt's Flush or a restarting task's Open
+// may keep failing before the topology stops.
+func MaxOutage(d time.Duration) Option { return Set(keyMaxOutage, d) }
+
+// Workers is the number of processes that run the topology on a cluster.
+func Workers(n int) Option { return Set(keyWorkers, n) }
+
+// Pool names the nodes of a cluster on which the topology may run.
+func Pool(name string) Option { return Set(keyPool, name) }
+
+// WorkerCPUs is how many cores each worker reserves and may use. Zero, the default, is no limit.
+func WorkerCPUs(n int) Option { return Set(keyWorkerCPUs, n) }
+
+// WorkerMemoryMB is how much memory each worker reserves. One that outgrows it is
+// restarted. Zero, the default, is no limit.
+func WorkerMemoryMB(n int) Option { return Set(keyWorkerMemoryMB, n) }
+
+// Secrets names the secrets that the topology's tasks may read.
+func Secrets(names ...string) Option { return Set(keySecrets, names) }

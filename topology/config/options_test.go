@@ -2,7 +2,7 @@ package config_test
 
 import (
 	"reflect"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -32,11 +32,17 @@ func TestEachOptionSetsTheFieldOfItsName(t *testing.T) {
 		"MaxRestartBackoff":    config.MaxRestartBackoff(d),
 		"SinkBatchSize":        config.SinkBatchSize(n),
 		"SinkLinger":           config.SinkLinger(d),
-		"MaxSinkOutage":        config.MaxSinkOutage(d),
+		"MaxOutage":            config.MaxOutage(d),
+		"Workers":              config.Workers(n),
+		"Pool":                 config.Pool("gpu"),
+		"WorkerCPUs":           config.WorkerCPUs(n),
+		"WorkerMemoryMB":       config.WorkerMemoryMB(n),
+		"Secrets":              config.Secrets("db", "api-key"),
 	}
-	valueOfKind := map[reflect.Kind]any{reflect.Int: n, reflect.Int64: d, reflect.Bool: true}
+	valueOfKind := map[reflect.Kind]any{reflect.Int: n, reflect.Int64: d, reflect.Bool: true, reflect.String: "gpu", reflect.Slice: []string{"db", "api-key"}}
+	ofTheProcess := []string{"LogLevel", "LogFormat", "Security", "HungWorkerAfter", "SnapshotEvery"}
 	for f := range reflect.TypeFor[config.Config]().Fields() {
-		if !f.IsExported() || strings.HasPrefix(f.Name, "Log") {
+		if !f.IsExported() || slices.Contains(ofTheProcess, f.Name) {
 			continue
 		}
 		t.Run(f.Name, func(t *testing.T) {

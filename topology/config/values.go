@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,3 +106,51 @@ func (logLevel) set(c *Config, input any) error {
 }
 
 func (logLevel) show(c *Config) string { return strings.ToLower(c.LogLevel.String()) }
+
+type file func(*Config) *string
+
+func (v file) set(c *Config, input any) error {
+	*v(c) = text(input)
+	return nil
+}
+
+func (v file) show(c *Config) string { return *v(c) }
+
+// Words end up in paths and in the names of variables.
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
+
+func checkWord(w string) error {
+	if !plainWord.MatchString(w) {
+		return fmt.Errorf("%q is not a name of 1 to 128 ASCII letters, digits, '_', '.' or '-'", w)
+	}
+	return nil
+}
+
+type word func(*Config) *string
+
+func (v word) set(c *Config, input any) error {
+	err := checkWord(text(input))
+	if err == nil {
+		*v(c) = text(input)
+	}
+	return err
+}
+
+func (v word) show(c *Config) string { return *v(c) }
+
+// words takes a list, or one string with commas.
+type words func(*Config) *[]string
+
+func (v words) set(c *Config, input any) error {
+	var list []string
+	for w := range strings.FieldsFuncSeq(text(input), func(r rune) bool { return strings.ContainsRune("[], ", r) }) {
+		if err := checkWord(w); err != nil {
+			return err
+		}
+		list = append(list, w)
+	}
+	*v(c) = list
+	return nil
+}
+
+func (v words) show(c *Config) string { return strings.Join(*v(c), ",") }

@@ -4,53 +4,61 @@ import (
 	"errors"
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/gale-stream/gale/serialization/wirepb"
 )
 
 const frameVersion = 1
 
-// AppendFrame adds the wire form of an encoded batch to buf.
-func AppendFrame(buf []byte, b *Batch) ([]byte, error) {
+// Wire returns the stamp's wire form.
+func (s Stamp) Wire() *wirepb.Stamp {
+	return &wirepb.Stamp{Sender: s.Sender, Edge: s.Edge, Epoch: s.Epoch, Incarnation: s.Incarnation, Generation: s.Generation}
+}
+
+// StampOf undoes Stamp.Wire.
+func StampOf(s *wirepb.Stamp) Stamp {
+	return Stamp{s.GetSender(), s.GetEdge(), Life{s.GetEpoch(), s.GetIncarnation(), s.GetGeneration()}}
+}
+
+// Frame returns the wire form of an encoded batch. It shares the batch's rows.
+func (b *Batch) Frame() *wirepb.Frame {
 	n := len(b.Links)
+	ids, rows := make([]uint64, 2*n), make([]uint32, 2*n)
 	f := &wirepb.Frame{
-		Version: frameVersion,
-		Stamp: &wirepb.Stamp{
-			Sender: b.Stamp.Sender, Edge: b.Stamp.Edge,
-			Epoch: b.Stamp.Epoch, Incarnation: b.Stamp.Incarnation, Generation: b.Stamp.Generation,
-		},
+		Version: frameVersion, Stamp: b.Stamp.Wire(),
 		RowCount: uint32(b.Len), Rows: b.Encoded, CreditBytes: uint64(b.Bytes),
-		LinkRoot: make([]uint64, n), LinkEdge: make([]uint64, n),
-		LinkFrom: make([]uint32, n), LinkTo: make([]uint32, n),
+		LinkRoot: ids[:n], LinkEdge: ids[n:], LinkFrom: rows[:n], LinkTo: rows[n:],
 	}
 	for i, l := range b.Links {
 		f.LinkRoot[i], f.LinkEdge[i], f.LinkFrom[i], f.LinkTo[i] = l.Root, l.Edge, l.From, l.To
 	}
-	return proto.MarshalOptions{}.MarshalAppend(buf, f)
+	return f
 }
 
-// ParseFrame returns the batch in a frame. Its rows are decoded later, by the task that runs them.
-func ParseFrame(data []byte) (*Batch, error) {
-	var f wirepb.Frame
-	if err := proto.Unmarshal(data, &f); err != nil {
-		return nil, fmt.Errorf("malformed frame: %w", err)
+// Frame returns the wire form of a mark.
+func (m Mark) Frame(s Stamp) *wirepb.Frame {
+	return &wirepb.Frame{
+		Version: frameVersion, Stamp: s.Wire(),
+		Mark: &wirepb.Mark{Kind: wirepb.Mark_Kind(m.Kind), Origin: m.Origin, Value: m.Value},
 	}
-	if f.Version != frameVersion {
-		return nil, fmt.Errorf("the frame has version %d and this program reads version %d", f.Version, frameVersion)
+}
+
+// ParseFrame returns the batch in a frame, or else its mark. The rows are decoded later, by the task that runs them.
+func ParseFrame(f *wirepb.Frame) (*Batch, Mark, error) {
+	switch m := f.GetMark(); {
+	case f.GetVersion() != frameVersion:
+		return nil, Mark{}, fmt.Errorf("the frame has version %d and this program reads version %d", f.GetVersion(), frameVersion)
+	case m != nil && (m.Kind < wirepb.Mark_FLUSH || m.Kind > wirepb.Mark_END):
+		return nil, Mark{}, fmt.Errorf("malformed frame: no mark has kind %d", m.Kind)
+	case m != nil:
+		return nil, Mark{MarkKind(m.Kind), m.Origin, m.Value}, nil
+	case f.RowCount == 0 || int(f.RowCount) > len(f.Rows):
+		return nil, Mark{}, fmt.Errorf("malformed frame: %d rows in %d bytes", f.RowCount, len(f.Rows))
 	}
-	if f.RowCount == 0 || int(f.RowCount) > len(f.Rows) {
-		return nil, fmt.Errorf("malformed frame: %d rows in %d bytes", f.RowCount, len(f.Rows))
-	}
-	links, err := parseLinks(&f)
+	links, err := parseLinks(f)
 	if err != nil {
-		return nil, fmt.Errorf("malformed frame: %w", err)
+		return nil, Mark{}, fmt.Errorf("malformed frame: %w", err)
 	}
-	s := f.GetStamp()
-	return &Batch{
-		Stamp: Stamp{s.GetSender(), s.GetEdge(), Life{s.GetEpoch(), s.GetIncarnation(), s.GetGeneration()}},
-		Len:   int(f.RowCount), Bytes: int(f.CreditBytes), Encoded: f.Rows, Links: links,
-	}, nil
+	return &Batch{Stamp: StampOf(f.Stamp), Len: int(f.RowCount), Bytes: int(f.CreditBytes), Encoded: f.Rows, Links: links}, Mark{}, nil
 }
 
 func parseLinks(f *wirepb.Frame) ([]Link, error) {

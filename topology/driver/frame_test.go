@@ -5,27 +5,23 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/gale-stream/gale/serialization/wirepb"
 )
 
-func sampleFrame(t testing.TB) (*Batch, []byte) {
-	b := &Batch{
+func sampleBatch() *Batch {
+	return &Batch{
 		Stamp: Stamp{1, 2, Life{3, 4, 5}}, Len: 3, Bytes: 99, Encoded: []byte{0, 0, 0},
 		Links: []Link{{10, 11, 0, 1}, {12, 13, 0, 1}, {14, 15, 2, 3}},
 	}
-	frame, err := AppendFrame(nil, b)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return b, frame
 }
 
 func TestFrameRoundTrip(t *testing.T) {
-	want, frame := sampleFrame(t)
-	if got, err := ParseFrame(frame); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	if got, _, err := ParseFrame(sampleBatch().Frame()); err != nil || !reflect.DeepEqual(got, sampleBatch()) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	mark := Mark{MarkFlush, 7, -8}
+	if _, got, err := ParseFrame(mark.Frame(Stamp{})); err != nil || got != mark {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
@@ -34,18 +30,14 @@ func TestBadFramesAreRefused(t *testing.T) {
 		"has version 2":    func(f *wirepb.Frame) { f.Version = 2 },
 		"4 rows in 3":      func(f *wirepb.Frame) { f.RowCount = 4 },
 		"differ in length": func(f *wirepb.Frame) { f.LinkTo = f.LinkTo[1:] },
+		"has kind 9":       func(f *wirepb.Frame) { f.Mark = &wirepb.Mark{Kind: 9} },
 		"link 0":           func(f *wirepb.Frame) { f.LinkRoot[0] = 0 },
 		"link 1":           func(f *wirepb.Frame) { f.LinkTo[1] = 2 },
 		"link 2":           func(f *wirepb.Frame) { f.LinkTo[2] = 4 },
 	} {
-		var f wirepb.Frame
-		_, frame := sampleFrame(t)
-		if err := proto.Unmarshal(frame, &f); err != nil {
-			t.Fatal(err)
-		}
-		spoil(&f)
-		frame, _ = proto.Marshal(&f)
-		if _, err := ParseFrame(frame); err == nil || !strings.Contains(err.Error(), want) {
+		f := sampleBatch().Frame()
+		spoil(f)
+		if _, _, err := ParseFrame(f); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}

@@ -72,8 +72,10 @@ type Bolt interface {
 	Holding() Holding
 }
 
-// Holding describes the tuples that a bolt holds and can settle from other goroutines.
+// Holding describes the tuples that a bolt holds.
 type Holding struct {
+	// Async says that other goroutines can settle them.
+	Async bool
 	// Untracked counts those in no tree, and Durable those that wait for durability.
 	Untracked, Durable int
 }
@@ -89,11 +91,15 @@ type Host interface {
 	Lanes(*Edge) []Lane
 	// SendReport takes over a report for one acker and returns an empty one.
 	SendReport(shard int, r *ledger.Report) *ledger.Report
+	// HasAcker reports whether a shard is in this worker. At least one is.
+	HasAcker(shard int) bool
 	// Track notes a new tree and returns its ticket. A zero root stands for a tree that is
 	// not tracked and counts as acked. Only a spout's Next calls it.
 	Track(id, root uint64, bytes int) (ticket uint32)
-	// Yield lets the executor run its other tasks during wait. Only the task's own goroutine calls it.
-	Yield(wait func())
+	// LeaveExecutor lets the executor run its other tasks until RejoinExecutor.
+	// Only the task's own goroutine calls them.
+	LeaveExecutor()
+	RejoinExecutor()
 	// WorksInBackground reports whether a bolt that has an async emitter can
 	// settle what it holds without another call from the runtime.
 	WorksInBackground() bool
@@ -115,7 +121,8 @@ type Lane interface {
 	// given size. Zero tuples means that the sender must wait.
 	Credit(firstBytes int) (tuples, bytes int)
 	// AwaitCredit returns true once Credit would grant something, or false if ctx ends first.
-	AwaitCredit(ctx context.Context, firstBytes int) bool
+	// During a long wait it calls meanwhile several times in each message timeout.
+	AwaitCredit(ctx context.Context, firstBytes int, meanwhile func()) bool
 	// Send takes over the batch.
 	Send(*Batch)
 	SendMark(Mark)

@@ -38,11 +38,16 @@ func (e *Executor) Throughput() int {
 	return 1
 }
 
-// Yield lets the other actors run during wait. Only the running actor may call it.
-func (e *Executor) Yield(wait func()) {
+// Leave lets the other actors run until Rejoin. Only the running actor may call it.
+func (e *Executor) Leave() {
 	if e.turn != nil {
 		<-e.turn
-		defer func() { e.turn <- struct{}{} }()
 	}
-	wait()
+}
+
+// Rejoin waits for the executor after Leave.
+func (e *Executor) Rejoin() {
+	if e.turn != nil {
+		e.turn <- struct{}{}
+	}
 }

@@ -93,7 +93,8 @@ func (t *Trees) Add(id, root uint64, bytes int) (ticket uint32) {
 // Sent starts the timeouts of trees. Reading the clock for each shipment, not each tuple, keeps it off the hot path.
 func (t *Trees) Sent(starts []ledger.Start, now time.Duration) {
 	for _, s := range starts {
-		if tr := &t.slots[s.Ticket]; tr.root == s.Root {
+		if int(s.Ticket) < len(t.slots) && t.slots[s.Ticket].root == s.Root {
+			tr := &t.slots[s.Ticket]
 			tr.since, tr.deadline = now, now+t.limits.Timeout
 		}
 	}
@@ -145,6 +146,15 @@ func (t *Trees) Drop(match func(root uint64) bool, closed func(id, root uint64))
 		if tr := t.slots[ticket]; tr.root != 0 && match(tr.root) {
 			t.remove(uint32(ticket))
 			closed(tr.id, tr.root)
+		}
+	}
+}
+
+// Postpone starts every timeout again, and keeps the time so far from counting as slowness.
+func (t *Trees) Postpone(now time.Duration) {
+	for i := range t.slots {
+		if tr := &t.slots[i]; tr.deadline != 0 {
+			tr.since, tr.deadline = now, now+t.limits.Timeout
 		}
 	}
 }

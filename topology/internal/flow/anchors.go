@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
@@ -28,6 +29,11 @@ type Anchors struct {
 	// thisCall lists the anchors of the tuple in hand. Only the task's goroutine touches it.
 	thisCall []Anchor
 	parents  []driver.Link
+
+	// oldestAcked is the least serial acked since extendedAt, or zero.
+	oldestAcked uint64
+	extendedAt  time.Time
+	extendEvery time.Duration
 
 	count, bytes, untracked, durable int
 	maxCount, maxBytes               int
@@ -58,12 +64,9 @@ func (a *Anchors) Limit(tuples int) { a.maxCount = min(a.maxCount, tuples) }
 // Full reports whether no more may be held. It needs no lock.
 func (a *Anchors) Full() bool { return a.full.Load() }
 
-// Holding describes what other goroutines may still settle.
+// Holding describes what is held.
 func (a *Anchors) Holding() driver.Holding {
-	if !a.box.Shared() {
-		return driver.Holding{}
-	}
-	return driver.Holding{Untracked: a.untracked, Durable: a.durable}
+	return driver.Holding{Async: a.box.Shared(), Untracked: a.untracked, Durable: a.durable}
 }
 
 func (a *Anchors) hold(links []driver.Link, bytes int, inHand bool) Anchor {
@@ -155,6 +158,7 @@ func (a *Anchors) Ack(anchors []Anchor) {
 			}
 		}
 		a.release(anchor.slot)
+		a.oldestAcked = min(a.oldestAcked-1, anchor.serial-1) + 1 // zero wraps round to the greatest
 	}
 }
 

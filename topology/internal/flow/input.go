@@ -44,7 +44,7 @@ func (in *Input[T, Out]) Run(t *Intake, b *driver.Batch, interrupt *atomic.Bool)
 				err = in.executeEncoded(t, b)
 			}
 			if err != nil {
-				t.failInHand(t.FailureOf(err))
+				t.FailInHand(t.FailureOf(err))
 			}
 			stop = t.Held.endCall() || interrupt.Load()
 		}
@@ -100,7 +100,8 @@ func (t *Intake) leaveRun(b *driver.Batch) {
 	t.Current = nil
 }
 
-func (t *Intake) failInHand(f *ledger.Failure) {
+// FailInHand fails the trees of the tuple in hand.
+func (t *Intake) FailInHand(f *ledger.Failure) {
 	t.Lock()
 	defer t.Unlock()
 	t.fail(t.Current, f)
@@ -121,7 +122,7 @@ func (t *Intake) Abandon(inHand ledger.Failure) (hadTuple bool) {
 	lost.Cause, lost.Permanent = ledger.CauseTaskLost, false
 	if b := t.Batch; b != nil {
 		lost.Blameless, hadTuple = true, true
-		t.failInHand(&inHand)
+		t.FailInHand(&inHand)
 		t.Held.endCall()
 		t.leaveRun(b)
 		t.Batch = nil

@@ -19,15 +19,17 @@ type lane[T any] struct {
 	runRoot uint64
 }
 
-// add appends the output's pending tuple, as a child of parents. It fails
-// only if the instance ended while it waited for credit.
+// add appends the output's pending tuple, as a child of parents.
 func (l *lane[T]) add(o *Output[T], size int, parents []driver.Link) error {
 	if (l.batch == nil || size > l.bytesLeft) && !l.begin(o, size) {
 		return errInterrupted
 	}
 	b := l.batch
 	if l.encoded {
-		b.Encoded = append(b.Encoded, o.row...)
+		var err error
+		if b.Encoded, err = o.stream.codec.AppendRow(b.Encoded, &o.pending); err != nil {
+			return err
+		}
 	} else {
 		b.values = append(b.values, o.pending)
 	}
@@ -75,8 +77,9 @@ func (l *lane[T]) begin(o *Output[T], size int) bool {
 
 func (l *lane[T]) send() {
 	if b := l.batch; b != nil {
-		l.batch = nil
-		l.to.Send(&b.Batch)
+		if l.batch = nil; b.Len > 0 { // its only tuple may have failed to encode
+			l.to.Send(&b.Batch)
+		}
 	}
 }
 

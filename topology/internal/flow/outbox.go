@@ -49,6 +49,7 @@ func NewOutbox(host driver.Host) *Outbox {
 	x := &Outbox{host: host, idState: rand.Uint64(), batchSize: settings.BatchSize}
 	x.gate = make(chan struct{}, 1)
 	x.Held.init(x, settings.MaxHeldTuples, settings.MaxHeldBytes)
+	x.Held.extendEvery = settings.MessageTimeout / 8
 	for range host.Plan().Ackers {
 		x.reports = append(x.reports, &ledger.Report{})
 	}
@@ -73,7 +74,10 @@ func (x *Outbox) newID() uint64 {
 func (x *Outbox) newRoot() uint64 {
 	member := x.roots % ledger.RootFamily
 	if x.roots++; member == 0 {
-		x.family = max(x.newID(), ledger.RootFamily) // so that no member is zero
+		// No member may be zero, and a local acker saves two messages between workers for each tree.
+		for x.family = 0; x.family < ledger.RootFamily || !x.host.HasAcker(ledger.Shard(x.family, len(x.reports))); {
+			x.family = x.newID()
+		}
 	}
 	return x.family ^ member
 }
@@ -137,6 +141,7 @@ func (x *Outbox) FailureOf(err error) *ledger.Failure {
 // Ship sends everything that is buffered.
 func (x *Outbox) Ship() {
 	x.Held.announce()
+	x.Held.extendQueue()
 	x.shipReports()
 	for _, l := range x.filling {
 		l.ship()
@@ -161,13 +166,15 @@ func (x *Outbox) SendMark(m driver.Mark) {
 }
 
 // awaitCredit ships before it parks, since what it holds may be what the receiver waits for.
-func (x *Outbox) awaitCredit(l driver.Lane, bytes int) (granted bool) {
+func (x *Outbox) awaitCredit(l driver.Lane, bytes int) bool {
 	x.Ship()
-	wait := func() { granted = l.AwaitCredit(x.instance, bytes) }
-	if x.inBackground {
-		wait()
-	} else {
-		x.host.Yield(wait)
+	if !x.inBackground {
+		if x.leave(); !x.Shared() {
+			defer x.rejoin()
+		}
 	}
-	return granted
+	return l.AwaitCredit(x.instance, bytes, func() {
+		x.Held.extendAfter(0) // being held back is not their fault
+		x.shipReports()
+	})
 }

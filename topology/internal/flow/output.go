@@ -27,14 +27,13 @@ type Output[T any] struct {
 
 	// pending is the tuple being routed. Keeping it here lets it be addressed without escaping.
 	pending T
-	row     []byte
 
 	// plain is the only route, if it picks one task and an emit needs nothing but routing.
 	plain *route[T]
 	sizer serialization.Sizer[T]
 
-	debug, encode, direct bool
-	broken                error
+	debug, direct bool
+	broken        error
 
 	_ cpu.CacheLinePad
 }
@@ -54,11 +53,8 @@ func (o *Output[T]) Connect(edge *driver.Edge, g Grouping[T]) {
 	lanes := o.box.host.Lanes(edge)
 	o.box.lanes = append(o.box.lanes, lanes...)
 	o.routes = append(o.routes, newRoute(g, edge, lanes, o.box.host.TaskID()))
-	for _, l := range lanes {
-		o.encode = o.encode || l.Encoded()
-	}
 	o.direct, o.plain = g.Kind == Direct, nil
-	if len(o.routes) == 1 && g.Kind < All && !o.encode && !o.debug && o.sizer.QuickIsEnough() {
+	if len(o.routes) == 1 && g.Kind < All && !o.debug && o.sizer.QuickIsEnough() {
 		o.plain = &o.routes[0]
 	}
 }
@@ -94,7 +90,7 @@ func (o *Output[T]) Emit(v T, parents []driver.Link, target int) (size int) {
 // emitCarefully handles every case. Emit has a shortcut for the commonest one.
 func (o *Output[T]) emitCarefully(parents []driver.Link, target int) (size int) {
 	err := o.prepare(target)
-	size = max(o.sizer.Size(&o.pending), len(o.row)) + max(len(parents)-1, 0)*linkBytes
+	size = o.sizer.Size(&o.pending) + max(len(parents)-1, 0)*linkBytes
 	for i := 0; i < len(o.routes) && err == nil; i++ {
 		r := &o.routes[i]
 		var picks []int
@@ -108,7 +104,7 @@ func (o *Output[T]) emitCarefully(parents []driver.Link, target int) (size int) 
 	}
 	if size >= largeTuple {
 		var zero T
-		o.pending, o.row = zero, nil
+		o.pending = zero
 	}
 	return size
 }
@@ -129,8 +125,8 @@ func (o *Output[T]) EmitRoot(v T, id uint64, target int) {
 	}
 }
 
-// prepare does what few emits need: checks on direct targets, logging and encoding.
-func (o *Output[T]) prepare(target int) (err error) {
+// prepare does what few emits need: checks on direct targets, and logging.
+func (o *Output[T]) prepare(target int) error {
 	switch {
 	case o.broken != nil:
 		return o.broken
@@ -142,10 +138,7 @@ func (o *Output[T]) prepare(target int) (err error) {
 	if o.debug {
 		o.box.host.Logger().Info("emit", "stream", o.stream.Name, "tuple", o.pending)
 	}
-	if o.encode {
-		o.row, err = o.stream.codec.AppendRow(o.row[:0], &o.pending)
-	}
-	return err
+	return nil
 }
 
 func (o *Output[T]) reaches(task int) bool {

@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/gale-stream/gale/topology/ledger"
+import (
+	"time"
+
+	"github.com/gale-stream/gale/topology/ledger"
+)
 
 // The ackers are told which held tuples rest: nothing works on them, and only
 // more input, a tick or a commit will settle them. Without that, a spout could
@@ -68,4 +72,28 @@ func (a *Anchors) move(l *heldLink, from, to ledger.State) {
 	l.edge, l.resting = fresh, fresh
 	r := a.box.reportFor(l.root)
 	r.Rests = append(r.Rests, change)
+}
+
+// extendQueue keeps held tuples from timing out while older ones are being acked.
+// They are queued behind those, inside the bolt, and a replay would only lengthen that queue.
+func (a *Anchors) extendQueue() {
+	if a.oldestAcked == 0 {
+		return
+	}
+	if a.count == 0 {
+		a.oldestAcked = 0
+	} else if now := time.Now(); now.Sub(a.extendedAt) >= a.extendEvery {
+		a.extendAfter(a.oldestAcked)
+		a.oldestAcked, a.extendedAt = 0, now
+	}
+}
+
+func (a *Anchors) extendAfter(serial uint64) {
+	for i := range a.slots {
+		if h := &a.slots[i]; h.serial > serial && !h.durable {
+			for _, l := range h.links {
+				a.box.extend(l.root)
+			}
+		}
+	}
 }

@@ -16,6 +16,9 @@ type sharing struct {
 	gate         chan struct{}
 	inBackground bool
 	shipDue      bool
+	// away says that the task has left its executor. It rejoins only after it has let go
+	// of the gate, since the executor's holder may be waiting for a goroutine that needs the gate.
+	away bool
 }
 
 // Share makes the outbox usable by other goroutines. The task's goroutine must call it first.
@@ -35,6 +38,21 @@ func (x *Outbox) Lock() {
 func (x *Outbox) Unlock() {
 	if x.shared.Load() {
 		<-x.gate
+		x.rejoin()
+	}
+}
+
+func (x *Outbox) leave() {
+	if !x.away {
+		x.away = true
+		x.host.LeaveExecutor()
+	}
+}
+
+func (x *Outbox) rejoin() {
+	if x.away {
+		x.away = false
+		x.host.RejoinExecutor()
 	}
 }
 
@@ -42,7 +60,8 @@ func (x *Outbox) enter() {
 	select {
 	case x.gate <- struct{}{}:
 	default:
-		x.host.Yield(func() { x.gate <- struct{}{} })
+		x.leave()
+		x.gate <- struct{}{}
 	}
 }
 

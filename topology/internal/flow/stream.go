@@ -25,6 +25,9 @@ func NewStream[T any](name string) (*Stream[T], error) {
 // smallTuple is the mean size up to which a recycled batch keeps its old tuples alive.
 const smallTuple = 512
 
+// largeEncoding is the size from which an encoding buffer is not worth keeping.
+const largeEncoding = 1 << 20
+
 // rows is a batch together with its unboxed tuples.
 type rows[T any] struct {
 	driver.Batch
@@ -51,6 +54,9 @@ func (r *rows[T]) Recycle() {
 	// Small tuples are left for the next sender to clear.
 	if poisonRecycled || r.Bytes > r.Len*smallTuple {
 		clear(r.values)
+	}
+	if cap(r.Encoded) > largeEncoding {
+		r.Encoded = nil
 	}
 	if poisonRecycled {
 		r.Len, r.Bytes = -1, -1
