@@ -260,6 +260,13 @@ func (w *Worker) Wait() error {
 	return errors.Join(errs...)
 }
 
+// Finished reports whether the run came to its natural end, with or without defects.
+func (w *Worker) Finished() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.ctx.Err() != nil && w.fatal == nil
+}
+
 func (w *Worker) busyTasks() (names []string) {
 	for _, t := range w.tasks {
 		if t.turns.Load()%2 == 1 {

@@ -1,0 +1,109 @@
+package link
+
+import (
+	"context"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+
+	"github.com/asynkron/protoactor-go/remote"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gale-stream/gale/serialization/wirepb"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// The library's server trusts every caller and panics on what it does not
+// expect. The guard lets through only envelopes from the deployment's own workers.
+
+const (
+	linkVersion = "1"
+
+	versionHeader = "gale-link"
+	secretHeader  = "gale-secret"
+	graphHeader   = "gale-graph"
+	workerHeader  = "gale-worker"
+	workerFormat  = "%d %d %d"
+
+	supersededCode = codes.Aborted
+)
+
+var envelopeType = string(proto.MessageName(&wirepb.Envelope{}))
+
+func (t *transport) introduce(ctx context.Context) context.Context {
+	c := t.mesh.config
+	return metadata.AppendToOutgoingContext(ctx,
+		versionHeader, linkVersion, secretHeader, hex.EncodeToString(c.Secret), graphHeader, c.Graph,
+		workerHeader, fmt.Sprintf(workerFormat, c.Index, c.Life.Epoch, c.Life.Incarnation))
+}
+
+func explain(err error) error {
+	if status.Code(err) == supersededCode {
+		return ErrSuperseded
+	}
+	return errors.New(status.Convert(err).Message())
+}
+
+func refuseCall(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler) (any, error) {
+	return nil, status.Error(codes.PermissionDenied, "a worker takes no calls")
+}
+
+func (t *transport) guardStream(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, serve grpc.StreamHandler) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = status.Errorf(codes.InvalidArgument, "malformed message: %v", r)
+		}
+	}()
+	header := func(name string) string {
+		return append(metadata.ValueFromIncomingContext(stream.Context(), name), "")[0]
+	}
+	m, guarded := t.mesh, guardedStream{ServerStream: stream, local: t.system.Address()}
+	var index int
+	_, unreadable := fmt.Sscanf(header(workerHeader), workerFormat, &index, &guarded.life.Epoch, &guarded.life.Incarnation)
+	switch {
+	case subtle.ConstantTimeCompare([]byte(header(secretHeader)), []byte(hex.EncodeToString(m.config.Secret))) != 1:
+		return status.Error(codes.Unauthenticated, "the link's secret is wrong")
+	case header(versionHeader) != linkVersion:
+		return status.Errorf(codes.FailedPrecondition, "this worker speaks link version %s, not %q", linkVersion, header(versionHeader))
+	case header(graphHeader) != m.config.Graph:
+		return status.Error(codes.FailedPrecondition, "the workers built different graphs; the topology must not depend on the machine it is built on")
+	case unreadable != nil || index < 0 || index >= len(m.peers) || m.peers[index] == nil:
+		return status.Error(codes.InvalidArgument, "there is no such worker")
+	}
+	guarded.peer = m.peers[index]
+	return serve(server, guarded)
+}
+
+type guardedStream struct {
+	grpc.ServerStream
+	peer  *peer
+	life  driver.Life
+	local string
+}
+
+func (s guardedStream) RecvMsg(m any) error {
+	if err := s.ServerStream.RecvMsg(m); err != nil {
+		return err
+	}
+	if s.peer.superseded(s.life) {
+		return status.Error(supersededCode, ErrSuperseded.Error())
+	}
+	batch := m.(*remote.RemoteMessage).GetMessageBatch()
+	allowed := len(batch.GetSenders()) == 0
+	for _, name := range batch.GetTypeNames() {
+		allowed = allowed && name == envelopeType
+	}
+	for _, target := range batch.GetTargets() {
+		// The sender's name for its connection would make the library forward the message.
+		allowed, target.Address = allowed && target.Id == inboxName, s.local
+	}
+	if !allowed {
+		return status.Error(codes.InvalidArgument, "only envelopes may be sent to a worker")
+	}
+	return nil
+}
