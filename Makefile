@@ -27,7 +27,7 @@ bench:
 # Needs protoc. The generated code is committed.
 proto:
 	go build -o $(TOOLS)/protoc-gen-go google.golang.org/protobuf/cmd/protoc-gen-go
-	protoc --plugin=$(TOOLS)/protoc-gen-go --go_out=. --go_opt=paths=source_relative serialization/wirepb/*.proto
+	protoc --plugin=$(TOOLS)/protoc-gen-go --go_out=. --go_opt=paths=source_relative serialization/wirepb/*.proto cluster/internal/clusterpb/*.proto
 
 $(LINT):
 	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/gale-stream/gale/actors"
+	"github.com/gale-stream/gale/cluster/internal/worker"
 	"github.com/gale-stream/gale/topology"
 )
 
@@ -20,7 +21,14 @@ const exitInterrupted = 130
 //
 // Ctrl-C or SIGTERM drains it too, and a second one exits at once with status 130.
 // If the topology is not valid or the run fails, Main prints why and exits with status 1.
+//
+// When gale submit or a supervisor starts the program, Main describes the topology
+// or becomes one of its workers, and does not return. Every worker calls define, and
+// all must get the same graph.
 func Main(name string, define func(*topology.Builder)) {
+	if worker.Summoned() {
+		os.Exit(worker.Main(name, define))
+	}
 	if err := runUntilInterrupted(name, define); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(1)

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/security"
+)
+
+func tokenCommand() *cobra.Command {
+	var token api.Token
+	create := clientCommand(&cobra.Command{Use: "create NAME", Short: "Create a token and print it, once", Args: cobra.ExactArgs(1)}, func(s *session, args []string) error {
+		secret := security.NewToken()
+		token.SHA256 = security.Digest(secret)
+		if err := s.call(http.MethodPut, "/tokens/"+url.PathEscape(args[0]), token, nil); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(s.out, secret)
+		return err
+	})
+	create.Flags().StringVar(&token.Role, "role", "viewer", "viewer, operator or admin")
+	create.Flags().StringSliceVar(&token.Pools, "pool", nil, "limit the token to this `POOL`; may be repeated")
+	_ = create.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"viewer", "operator", "admin"}, cobra.ShellCompDirectiveNoFileComp))
+
+	revoke := &cobra.Command{Use: "revoke NAME", Short: "Revoke a token", Args: cobra.ExactArgs(1), ValidArgsFunction: namesAt("/tokens")}
+	clientCommand(revoke, func(s *session, args []string) error {
+		return s.call(http.MethodDelete, "/tokens/"+url.PathEscape(args[0]), nil, nil)
+	})
+	listTokens := func(s *session, _ []string) error {
+		var tokens []api.Token
+		if err := s.call(http.MethodGet, "/tokens", nil, &tokens); err != nil {
+			return err
+		}
+		return list(s, tokens, "NAME ROLE POOLS CREATED", func(t api.Token) []any {
+			return []any{t.Name, t.Role, strings.Join(t.Pools, ","), t.Created.Format(time.RFC3339)}
+		})
+	}
+	cmd := withJSON(clientCommand(&cobra.Command{Use: "token", Short: "List, create and revoke tokens", Args: cobra.NoArgs}, listTokens))
+	cmd.AddCommand(create, revoke, withJSON(clientCommand(&cobra.Command{Use: "list", Short: "List the tokens", Args: cobra.NoArgs}, listTokens)))
+	return cmd
+}
+
+func certsCommand() *cobra.Command {
+	var dir, name string
+	var hosts []string
+	cmd := &cobra.Command{
+		Use: "certs", Short: "Make a certificate for a machine, and a CA if there is none", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if name == "ca" || name != filepath.Base(name) {
+				return Marked{fmt.Errorf("--name %q cannot be the name of a certificate's files", name), ErrUsage}
+			}
+			dir, err := filepath.Abs(dir)
+			if err == nil {
+				err = security.MakeCertificates(dir, name, hosts)
+			}
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "# For gale.yaml. Clients need only the CA; keep ca-key.pem off the nodes.\n"+
+				"security.ca.file: %q\nsecurity.cert.file: %q\nsecurity.key.file: %q\n",
+				filepath.Join(dir, "ca.pem"), filepath.Join(dir, name+".pem"), filepath.Join(dir, name+"-key.pem"))
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&dir, "dir", "certs", "the `FOLDER` of the CA and the certificates")
+	cmd.Flags().StringVar(&name, "name", "node", "the `NAME` of the certificate and its files")
+	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a `NAME` or address that the machine advertises, beside loopback; may be repeated")
+	return cmd
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/nimbus"
+	"github.com/gale-stream/gale/cluster/internal/store"
+	"github.com/gale-stream/gale/cluster/internal/supervisor"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+// daemon is what the three daemons' commands share.
+type daemon struct {
+	consul, data, token string
+	insecure            bool
+
+	config config.Config
+	log    *slog.Logger
+}
+
+func (d *daemon) command(use, short, data string, run func(context.Context) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		if d.data == "" {
+			return Marked{errors.New("--data is required"), ErrUsage}
+		}
+		if d.config, err = config.Load(); err != nil {
+			return err
+		}
+		d.log, d.token = d.config.Logger(cmd.ErrOrStderr()), strings.TrimSpace(cmp.Or(d.token, os.Getenv("GALE_TOKEN")))
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal ends the process at once
+		return run(ctx)
+	}}
+	cmd.Flags().StringVar(&d.data, "data", data, "the daemon's own `FOLDER`")
+	cmd.Flags().StringVar(&d.token, "token", "", "the admin `TOKEN` (default $GALE_TOKEN, or else a generated one)")
+	cmd.Flags().BoolVar(&d.insecure, "insecure", false, "allow listening beyond loopback without TLS")
+	return cmd
+}
+
+func (d *daemon) onConsul(use, short string, run func(context.Context, store.Store) error) *cobra.Command {
+	cmd := d.command(use, short, "", func(ctx context.Context) error {
+		consul, err := store.OpenConsul(d.consul, d.config.Security, d.log)
+		if err != nil {
+			return err
+		}
+		return run(ctx, consul)
+	})
+	cmd.Flags().StringVar(&d.consul, "consul", "127.0.0.1:8500", "the `HOST:PORT` of the Consul agent")
+	return cmd
+}
+
+func (d *daemon) runNimbus(ctx context.Context, s store.Store, o nimbus.Options) error {
+	o.Store, o.Data, o.Token, o.Insecure, o.Config, o.Log = s, d.data, d.token, d.insecure, d.config, d.log
+	return nimbus.Run(ctx, o)
+}
+
+func (d *daemon) runSupervisor(ctx context.Context, s store.Store, o supervisor.Options) error {
+	if _, err := config.Defaults().With(config.TopologyScope, "--pool", config.Pool(o.Pool)); err != nil {
+		return Marked{err, ErrUsage}
+	}
+	o.Store, o.Data, o.Token, o.Insecure, o.Config, o.Log = s, cmp.Or(o.Data, d.data), d.token, d.insecure, d.config, d.log
+	return supervisor.Run(ctx, o)
+}
+
+func nimbusFlags(cmd *cobra.Command, o *nimbus.Options) {
+	cmd.Flags().StringVar(&o.Listen, "listen", api.DefaultAddress, "the `HOST:PORT` of the API")
+	cmd.Flags().StringVar(&o.Advertise, "advertise", "", "the `HOST[:PORT]` by which others reach the API, if not that of --listen")
+}
+
+func nodeFlags(cmd *cobra.Command, o *supervisor.Options, slots uint32) {
+	cmd.Flags().Uint32Var(&o.Slots, "slots", slots, "the most workers on this node")
+	cmd.Flags().StringVar(&o.Pool, "pool", "default", "the `NAME` of this node's pool")
+	cmd.Flags().Uint32Var(&o.CPUs, "cpus", uint32(runtime.GOMAXPROCS(0)), "the cores that workers may reserve")
+	cmd.Flags().Uint32Var(&o.MemoryMB, "memory-mb", supervisor.MachineMemoryMB(), "the memory that workers may reserve")
+	cmd.Flags().StringVar(&o.Secrets, "secrets", "", "a `FOLDER` with a file for each secret")
+}
+
+func nimbusCommand() *cobra.Command {
+	var d daemon
+	var o nimbus.Options
+	cmd := d.onConsul("nimbus", "Run a nimbus, which places workers and serves the API", func(ctx context.Context, s store.Store) error {
+		return d.runNimbus(ctx, s, o)
+	})
+	nimbusFlags(cmd, &o)
+	return cmd
+}
+
+func supervisorCommand() *cobra.Command {
+	var d daemon
+	var o supervisor.Options
+	var ports string
+	cmd := d.onConsul("supervisor", "Run a supervisor, which starts this machine's workers", func(ctx context.Context, s store.Store) (err error) {
+		if o.Ports, err = parsePorts(ports); err != nil {
+			return Marked{err, ErrUsage}
+		}
+		return d.runSupervisor(ctx, s, o)
+	})
+	nodeFlags(cmd, &o, 4)
+	cmd.Flags().StringVar(&o.Name, "name", "", "the node's `NAME` (default the host's name and a suffix)")
+	cmd.Flags().StringVar(&o.Bind, "bind", "127.0.0.1", "the `HOST` on which workers listen for each other")
+	cmd.Flags().StringVar(&o.Advertise, "advertise", "", "the `HOST` by which other nodes reach the workers, if not that of --bind")
+	cmd.Flags().StringVar(&ports, "ports", "", "the workers' ports, as `FIRST-LAST`; allow two for each slot (default any)")
+	return cmd
+}
+
+func parsePorts(span string) (ports []uint32, err error) {
+	if span == "" {
+		return nil, nil
+	}
+	from, to, _ := strings.Cut(span, "-")
+	first, firstErr := strconv.ParseUint(from, 10, 16)
+	last, lastErr := strconv.ParseUint(to, 10, 16)
+	if firstErr != nil || lastErr != nil || first == 0 || last < first || last-first >= 1024 {
+		return nil, fmt.Errorf("--ports %q is not a range of up to 1024 ports, such as 6700-6715", span)
+	}
+	for port := first; port <= last; port++ {
+		ports = append(ports, uint32(port))
+	}
+	return ports, nil
+}
+
+func devCommand() *cobra.Command {
+	var d daemon
+	var server nimbus.Options
+	node := supervisor.Options{Name: "dev", Bind: "127.0.0.1", StopWorkers: true}
+	cmd := d.command("dev", "Run a whole cluster of one node, with no Consul", defaultDevData(), func(ctx context.Context) error {
+		if err := os.MkdirAll(d.data, 0o700); err != nil {
+			return err
+		}
+		s, err := store.OpenEmbedded(filepath.Join(d.data, "store.db"))
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		ctx, stop := context.WithCancel(ctx)
+		node.Data = filepath.Join(d.data, "node")
+		ended := make(chan error, 2)
+		go func() { ended <- d.runNimbus(ctx, s, server) }()
+		go func() { ended <- d.runSupervisor(ctx, s, node) }()
+		first := <-ended
+		stop()
+		return cmp.Or(first, <-ended)
+	})
+	nimbusFlags(cmd, &server)
+	nodeFlags(cmd, &node, 16)
+	return cmd
+}

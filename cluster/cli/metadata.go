@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"archive/zip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+)
+
+// A backup is a zip file with a snapshot, and the binaries that it refers to under code/.
+const snapshotEntry = "snapshot"
+
+func metadataCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "metadata", Short: "Print the metadata log, which is the audit trail; back it up and restore it", Args: cobra.NoArgs}
+	withJSON(clientCommand(cmd, func(s *session, _ []string) error {
+		var records []api.Record
+		if err := s.call(http.MethodGet, "/metadata/log", nil, &records); err != nil {
+			return err
+		}
+		return list(s, records, "OFFSET TIME AUTHOR CHANGE", func(r api.Record) []any {
+			return []any{r.Offset, r.Time.Format(time.RFC3339), r.Author, r.Summary}
+		})
+	}))
+	files := cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
+	cmd.AddCommand(
+		clientCommand(&cobra.Command{Use: "backup FILE", Short: "Save the topologies, their code, the tokens and the quotas", Args: cobra.ExactArgs(1), ValidArgsFunction: files},
+			func(s *session, args []string) error { return disk.WriteDurably(args[0], 0o600, s.backup) }),
+		clientCommand(&cobra.Command{Use: "restore FILE", Short: "Add what a backup has and the cluster lacks", Args: cobra.ExactArgs(1), ValidArgsFunction: files},
+			func(s *session, args []string) error { return s.restore(args[0]) }),
+	)
+	return cmd
+}
+
+func (s *session) backup(w io.Writer) error {
+	state := &pb.State{}
+	if err := s.call(http.MethodGet, "/metadata/snapshot", nil, state); err != nil {
+		return err
+	}
+	archive := zip.NewWriter(w)
+	snapshot, err := api.Encode(state)
+	if err != nil {
+		return err
+	}
+	entry, err := archive.Create(snapshotEntry)
+	if err == nil {
+		_, err = entry.Write(snapshot)
+	}
+	for digest := range metadata.Code(state) {
+		if err == nil {
+			err = s.saveCode(archive, digest)
+		}
+	}
+	if err = errors.Join(err, archive.Close()); err == nil {
+		fmt.Fprintf(s.out, "saved the metadata up to offset %d; topologies: %d\n", state.Offset, len(state.Topologies))
+	}
+	return err
+}
+
+func (s *session) saveCode(archive *zip.Writer, digest string) error {
+	content, err := s.Do(s.ctx, http.MethodGet, "/code/"+digest, nil)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	entry, err := archive.Create("code/" + digest)
+	if err == nil {
+		_, err = io.Copy(entry, content)
+	}
+	return err
+}
+
+func (s *session) restore(path string) error {
+	archive, err := zip.OpenReader(path)
+	if err != nil {
+		return fmt.Errorf("%s is not a backup: %w", path, err)
+	}
+	defer archive.Close()
+	state, err := readSnapshot(archive)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for digest := range metadata.Code(state) {
+		answer, err := s.Do(s.ctx, http.MethodPut, "/code/"+digest, func() (io.Reader, error) { return archive.Open("code/" + digest) })
+		if err != nil {
+			return err
+		}
+		_ = answer.Close()
+	}
+	var restored []string
+	if err := s.call(http.MethodPut, "/metadata/snapshot", state, &restored); err != nil {
+		return err
+	}
+	if len(restored) == 0 {
+		restored = []string{"the cluster already has all that is in the backup"}
+	}
+	for _, line := range restored {
+		fmt.Fprintln(s.out, Printable(line))
+	}
+	return nil
+}
+
+func readSnapshot(archive fs.FS) (*pb.State, error) {
+	entry, err := archive.Open(snapshotEntry)
+	if err != nil {
+		return nil, fmt.Errorf("it is not a backup: %w", err)
+	}
+	defer entry.Close()
+	data, err := io.ReadAll(io.LimitReader(entry, api.MaxMessageBytes))
+	if err != nil {
+		return nil, err
+	}
+	return metadata.ParseState(data)
+}

@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/nimbus"
+	"github.com/gale-stream/gale/cluster/internal/security"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+const (
+	// leaderPatience outlasts a restart of Consul.
+	leaderPatience = 30 * time.Second
+	lookEvery      = 20 * time.Millisecond
+)
+
+// session is one client command's connection and output.
+type session struct {
+	*api.Client
+	ctx           context.Context
+	out, progress io.Writer
+	asJSON        bool
+	timeout       time.Duration
+}
+
+// clientCommand gives a command the flags that find a cluster, and runs it in a session.
+func clientCommand(cmd *cobra.Command, run func(s *session, args []string) error) *cobra.Command {
+	cmd.Flags().String("address", "", "the `HOST:PORT` of a nimbus, or several with commas (default $GALE_ADDRESS, then "+api.DefaultAddress+")")
+	cmd.Flags().String("token-file", "", "a `FILE` with the token (default $GALE_TOKEN, then $GALE_TOKEN_FILE, then that of gale dev)")
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		s, err := connect(cmd)
+		if err != nil {
+			return err
+		}
+		return run(s, args)
+	}
+	return cmd
+}
+
+func withJSON(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Bool("json", false, "print JSON")
+	return cmd
+}
+
+func withTimeout(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Duration("timeout", 5*time.Minute, "how long to wait for the change; it goes on after that")
+	return cmd
+}
+
+func connect(cmd *cobra.Command) (*session, error) {
+	settings, err := config.Load()
+	if err != nil {
+		return nil, err
+	}
+	secure, err := security.ClientTLS(settings.Security)
+	if err != nil {
+		return nil, err
+	}
+	var addresses []string
+	for address := range strings.SplitSeq(cmp.Or(cmd.Flag("address").Value.String(), os.Getenv("GALE_ADDRESS"), api.DefaultAddress), ",") {
+		address = strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(address), "http://"), "/")
+		if rest, ok := strings.CutPrefix(address, "https://"); ok {
+			address, secure = rest, cmp.Or(secure, &tls.Config{MinVersion: tls.VersionTLS13})
+		}
+		addresses = append(addresses, address)
+	}
+	token, err := findToken(cmd.Flag("token-file").Value.String(), addresses)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{Client: api.NewClient(secure, token, addresses...), ctx: cmd.Context(), out: cmd.OutOrStdout(), progress: cmd.ErrOrStderr()}
+	s.Patience = leaderPatience
+	s.asJSON, _ = cmd.Flags().GetBool("json") // false for a command without the flag
+	s.timeout, _ = cmd.Flags().GetDuration("timeout")
+	return s, nil
+}
+
+func findToken(file string, addresses []string) (string, error) {
+	if token := strings.TrimSpace(os.Getenv("GALE_TOKEN")); token != "" && file == "" {
+		return token, nil
+	}
+	if file = cmp.Or(file, os.Getenv("GALE_TOKEN_FILE")); file != "" {
+		token, err := os.ReadFile(file)
+		return strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")), err
+	}
+	// The token of gale dev is not shown to other machines.
+	host := (&url.URL{Host: addresses[0]}).Hostname()
+	if len(addresses) > 1 || security.CheckExposure(host, false, false) != nil {
+		return "", nil
+	}
+	token, _ := os.ReadFile(filepath.Join(defaultDevData(), nimbus.TokenFile))
+	return strings.TrimSpace(string(token)), nil
+}
+
+func defaultDevData() string {
+	home, _ := os.UserHomeDir()
+	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "gale", "dev")
+}
+
+func (s *session) call(method, path string, in, out any) error {
+	err := s.Call(s.ctx, method, path, in, out)
+	switch {
+	case api.HasStatus(err, http.StatusUnauthorized):
+		return fmt.Errorf("%w; set GALE_TOKEN or pass --token-file", err)
+	case errors.Is(err, api.ErrUnreachable):
+		return fmt.Errorf("%w (start one with gale dev, or pass --address)", err)
+	}
+	return err
+}
+
+func topologyPath(name string) string { return "/topologies/" + url.PathEscape(name) }
+
+func (s *session) status(name string) (t api.Topology, err error) {
+	err = s.call(http.MethodGet, topologyPath(name), nil, &t)
+	return t, err
+}
+
+func (s *session) cluster() (c api.Cluster, err error) {
+	err = s.call(http.MethodGet, "/cluster", nil, &c)
+	return c, err
+}
+
+// await calls look until it is done or fails, or until the command's timeout.
+func (s *session) await(look func() (done bool, err error)) error {
+	began := time.Now()
+	for {
+		if done, err := look(); done || err != nil {
+			return err
+		}
+		if time.Since(began) > s.timeout {
+			return Marked{fmt.Errorf("the change is still under way after %v; see gale status", s.timeout), errPending}
+		}
+		time.Sleep(min(lookEvery+time.Since(began)/20, time.Second))
+	}
+}
+
+func (s *session) printJSON(v any) error {
+	e := json.NewEncoder(s.out)
+	e.SetIndent("", "  ")
+	return e.Encode(v)
+}
+
+// list prints items as JSON or as a table.
+func list[T any](s *session, items []T, header string, row func(T) []any) error {
+	if s.asJSON {
+		return s.printJSON(items)
+	}
+	table := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, strings.ReplaceAll(header, " ", "\t"))
+	for _, item := range items {
+		var cells []string
+		for _, cell := range row(item) {
+			line, _, _ := strings.Cut(fmt.Sprint(cell), "\n")
+			cells = append(cells, cmp.Or(Printable(strings.ReplaceAll(line, "\t", " ")), "-"))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
+}
+
+// Printable replaces control characters, so that text from a topology cannot drive the terminal.
+func Printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r < ' ' && r != '\n' && r != '\t' || r >= 0x7f && r < 0xa0 {
+			return '\ufffd'
+		}
+		return r
+	}, text)
+}
+
+// completing offers the names that the cluster knows for a command's first argument.
+func completing(names func(*session) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		s, err := connect(cmd)
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		var cancel context.CancelFunc
+		s.ctx, cancel = context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		return names(s), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func namesAt(path string) cobra.CompletionFunc {
+	return completing(func(s *session) (names []string) {
+		var items []struct{ Name string }
+		_ = s.call(http.MethodGet, path, nil, &items) // then there is nothing to offer
+		for _, item := range items {
+			names = append(names, item.Name)
+		}
+		return names
+	})
+}

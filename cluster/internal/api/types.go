@@ -1,0 +1,159 @@
+// Package api is nimbus's HTTP interface: its messages and a client.
+package api
+
+import "time"
+
+// The routes are under Prefix.
+const (
+	Prefix = "/api/v1"
+	// DefaultAddress is where a nimbus listens unless told otherwise. The port is that of Storm's.
+	DefaultAddress = "127.0.0.1:6627"
+
+	// ProtocolHeader carries each side's version, and NimbusHeader the addresses of all nimbuses.
+	ProtocolHeader = "Gale-Protocol"
+	NimbusHeader   = "Gale-Nimbus"
+)
+
+// Error is the body of every response that is not a success.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Cluster lists the daemons and the pools.
+type Cluster struct {
+	Nodes []Node `json:"nodes"`
+	Pools []Pool `json:"pools"`
+}
+
+// Node is a nimbus or a supervisor.
+type Node struct {
+	Name string `json:"name"`
+	// Role is "nimbus" or "supervisor".
+	Role string `json:"role"`
+	// State is leader or standby for a nimbus, and up, suspect, fenced, draining or drained for a supervisor.
+	State    string `json:"state"`
+	Version  string `json:"version"`
+	Address  string `json:"address"`
+	Pool     string `json:"pool,omitempty"`
+	Platform string `json:"platform,omitempty"`
+	Workers  int    `json:"workers"`
+	Slots    int    `json:"slots"`
+	CPUs     int    `json:"cpus"`
+	MemoryMB int    `json:"memory_mb"`
+}
+
+// Pool is a set of nodes and its quota, which is zero if it has none.
+type Pool struct {
+	Name       string `json:"name"`
+	Nodes      int    `json:"nodes"`
+	Workers    int    `json:"workers"`
+	MaxWorkers int    `json:"max_workers"`
+}
+
+// Topology is a topology's status.
+type Topology struct {
+	Name string `json:"name"`
+	// State is waiting, starting, running, inactive, degraded, updating, draining, finished or failed.
+	State string `json:"state"`
+	// Reason says what it waits for, or what is wrong.
+	Reason    string            `json:"reason,omitempty"`
+	Version   int               `json:"version"`
+	Code      string            `json:"code"`
+	Pool      string            `json:"pool"`
+	Submitted time.Time         `json:"submitted"`
+	Config    map[string]string `json:"config,omitempty"`
+	Workers   []Worker          `json:"workers"`
+
+	// Deployment is the one that runs, and Next the one on its way.
+	Deployment string `json:"deployment,omitempty"`
+	Next       string `json:"next_deployment,omitempty"`
+	// NextWaits says that Next does not fit, for the Reason.
+	NextWaits bool `json:"next_waits,omitempty"`
+	// Failed is the one that last failed to start, and Failure why.
+	Failed  string `json:"failed_deployment,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// Worker is one process of a topology.
+type Worker struct {
+	Index int    `json:"index"`
+	Node  string `json:"node"`
+	// PID is zero while there is no process.
+	PID int `json:"pid"`
+	// State is starting, running, inactive, finished, restarting or unknown.
+	State    string `json:"state"`
+	Epoch    uint64 `json:"epoch"`
+	Address  string `json:"address"`
+	Restarts int    `json:"restarts"`
+	Version  string `json:"version"`
+	Error    string `json:"error,omitempty"`
+	Tasks    []Task `json:"tasks"`
+}
+
+// Task is one task of a worker.
+type Task struct {
+	ID        int    `json:"id"`
+	Component string `json:"component"`
+}
+
+// Submit asks for a topology to run. Its code has been uploaded.
+type Submit struct {
+	// Deployment is a random name chosen by the client, which makes the request safe to repeat.
+	Deployment  string            `json:"deployment"`
+	Replace     bool              `json:"replace"`
+	Code        string            `json:"code"`
+	Args        []string          `json:"args"`
+	Config      map[string]string `json:"config"`
+	Workers     uint32            `json:"workers"`
+	Pool        string            `json:"pool"`
+	CPUs        uint32            `json:"cpus"`
+	MemoryMB    uint32            `json:"memory_mb"`
+	Secrets     []string          `json:"secrets"`
+	DrainMillis int64             `json:"drain_millis"`
+}
+
+// Change is the body of the commands on a topology. Each reads the fields that it needs.
+type Change struct {
+	Deployment string            `json:"deployment,omitempty"`
+	Workers    uint32            `json:"workers,omitempty"`
+	Executors  map[string]uint32 `json:"executors,omitempty"`
+	Tasks      map[string]uint32 `json:"tasks,omitempty"`
+	WaitMillis *int64            `json:"wait_millis,omitempty"`
+}
+
+// Logs is what a topology's workers have written.
+type Logs struct {
+	Parts []LogPart `json:"parts"`
+	// Cursor asks for what follows.
+	Cursor string `json:"cursor"`
+	// Silent lists the nodes that did not answer.
+	Silent []string `json:"silent_nodes,omitempty"`
+}
+
+// LogPart is whole lines of one worker.
+type LogPart struct {
+	Node   string `json:"node"`
+	Worker int    `json:"worker"`
+	Text   string `json:"text"`
+}
+
+// Token describes a named token. The token itself is shown once, by the client that made it.
+type Token struct {
+	Name    string    `json:"name"`
+	Role    string    `json:"role"`
+	Pools   []string  `json:"pools"`
+	Created time.Time `json:"created"`
+	// SHA256 is set only in the request that creates it.
+	SHA256 []byte `json:"sha256,omitempty"`
+}
+
+// Record is one entry of the metadata log.
+type Record struct {
+	Offset  uint64    `json:"offset"`
+	Time    time.Time `json:"time"`
+	Author  string    `json:"author"`
+	Summary string    `json:"summary"`
+}

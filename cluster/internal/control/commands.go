@@ -1,0 +1,157 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+)
+
+// ErrConflict marks a command that the topology's present state does not allow.
+var ErrConflict = errors.New("conflict")
+
+type conflict struct{ error }
+
+func (conflict) Is(target error) bool { return target == ErrConflict }
+
+func conflictf(format string, args ...any) error { return conflict{fmt.Errorf(format, args...)} }
+
+// A client names the deployment that its command begins. If it repeats the command,
+// as it does when the leader changes, the record is nil and nothing happens twice.
+
+func known(t *pb.Topology, id string) bool {
+	return slices.Contains([]string{t.GetCurrent().GetId(), t.GetNext().GetId(), t.GetFailedDeployment()}, id)
+}
+
+// Submit begins a new topology, or a new version of the old one, which may be nil.
+func Submit(s *pb.State, name, id string, spec *pb.Spec, replace bool, now time.Time) (*pb.Record, error) {
+	old := s.Topologies[name]
+	if known(old, id) {
+		return nil, nil
+	}
+	if err := checkPlatform(s, spec); err != nil {
+		return nil, err
+	}
+	t := proto.CloneOf(old)
+	switch alive := old.GetNext() != nil || old.GetCurrent() != nil && old.Current.Stage != pb.Deployment_FINISHED; {
+	case old == nil:
+		t = &pb.Topology{Name: name, Submitted: now.UnixMilli()}
+	case alive && !replace && !old.Killed:
+		return nil, conflictf("topology %q exists; use --replace to upgrade it", name)
+	case !alive: // a new version that fails must not run a finished job again
+		t.Current, t.Proven, t.Inactive = nil, nil, false
+	}
+	spec.Version = max(old.GetProven().GetVersion(), old.GetPrevious().GetVersion(), old.GetNext().GetSpec().GetVersion()) + 1
+	return begin(t, id, spec, fmt.Sprintf("submitted version %d, code %.12s", spec.Version, spec.Code))
+}
+
+func checkPlatform(s *pb.State, spec *pb.Spec) error {
+	platforms := map[string]bool{}
+	for _, n := range s.Nodes {
+		if n.Pool == spec.Pool {
+			platforms[n.Platform] = true
+		}
+	}
+	if len(platforms) > 0 && !platforms[spec.Platform] {
+		return conflictf("the binary is for %s, and the nodes of pool %q run %s",
+			spec.Platform, spec.Pool, strings.Join(slices.Sorted(maps.Keys(platforms)), " and "))
+	}
+	return nil
+}
+
+func begin(t *pb.Topology, id string, spec *pb.Spec, summary string) (*pb.Record, error) {
+	switch next := t.Next; {
+	case t.Killed:
+		return nil, conflictf("topology %q is being killed", t.Name)
+	case next != nil && next.Stage != pb.Deployment_WAITING && !next.Fallback:
+		return nil, conflictf("topology %q is in the middle of another change", t.Name)
+	case next != nil:
+		t.FailedDeployment, t.Failure = next.Id, "a later command took its place"
+	default:
+		t.FailedDeployment, t.Failure = "", ""
+	}
+	t.Next, t.Pool = &pb.Deployment{Id: id, Spec: spec}, spec.Pool
+	return metadata.PutTopology(t, "%s", summary), nil
+}
+
+// Rebalance runs the same version with other numbers. Zero workers keeps their number.
+func Rebalance(old *pb.Topology, id string, workers uint32, executors, tasks map[string]uint32) (*pb.Record, error) {
+	if known(old, id) {
+		return nil, nil
+	}
+	spec := proto.CloneOf(old.Current.GetSpec())
+	if spec == nil && old.Next.GetStage() == pb.Deployment_WAITING {
+		spec = proto.CloneOf(old.Next.GetSpec())
+	}
+	if spec == nil || old.Current.GetStage() == pb.Deployment_FINISHED {
+		return nil, conflictf("topology %q is not running", old.Name)
+	}
+	for component, n := range tasks { // or an earlier rebalance's executors would contradict this one
+		if spec.Executors[component] > n {
+			spec.Executors[component] = n
+		}
+	}
+	proto.Merge(spec, &pb.Spec{Workers: workers, Executors: executors, Tasks: tasks})
+	return begin(proto.CloneOf(old), id, spec, fmt.Sprintf("rebalance to %d workers, executors %v, tasks %v", spec.Workers, spec.Executors, spec.Tasks))
+}
+
+// Rollback runs the version before the present one.
+func Rollback(old *pb.Topology, id string) (*pb.Record, error) {
+	if known(old, id) {
+		return nil, nil
+	}
+	if old.Previous == nil {
+		return nil, conflictf("topology %q has no earlier version", old.Name)
+	}
+	return begin(proto.CloneOf(old), id, old.Previous, fmt.Sprintf("rollback to version %d", old.Previous.Version))
+}
+
+// SetActive pauses or resumes the spouts.
+func SetActive(old *pb.Topology, active bool) *pb.Record {
+	if old.Inactive != active {
+		return nil
+	}
+	t := proto.CloneOf(old)
+	if t.Inactive = !active; active {
+		return metadata.PutTopology(t, "activated")
+	}
+	return metadata.PutTopology(t, "deactivated")
+}
+
+// Kill drains a topology for at most wait, or for its own drain time if wait is nil, and removes it.
+func Kill(old *pb.Topology, wait *time.Duration, now time.Time) *pb.Record {
+	t := proto.CloneOf(old)
+	if t.Current == nil || t.Current.Stage == pb.Deployment_FINISHED {
+		t.Current = t.Next
+	}
+	if t.Next != nil {
+		t.FailedDeployment, t.Failure = t.Next.Id, "the topology was killed"
+	}
+	t.Killed, t.Next = true, nil
+	d := t.Current
+	limit := time.Duration(d.GetSpec().GetDrainMillis()) * time.Millisecond
+	if wait != nil {
+		limit = *wait
+	}
+	switch deadline := now.Add(limit).UnixMilli(); d.GetStage() {
+	case pb.Deployment_WAITING:
+		t.Current = nil
+	case pb.Deployment_PREPARING:
+		d.Stage, d.Deadline = pb.Deployment_STOPPING, now.Add(stopWithin).UnixMilli()
+	case pb.Deployment_OPENING, pb.Deployment_RUNNING:
+		d.Stage, d.Deadline = pb.Deployment_DRAINING, deadline
+	case pb.Deployment_DRAINING:
+		d.Deadline = min(d.Deadline, deadline)
+	}
+	if proto.Equal(t, old) {
+		return nil
+	}
+	return metadata.PutTopology(t, "killed, with %v to drain", limit)
+}

@@ -1,0 +1,273 @@
+package control
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/placement"
+)
+
+// Every change to a running topology is a rollout. The next deployment starts its
+// processes and links them while the current one still runs. Then the current one
+// drains and closes, and only then does the next one open, so a task never has two
+// instances at once and the output pauses only for the drain and the open.
+
+const (
+	// startWithin bounds each of preparing and opening.
+	startWithin = 2 * time.Minute
+	// stopWithin covers a worker's own grace and its supervisor's.
+	stopWithin = 10 * time.Second
+)
+
+// Next returns the next record to append, or nil if the cluster is as it should be.
+func Next(s *pb.State, o Observed) *pb.Record {
+	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
+		if r := reviewNode(s, o, s.Nodes[name]); r != nil {
+			return r
+		}
+	}
+	// Oldest first, so that what has waited longest gets a free slot.
+	for _, t := range slices.SortedFunc(maps.Values(s.Topologies), func(a, b *pb.Topology) int {
+		return cmp.Or(cmp.Compare(a.Submitted, b.Submitted), cmp.Compare(a.Name, b.Name))
+	}) {
+		if t.Killed && t.Current == nil && t.Next == nil {
+			return &pb.Record{Summary: t.Name + ": removed", Change: &pb.Record_RemoveTopology{RemoveTopology: t.Name}}
+		}
+		r := rollout{s, o, proto.CloneOf(t)}
+		for _, step := range []func() string{r.endCurrent, r.repair, r.advanceNext, r.leaveDrainedNodes} {
+			if summary := step(); summary != "" {
+				return metadata.PutTopology(r.t, "%s", summary)
+			}
+		}
+	}
+	return nil
+}
+
+// rollout's steps each change t and say how, or leave it alone and say nothing.
+type rollout struct {
+	s *pb.State
+	o Observed
+	t *pb.Topology
+}
+
+func (r rollout) enter(d *pb.Deployment, stage pb.Deployment_Stage, within time.Duration) {
+	d.Stage, d.Deadline = stage, r.o.Now.Add(within).UnixMilli()
+}
+
+func (r rollout) overdue(d *pb.Deployment) bool { return r.o.Now.UnixMilli() >= d.Deadline }
+
+func (r rollout) all(d *pb.Deployment, phase pb.WorkerStatus_Phase) bool {
+	for i := range d.Workers {
+		if r.o.Report(d, i).GetStatus().GetPhase() < phase {
+			return false
+		}
+	}
+	return true
+}
+
+func (r rollout) gone(d *pb.Deployment) bool {
+	for i, a := range d.Workers {
+		if !r.s.Nodes[a.Node].GetFenced() && (r.o.Report(d, i) != nil || !r.o.Polling(a.Node)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r rollout) endCurrent() string {
+	t, d := r.t, r.t.Current
+	switch {
+	case d == nil:
+	case d.Stage == pb.Deployment_RUNNING && r.all(d, pb.WorkerStatus_FINISHED):
+		t.FailedDeployment, t.Failure = "", ""
+		for i := range d.Workers {
+			t.Failure = cmp.Or(t.Failure, r.o.Report(d, i).Status.Error)
+		}
+		d.Stage, d.Workers = pb.Deployment_FINISHED, nil
+		return "finished"
+	case d.Stage == pb.Deployment_DRAINING && r.all(d, pb.WorkerStatus_FINISHED) && !t.Killed:
+		t.Current = nil
+		return "drained"
+	case d.Stage == pb.Deployment_DRAINING && r.all(d, pb.WorkerStatus_FINISHED):
+		r.enter(d, pb.Deployment_STOPPING, stopWithin)
+		return "drained"
+	case d.Stage == pb.Deployment_DRAINING && r.overdue(d):
+		r.enter(d, pb.Deployment_STOPPING, stopWithin)
+		return "did not drain in time, so its workers are stopped"
+	case d.Stage == pb.Deployment_STOPPING && (r.gone(d) || r.overdue(d)):
+		t.Current = nil
+		return "its workers have stopped"
+	}
+	return ""
+}
+
+// repair moves workers off fenced nodes, and publishes where workers listen.
+func (r rollout) repair() string {
+	for _, d := range metadata.Deployments(r.t) {
+		if d.Stage == pb.Deployment_WAITING || d.Stage >= pb.Deployment_STOPPING {
+			continue
+		}
+		if summary := r.moveStranded(d); summary != "" {
+			return summary
+		}
+		if d.Stage != pb.Deployment_PREPARING && r.noteAddresses(d) {
+			return "a worker listens at a new address"
+		}
+	}
+	return ""
+}
+
+func (r rollout) noteAddresses(d *pb.Deployment) (changed bool) {
+	for i, a := range d.Workers {
+		if address := r.o.Report(d, i).GetStatus().GetAddress(); address != "" && address != a.Address {
+			a.Address, changed = address, true
+		}
+	}
+	return changed
+}
+
+func nodesOf(d *pb.Deployment) (nodes []string) {
+	for _, a := range d.GetWorkers() {
+		nodes = append(nodes, a.Node)
+	}
+	return nodes
+}
+
+// moveStranded leaves a worker where it is if it has nowhere to go, in case its node returns.
+func (r rollout) moveStranded(d *pb.Deployment) string {
+	nodes := nodesOf(d)
+	for i, node := range nodes {
+		if r.s.Nodes[node].GetFenced() {
+			nodes[i] = ""
+		}
+	}
+	if !slices.Contains(nodes, "") {
+		if d.WaitingFor != "" {
+			d.WaitingFor = ""
+			return "no longer waits"
+		}
+		return ""
+	}
+	placed, waitingFor := placement.Place(r.s, r.o.Up, placement.Request{Topology: r.t.Name, Spec: d.Spec, Nodes: nodes})
+	if placed == nil {
+		return waitFor(d, waitingFor)
+	}
+	var moves []string
+	for i, a := range d.Workers {
+		if nodes[i] == "" {
+			moves = append(moves, fmt.Sprintf("worker %d from %s to %s", i, a.Node, placed[i]))
+			a.Node, a.Epoch, a.Address = placed[i], a.Epoch+1, ""
+		}
+	}
+	d.WaitingFor = ""
+	return "moved " + strings.Join(moves, ", ")
+}
+
+func waitFor(d *pb.Deployment, what string) string {
+	if d.WaitingFor == what {
+		return ""
+	}
+	d.WaitingFor = what
+	return "waits for " + what
+}
+
+func (r rollout) advanceNext() string {
+	t, d := r.t, r.t.Next
+	if d == nil {
+		return ""
+	}
+	if d.Stage == pb.Deployment_WAITING {
+		return r.place(d)
+	}
+	if why := r.whyItFailed(d); why != "" && !d.Fallback {
+		return r.giveUp(why)
+	}
+	switch current := t.Current.GetStage(); {
+	case d.Stage == pb.Deployment_OPENING && r.all(d, pb.WorkerStatus_RUNNING):
+		if t.Proven != nil && t.Proven.Version != d.Spec.Version {
+			t.Previous = t.Proven
+		}
+		d.Stage, d.Fallback, t.Current, t.Next, t.Proven = pb.Deployment_RUNNING, false, d, nil, d.Spec
+		return fmt.Sprintf("version %d runs", d.Spec.Version)
+	case d.Stage == pb.Deployment_OPENING, !r.all(d, pb.WorkerStatus_PREPARED):
+	case current == pb.Deployment_RUNNING:
+		wait := time.Duration(t.Current.Spec.DrainMillis) * time.Millisecond
+		r.noteAddresses(d)
+		r.enter(t.Current, pb.Deployment_DRAINING, wait)
+		r.enter(d, pb.Deployment_PREPARING, wait+startWithin)
+		return "the new workers are ready, so the old ones drain"
+	case t.Current == nil || current == pb.Deployment_FINISHED:
+		r.noteAddresses(d)
+		r.enter(d, pb.Deployment_OPENING, startWithin)
+		t.Current = nil
+		return "the new workers open their tasks"
+	}
+	return ""
+}
+
+func (r rollout) place(d *pb.Deployment) string {
+	nodes, waitingFor := placement.Place(r.s, r.o.Up, placement.Request{
+		Topology: r.t.Name, Spec: d.Spec, Nodes: make([]string, d.Spec.Workers), Before: nodesOf(r.t.Current),
+	})
+	if nodes == nil {
+		return waitFor(d, waitingFor)
+	}
+	for _, node := range nodes {
+		d.Workers = append(d.Workers, &pb.Assignment{Node: node, Epoch: 1})
+	}
+	d.WaitingFor = ""
+	r.enter(d, pb.Deployment_PREPARING, startWithin)
+	return "placed on " + strings.Join(nodes, ", ")
+}
+
+func (r rollout) whyItFailed(d *pb.Deployment) string {
+	for i, a := range d.Workers {
+		if report := r.o.Report(d, i); report.GetCannotStart() {
+			return fmt.Sprintf("worker %d on %s: %s", i, a.Node, report.Error)
+		}
+	}
+	// A new leader has yet to hear how far the workers have got.
+	if r.overdue(d) && r.o.since(r.o.LeaderSince) >= newLeaderGrace {
+		return fmt.Sprintf("its workers did not start and link up within %v", startWithin)
+	}
+	return ""
+}
+
+// giveUp drops the next deployment, and brings back the proven spec if that has already been stopped.
+func (r rollout) giveUp(why string) string {
+	t := r.t
+	t.FailedDeployment, t.Failure, t.Next = t.Next.Id, why, nil
+	if t.Proven == nil {
+		return "failed to start: " + why
+	}
+	t.Pool = t.Proven.Pool
+	if stage := t.Current.GetStage(); stage != pb.Deployment_RUNNING && stage != pb.Deployment_FINISHED {
+		t.Next = &pb.Deployment{Id: r.newID(), Spec: t.Proven, Fallback: true}
+	}
+	return fmt.Sprintf("failed to start, so version %d stays: %s", t.Proven.Version, why)
+}
+
+// newID is unique because each record has its own offset in its own log.
+func (r rollout) newID() string { return fmt.Sprintf("%.8s%d", r.s.LogId, r.s.Offset+1) }
+
+func (r rollout) leaveDrainedNodes() string {
+	t := r.t
+	drained := func(node string) bool { return r.s.Nodes[node].GetDraining() }
+	switch needed := slices.ContainsFunc(nodesOf(t.Current), drained); {
+	case needed && t.Next == nil && t.Current.Stage == pb.Deployment_RUNNING:
+		t.Next = &pb.Deployment{Id: r.newID(), Spec: t.Current.Spec, Fallback: true}
+		return "moves off a drained node"
+	case !needed && t.Next.GetFallback() && t.Next.Stage == pb.Deployment_WAITING && t.Current.GetStage() == pb.Deployment_RUNNING:
+		t.Next = nil
+		return "no longer needs to move"
+	}
+	return ""
+}

@@ -1,0 +1,120 @@
+// Package metadata is the cluster's ordered log of changes and the state that they add up to.
+package metadata
+
+import (
+	"fmt"
+	"maps"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+)
+
+// Version is that of stored records and snapshots.
+const Version = 1
+
+// Apply returns the state after the records. States are never changed in place, so they can be shared freely.
+func Apply(s *pb.State, records ...*pb.Record) (*pb.State, error) {
+	next := &pb.State{
+		Version: Version, LogId: s.GetLogId(), Offset: s.GetOffset(),
+		Topologies: copyOf(s.GetTopologies()), Nodes: copyOf(s.GetNodes()), Tokens: copyOf(s.GetTokens()), Pools: copyOf(s.GetPools()),
+	}
+	for _, r := range records {
+		if r.Version != Version {
+			return nil, newerFormat(fmt.Sprint("record ", r.Offset), r.Version)
+		}
+		if next.Offset++; r.Offset != next.Offset {
+			return nil, fmt.Errorf("the metadata log has record %d where %d should be", r.Offset, next.Offset)
+		}
+		switch c := r.Change.(type) {
+		case *pb.Record_BeginLog:
+			next.LogId = c.BeginLog
+		case *pb.Record_PutTopology:
+			next.Topologies[c.PutTopology.Name] = c.PutTopology
+		case *pb.Record_RemoveTopology:
+			delete(next.Topologies, c.RemoveTopology)
+		case *pb.Record_PutNode:
+			next.Nodes[c.PutNode.Name] = c.PutNode
+		case *pb.Record_RemoveNode:
+			delete(next.Nodes, c.RemoveNode)
+		case *pb.Record_PutToken:
+			next.Tokens[c.PutToken.Name] = c.PutToken
+		case *pb.Record_RemoveToken:
+			delete(next.Tokens, c.RemoveToken)
+		case *pb.Record_PutPool:
+			next.Pools[c.PutPool.Name] = c.PutPool
+		default:
+			return nil, fmt.Errorf("record %d is of a kind that this release does not know; upgrade this daemon", r.Offset)
+		}
+	}
+	return next, nil
+}
+
+func copyOf[V any](m map[string]V) map[string]V {
+	copied := make(map[string]V, len(m))
+	maps.Copy(copied, m)
+	return copied
+}
+
+func newerFormat(what string, version uint32) error {
+	return fmt.Errorf("%s has format version %d, and this release reads version %d", what, version, Version)
+}
+
+// ParseState reads a snapshot.
+func ParseState(data []byte) (*pb.State, error) {
+	s := &pb.State{}
+	if err := proto.Unmarshal(data, s); err != nil {
+		return nil, fmt.Errorf("the snapshot is damaged: %w", err)
+	}
+	if s.Version != Version {
+		return nil, newerFormat("the snapshot", s.Version)
+	}
+	return s, nil
+}
+
+// Follow returns the state after an answer to a poll.
+func Follow(s *pb.State, answer *pb.PollAnswer) (*pb.State, error) {
+	if snapshot := answer.Snapshot; snapshot != nil {
+		if snapshot.Version != Version {
+			return nil, newerFormat("the snapshot", snapshot.Version)
+		}
+		s = snapshot
+	}
+	if len(answer.Records) == 0 {
+		return s, nil
+	}
+	return Apply(s, answer.Records...)
+}
+
+// Deployments returns those of a topology's two deployments that exist.
+func Deployments(t *pb.Topology) (deployments []*pb.Deployment) {
+	for _, d := range []*pb.Deployment{t.GetCurrent(), t.GetNext()} {
+		if d != nil {
+			deployments = append(deployments, d)
+		}
+	}
+	return deployments
+}
+
+// Code returns the binaries that the state refers to.
+func Code(s *pb.State) map[string]bool {
+	used := map[string]bool{}
+	for _, t := range s.GetTopologies() {
+		for _, spec := range []*pb.Spec{t.Current.GetSpec(), t.Next.GetSpec(), t.Proven, t.Previous} {
+			if spec != nil {
+				used[spec.Code] = true
+			}
+		}
+	}
+	return used
+}
+
+// PutTopology returns the record that stores a topology.
+func PutTopology(t *pb.Topology, summary string, args ...any) *pb.Record {
+	return &pb.Record{Summary: t.Name + ": " + fmt.Sprintf(summary, args...), Change: &pb.Record_PutTopology{PutTopology: t}}
+}
+
+// PutNode returns the record that stores a node.
+func PutNode(n *pb.Node, summary string) *pb.Record {
+	return &pb.Record{Summary: "node " + n.Name + ": " + summary, Change: &pb.Record_PutNode{PutNode: n}}
+}

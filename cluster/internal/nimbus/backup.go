@@ -1,0 +1,74 @@
+package nimbus
+
+import (
+	"cmp"
+	"crypto/rand"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+)
+
+func (l *leader) records(*request) (any, error) {
+	l.mu.Lock()
+	records := l.log.After(0)
+	l.mu.Unlock()
+	list := make([]api.Record, len(records))
+	for i, r := range records {
+		list[i] = api.Record{Offset: r.Offset, Time: time.UnixMilli(r.Time).UTC(), Author: r.Author, Summary: r.Summary}
+	}
+	return list, nil
+}
+
+func (l *leader) snapshot(*request) (any, error) { return l.state(), nil }
+
+// restore adds what the cluster lacks, and leaves alone what it has. So it can
+// be repeated after an interruption, and never disturbs a running topology.
+func (l *leader) restore(r *request) (any, error) {
+	backup := &pb.State{}
+	if err := r.decode(backup); err != nil {
+		return nil, err
+	}
+	if backup.Version != metadata.Version {
+		return nil, badRequest("the backup has format version %d, and this release reads version %d", backup.Version, metadata.Version)
+	}
+	for digest := range metadata.Code(backup) {
+		if err := l.secureCode(r.Context(), digest); err != nil {
+			return nil, err
+		}
+	}
+	restored := []string{}
+	var err error
+	add := func(record *pb.Record, missing func(*pb.State) bool) {
+		err = cmp.Or(err, l.change(r.caller.Name, func(s *pb.State, _ control.Observed) (*pb.Record, error) {
+			if !missing(s) {
+				return nil, nil
+			}
+			restored = append(restored, record.Summary)
+			return record, nil
+		}))
+	}
+	for _, p := range backup.Pools {
+		add(putPool(p), func(s *pb.State) bool { return s.Pools[p.Name] == nil })
+	}
+	for _, t := range backup.Tokens {
+		add(putToken(t), func(s *pb.State) bool { return s.Tokens[t.Name] == nil })
+	}
+	for _, old := range backup.Topologies {
+		spec := cmp.Or(old.Proven, old.Next.GetSpec())
+		if spec == nil || old.Killed || old.Current.GetStage() == pb.Deployment_FINISHED {
+			continue
+		}
+		if err := cmp.Or(checkName("topology", old.Name), checkSpec(spec)); err != nil {
+			return nil, err
+		}
+		t := &pb.Topology{
+			Name: old.Name, Submitted: old.Submitted, Inactive: old.Inactive, Proven: old.Proven, Previous: old.Previous, Pool: spec.Pool,
+			Next: &pb.Deployment{Id: rand.Text(), Spec: spec, Fallback: old.Proven != nil},
+		}
+		add(metadata.PutTopology(t, "restored version %d", spec.Version), func(s *pb.State) bool { return s.Topologies[t.Name] == nil })
+	}
+	return restored, err
+}

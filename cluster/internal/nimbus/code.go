@@ -1,0 +1,135 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/blob"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+)
+
+const copyWithin = 10 * time.Minute
+
+func (n *nimbus) hasCode(r *request) (any, error) {
+	if !n.code.Keep(r.PathValue("digest")) {
+		return nil, notFound("the code has not been uploaded")
+	}
+	return nil, nil
+}
+
+func (n *nimbus) uploadCode(r *request) (any, error) {
+	err := n.code.Put(r.PathValue("digest"), r.Body)
+	if errors.Is(err, blob.ErrBadContent) {
+		return nil, badRequest("%v", err)
+	}
+	return nil, err
+}
+
+func (n *nimbus) localCode(r *request) (any, error) {
+	digest := r.PathValue("digest")
+	if r.Method == http.MethodHead {
+		return n.hasCode(r)
+	}
+	if !n.code.Has(digest) || !n.code.Verify(digest) {
+		return nil, notFound("this nimbus does not have code %.12s", digest)
+	}
+	return file(n.code.Path(digest)), nil
+}
+
+func (n *nimbus) downloadCode(r *request) (any, error) {
+	answer, err := n.localCode(r)
+	if err != nil && n.fetchCode(r.Context(), r.PathValue("digest")) {
+		return n.localCode(r)
+	}
+	return answer, err
+}
+
+func (n *nimbus) clientOf(address string) *api.Client {
+	return api.NewClient(n.tls, n.key.Load().DaemonToken(), address)
+}
+
+// fetchCode copies a binary from whichever other nimbus has it.
+func (n *nimbus) fetchCode(ctx context.Context, digest string) bool {
+	ctx, cancel := context.WithTimeout(ctx, copyWithin)
+	defer cancel()
+	for _, m := range n.listOthers(ctx) {
+		client := n.clientOf(m.Address)
+		content, err := client.Do(ctx, http.MethodGet, "/replica/"+digest, nil)
+		if err == nil {
+			err = errors.Join(n.code.Put(digest, content), content.Close())
+		}
+		if client.Close(); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// secureCode makes sure that a binary is here and, where there are others, on a second nimbus.
+func (n *nimbus) secureCode(ctx context.Context, digest string) error {
+	if !blob.IsDigest(digest) || !n.code.Keep(digest) && !n.fetchCode(ctx, digest) {
+		return &api.Error{Status: http.StatusFailedDependency, Message: fmt.Sprintf("code %.12s has not been uploaded", digest)}
+	}
+	var err error
+	for _, m := range n.listOthers(ctx) {
+		client := n.clientOf(m.Address)
+		if err = client.Call(ctx, http.MethodHead, "/replica/"+digest, nil, nil); err != nil {
+			var answer io.ReadCloser
+			if answer, err = client.Do(ctx, http.MethodPut, "/replica/"+digest, func() (io.Reader, error) { return os.Open(n.code.Path(digest)) }); err == nil {
+				err = answer.Close()
+			}
+		}
+		if client.Close(); err == nil {
+			return nil
+		}
+	}
+	if err != nil {
+		return &api.Error{Status: http.StatusServiceUnavailable, Message: "no second nimbus took a copy of the code: " + err.Error()}
+	}
+	return nil
+}
+
+// keepCode fetches the binaries that are in use and removes the others. A standby follows the log for this.
+func (n *nimbus) keepCode(ctx context.Context) {
+	client := api.NewClient(n.tls, "")
+	defer client.Close()
+	var state *pb.State
+	for ; ctx.Err() == nil; sleep(ctx, retryEvery) {
+		if l := n.term.Load(); l != nil {
+			state = l.state()
+		} else if state = n.follow(ctx, client, state); state == nil {
+			continue
+		}
+		used := metadata.Code(state)
+		n.code.Sweep(used)
+		for digest := range used {
+			if !n.code.Has(digest) && !n.fetchCode(ctx, digest) {
+				sleep(ctx, time.Second)
+			}
+		}
+	}
+}
+
+// follow returns the leader's state, or nil if it cannot be had.
+func (n *nimbus) follow(ctx context.Context, client *api.Client, state *pb.State) *pb.State {
+	address, _ := n.Store.Leader(ctx)
+	key, answer := n.key.Load(), &pb.PollAnswer{}
+	if address == "" || key == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*pollFor)
+	defer cancel()
+	client.Aim(key.DaemonToken(), address)
+	if client.Call(ctx, http.MethodPost, "/poll", &pb.Poll{LogId: state.GetLogId(), Offset: state.GetOffset()}, answer) != nil {
+		return nil
+	}
+	state, _ = metadata.Follow(state, answer)
+	return state
+}

@@ -1,0 +1,140 @@
+package nimbus
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/store"
+)
+
+// reviewEvery is how often deadlines are looked at when nothing else happens.
+const reviewEvery = 200 * time.Millisecond
+
+var errNoLeader = &api.Error{Status: http.StatusServiceUnavailable, Message: "no nimbus leads at the moment; is Consul up?"}
+
+// leader is one term of office: the thin shell that feeds package control and writes what it decides.
+type leader struct {
+	*nimbus
+	ctx    context.Context
+	resign context.CancelCauseFunc
+	review chan struct{}
+
+	mu       sync.Mutex
+	log      *metadata.Log
+	observed control.Observed
+	serials  map[string]uint64
+	// changed is closed and replaced when there is something new for a poll.
+	changed   chan struct{}
+	questions map[uint64]*question
+}
+
+func (n *nimbus) lead(ctx context.Context, lease store.Lease) error {
+	l := &leader{
+		nimbus: n, review: make(chan struct{}, 1), changed: make(chan struct{}),
+		serials: map[string]uint64{}, questions: map[uint64]*question{},
+		observed: control.Observed{LeaderSince: time.Now(), Nodes: map[string]*control.NodeSigns{}},
+	}
+	l.ctx, l.resign = context.WithCancelCause(ctx)
+	defer l.resign(nil)
+	err := n.loadKey(ctx)
+	if err == nil {
+		l.log, err = metadata.Open(l.ctx, n.Store, lease, n.Config.SnapshotEvery)
+	}
+	if err != nil {
+		return err
+	}
+	n.Log.Info("this nimbus leads", "offset", l.log.State().Offset)
+	n.term.Store(l)
+	defer n.term.Store(nil)
+	go l.watchNodes()
+
+	ticker := time.NewTicker(reviewEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.review:
+		case <-ticker.C:
+		case <-lease.Lost():
+			return errors.New("its lock in Consul is lost or cannot be confirmed")
+		case <-l.ctx.Done():
+			return context.Cause(l.ctx)
+		}
+		for wrote := true; wrote; {
+			wrote = false
+			if err := l.change("nimbus", func(s *pb.State, o control.Observed) (*pb.Record, error) {
+				r := control.Next(s, o)
+				wrote = r != nil
+				return r, nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// look calls f with the state and the observations, which it must not keep.
+func (l *leader) look(f func(*pb.State, control.Observed)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.observed.Now = time.Now()
+	f(l.log.State(), l.observed)
+}
+
+func (l *leader) state() (state *pb.State) {
+	l.look(func(s *pb.State, _ control.Observed) { state = s })
+	return state
+}
+
+// change appends the record that decide returns, if it returns one.
+func (l *leader) change(author string, decide func(*pb.State, control.Observed) (*pb.Record, error)) (err error) {
+	l.look(func(s *pb.State, o control.Observed) {
+		var r *pb.Record
+		if r, err = decide(s, o); r != nil && err == nil {
+			err = l.append(author, r)
+		}
+	})
+	return err
+}
+
+func (l *leader) append(author string, r *pb.Record) error {
+	if l.ctx.Err() != nil {
+		return errNoLeader
+	}
+	switch err := l.log.Append(l.ctx, author, r); {
+	case errors.Is(err, metadata.ErrTooLarge):
+		return badRequest("%v", err)
+	case err != nil: // the record may be there or not, so only a fresh read of the log will do
+		l.resign(err)
+		return errNoLeader
+	}
+	l.Log.Info(r.Summary, "offset", r.Offset, "author", author)
+	l.wakePolls()
+	l.reviewSoon()
+	return nil
+}
+
+func (l *leader) wakePolls() {
+	close(l.changed)
+	l.changed = make(chan struct{})
+}
+
+func (l *leader) reviewSoon() {
+	select {
+	case l.review <- struct{}{}:
+	default:
+	}
+}
+
+func (l *leader) signs(node string) *control.NodeSigns {
+	if l.observed.Nodes[node] == nil {
+		l.observed.Nodes[node] = &control.NodeSigns{}
+	}
+	return l.observed.Nodes[node]
+}

@@ -1,0 +1,174 @@
+// Package nimbus is the daemon that decides. One leads and writes the metadata
+// log; the others pass requests on to it, and keep copies of the code.
+package nimbus
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/blob"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/release"
+	"github.com/gale-stream/gale/cluster/internal/security"
+	"github.com/gale-stream/gale/cluster/internal/store"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+// TokenFile is where, in its data folder, a nimbus that was given no token puts the one it uses.
+const TokenFile = "token"
+
+const retryEvery = 250 * time.Millisecond
+
+// Options configures a nimbus.
+type Options struct {
+	Store             store.Store
+	Data              string
+	Listen, Advertise string
+	Insecure          bool
+	// Token is the admin token. With none, one is derived from the cluster's key.
+	Token  string
+	Config config.Config
+	Log    *slog.Logger
+}
+
+type nimbus struct {
+	Options
+	self store.Member
+	// tls is for calling other daemons and workers, and nil if there is no TLS.
+	tls  *tls.Config
+	code *blob.Folder
+
+	key    atomic.Pointer[security.Key]
+	others atomic.Pointer[[]store.Member]
+	term   atomic.Pointer[leader]
+}
+
+// Run serves until ctx ends. A leader then hands over at once.
+func Run(ctx context.Context, o Options) error {
+	lock, err := disk.Lock(o.Data, false)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	n := &nimbus{Options: o}
+	n.others.Store(&[]store.Member{})
+	if n.code, err = blob.Open(filepath.Join(o.Data, "code")); err != nil {
+		return err
+	}
+	listener, err := n.listen()
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Handler: n.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelDebug),
+	}
+	o.Log.Info("nimbus is listening", "address", n.self.Address, "tls", n.tls != nil)
+
+	var running sync.WaitGroup
+	running.Go(func() { _ = server.Serve(listener) }) // it returns only when closed
+	running.Go(func() { o.Store.Join(ctx, n.self) })
+	running.Go(func() { n.watchStore(ctx) })
+	running.Go(func() { n.keepCode(ctx) })
+	n.campaign(ctx)
+	err = server.Close()
+	running.Wait()
+	return err
+}
+
+func (n *nimbus) listen() (_ net.Listener, err error) {
+	if n.tls, err = security.NodeTLS(n.Config.Security); err != nil {
+		return nil, err
+	}
+	bind, _, err := net.SplitHostPort(n.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen needs a host and a port: %w", err)
+	}
+	if err := security.CheckExposure(bind, n.tls != nil, n.Insecure); err != nil {
+		return nil, err
+	}
+	address, err := security.Advertised(bind, n.Advertise)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", n.Listen)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		address = net.JoinHostPort(address, fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
+	}
+	n.self = store.Member{Role: store.Nimbus, Name: address, Address: address, Release: release.Name()}
+	if n.tls != nil { // clients prove themselves by token
+		listener = tls.NewListener(listener, &tls.Config{Certificates: n.tls.Certificates, MinVersion: n.tls.MinVersion})
+	}
+	return listener, nil
+}
+
+// watchStore keeps the cluster's key and the list of other nimbuses at hand.
+func (n *nimbus) watchStore(ctx context.Context) {
+	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
+		_ = n.loadKey(ctx) // Join reports an outage
+		n.listOthers(ctx)
+	}
+}
+
+func (n *nimbus) loadKey(ctx context.Context) error {
+	key, err := security.LoadKey(ctx, n.Store)
+	if err != nil {
+		return err
+	}
+	if old := n.key.Load(); n.Token == "" && (old == nil || string(*old) != string(key)) {
+		path := filepath.Join(n.Data, TokenFile)
+		if err := disk.Write(path, []byte(key.AdminToken()+"\n")); err != nil {
+			return err
+		}
+		n.Log.Info("the admin token is in a file", "file", path)
+	}
+	n.key.Store(&key)
+	return nil
+}
+
+// listOthers returns the last list that it got if the store does not answer.
+func (n *nimbus) listOthers(ctx context.Context) []store.Member {
+	if members, err := n.Store.Members(ctx, store.Nimbus); err == nil {
+		var others []store.Member
+		for _, m := range members {
+			if m.Address != n.self.Address {
+				others = append(others, m)
+			}
+		}
+		n.others.Store(&others)
+	}
+	return *n.others.Load()
+}
+
+func (n *nimbus) campaign(ctx context.Context) {
+	for ; ctx.Err() == nil; sleep(ctx, retryEvery) {
+		lease, err := n.Store.Campaign(ctx, n.self)
+		if err != nil {
+			continue
+		}
+		err = n.lead(ctx, lease)
+		lease.Resign()
+		if ctx.Err() == nil && !errors.Is(err, context.Canceled) {
+			n.Log.Warn("this nimbus no longer leads", "reason", err)
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

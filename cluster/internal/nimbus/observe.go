@@ -1,0 +1,93 @@
+package nimbus
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/store"
+)
+
+const (
+	checksEvery = 250 * time.Millisecond
+	probeWithin = 500 * time.Millisecond
+)
+
+// watchNodes reads the nodes' checks, and listens for the workers of those that have gone quiet.
+func (l *leader) watchNodes() {
+	for ; l.ctx.Err() == nil; sleep(l.ctx, checksEvery) {
+		members, err := l.Store.Members(l.ctx, store.Supervisor)
+		if err != nil {
+			continue // the lease ends if this lasts
+		}
+		quiet := map[string][]string{}
+		l.look(func(s *pb.State, o control.Observed) {
+			for _, signs := range o.Nodes {
+				signs.CheckPassing = false
+			}
+			for _, m := range members {
+				signs := l.signs(m.Name)
+				signs.CheckPassing, signs.CheckPassedAt = true, o.Now
+			}
+			for _, t := range s.Topologies {
+				for _, a := range slices.Concat(t.Current.GetWorkers(), t.Next.GetWorkers()) {
+					if a.Address != "" && !s.Nodes[a.Node].GetFenced() && o.Now.Sub(l.signs(a.Node).PolledAt) > pollFor*5/4 {
+						quiet[a.Node] = append(quiet[a.Node], a.Address)
+					}
+				}
+			}
+		})
+		var probes sync.WaitGroup
+		for node, addresses := range quiet {
+			for _, address := range addresses {
+				probes.Go(func() {
+					if l.answers(address) {
+						l.look(func(_ *pb.State, o control.Observed) { l.signs(node).HeardAt = o.Now })
+					}
+				})
+			}
+		}
+		probes.Wait()
+		l.reviewSoon()
+	}
+}
+
+// answers reports whether a worker is alive, which matters for one that has no peer
+// elsewhere to vouch for it. A paused process still accepts connections, but says nothing.
+func (l *leader) answers(address string) bool {
+	ctx, cancel := context.WithTimeout(l.ctx, probeWithin)
+	defer cancel()
+	dial := (&net.Dialer{}).DialContext
+	if l.tls != nil {
+		config := l.tls.Clone()
+		config.NextProtos = []string{"h2"}
+		dial = (&tls.Dialer{Config: config}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", address)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	_, err = conn.Read(make([]byte, 1)) // an HTTP/2 server speaks first
+	return err == nil
+}
+
+// noteHeard credits the nodes whose workers are heard by those in a poll.
+func (l *leader) noteHeard(s *pb.State, p *pb.Poll, now time.Time) {
+	for _, r := range p.Workers {
+		for _, d := range metadata.Deployments(s.Topologies[r.Topology]) {
+			for _, index := range r.GetStatus().GetHears() {
+				if d.Id == r.Deployment && int(index) < len(d.Workers) {
+					l.signs(d.Workers[index].Node).HeardAt = now
+				}
+			}
+		}
+	}
+}

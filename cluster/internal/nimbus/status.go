@@ -1,0 +1,81 @@
+package nimbus
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/control"
+)
+
+func statusOf(t *pb.Topology, o control.Observed) api.Topology {
+	shown := cmp.Or(t.Current, t.Next)
+	spec := cmp.Or(shown.GetSpec(), t.Proven)
+	s := api.Topology{
+		Name: t.Name, Version: int(spec.GetVersion()), Code: spec.GetCode(), Pool: t.Pool, Config: spec.GetConfig(),
+		Submitted: time.UnixMilli(t.Submitted).UTC(), Workers: []api.Worker{},
+		Deployment: t.Current.GetId(), Next: t.Next.GetId(), NextWaits: t.Next.GetWaitingFor() != "",
+		Failed: t.FailedDeployment, Failure: t.Failure,
+	}
+	trouble := ""
+	for i := range shown.GetWorkers() {
+		w := workerOf(shown, i, o)
+		s.Workers = append(s.Workers, w)
+		if w.State == "starting" || w.State == "restarting" || w.State == "unknown" {
+			trouble = cmp.Or(trouble, fmt.Sprintf("worker %d on %s is %s", i, w.Node, w.State))
+		}
+	}
+	if waitingFor := cmp.Or(t.Next.GetWaitingFor(), t.Current.GetWaitingFor()); waitingFor != "" {
+		s.Reason = "waiting for " + waitingFor
+	}
+	switch {
+	case t.Killed:
+		s.State = "draining"
+	case shown == nil:
+		s.State, s.Reason = "failed", t.Failure
+	case shown.Stage == pb.Deployment_WAITING:
+		s.State = "waiting"
+	case t.Current == nil && t.Proven == nil:
+		s.State = "starting"
+	case t.Next != nil:
+		s.State = "updating"
+	case shown.Stage == pb.Deployment_FINISHED:
+		s.State, s.Reason = "finished", t.Failure
+	case trouble != "":
+		s.State, s.Reason = "degraded", cmp.Or(s.Reason, trouble)
+	case t.Inactive:
+		s.State = "inactive"
+	default:
+		s.State = "running"
+	}
+	return s
+}
+
+func workerOf(d *pb.Deployment, index int, o control.Observed) api.Worker {
+	a, report := d.Workers[index], o.Report(d, index)
+	status := report.GetStatus()
+	w := api.Worker{
+		Index: index, Node: a.Node, Epoch: a.Epoch, Address: a.Address, PID: int(status.GetPid()), Version: status.GetRelease(),
+		Restarts: int(report.GetRestarts()), Error: cmp.Or(status.GetError(), report.GetError()), Tasks: []api.Task{},
+	}
+	for _, t := range status.GetTasks() {
+		w.Tasks = append(w.Tasks, api.Task{ID: int(t.Id), Component: t.Component})
+	}
+	switch phase := status.GetPhase(); {
+	case !o.Polling(a.Node):
+		w.State = "unknown"
+	case phase < pb.WorkerStatus_RUNNING && w.Restarts > 0:
+		w.State = "restarting"
+	case phase < pb.WorkerStatus_RUNNING:
+		w.State = "starting"
+	case phase == pb.WorkerStatus_FINISHED:
+		w.State = "finished"
+	case status.Inactive:
+		w.State = "inactive"
+	default:
+		w.State = "running"
+	}
+	return w
+}

@@ -1,0 +1,147 @@
+package nimbus
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/blob"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/worker"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+const (
+	maxTopologies = 10_000
+	maxDeployment = 32
+)
+
+// topology finds the request's topology. One outside the caller's pools does not exist for them.
+func (r *request) topology(s *pb.State) (*pb.Topology, error) {
+	name := r.PathValue("name")
+	if t := s.Topologies[name]; t != nil && r.reaches(t) {
+		return t, nil
+	}
+	return nil, notFound("there is no topology %q", name)
+}
+
+func (r *request) reaches(t *pb.Topology) bool {
+	return r.caller.Reaches(t.Pool) && (t.Current == nil || r.caller.Reaches(t.Current.Spec.Pool))
+}
+
+func (l *leader) listTopologies(r *request) (any, error) {
+	list := []api.Topology{}
+	l.look(func(s *pb.State, o control.Observed) {
+		for _, name := range slices.Sorted(maps.Keys(s.Topologies)) {
+			if t := s.Topologies[name]; r.reaches(t) {
+				list = append(list, statusOf(t, o))
+			}
+		}
+	})
+	return list, nil
+}
+
+func (l *leader) showTopology(r *request) (status any, err error) {
+	l.look(func(s *pb.State, o control.Observed) {
+		var t *pb.Topology
+		if t, err = r.topology(s); err == nil {
+			status = statusOf(t, o)
+		}
+	})
+	return status, err
+}
+
+func (l *leader) submit(r *request) (any, error) {
+	var in api.Submit
+	if err := r.decode(&in); err != nil {
+		return nil, err
+	}
+	name := r.PathValue("name")
+	spec := &pb.Spec{
+		Code: in.Code, Args: in.Args, Config: in.Config, Workers: in.Workers, Pool: in.Pool,
+		Cpus: in.CPUs, MemoryMb: in.MemoryMB, Secrets: in.Secrets, DrainMillis: in.DrainMillis,
+	}
+	if err := cmp.Or(checkName("topology", name), checkDeployment(in.Deployment), checkSpec(spec)); err != nil {
+		return nil, err
+	}
+	if !r.caller.Reaches(spec.Pool) {
+		return nil, forbidden("token %q may not use pool %q", r.caller.Name, spec.Pool)
+	}
+	err := l.secureCode(r.Context(), spec.Code)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Platform, err = blob.Platform(l.code.Path(spec.Code)); err != nil {
+		return nil, badRequest("the binary is refused: %v", err)
+	}
+	return nil, l.change(r.caller.Name, func(s *pb.State, o control.Observed) (*pb.Record, error) {
+		switch old := s.Topologies[name]; {
+		case old != nil && !r.reaches(old):
+			return nil, forbidden("the name %q is taken in a pool that token %q may not use", name, r.caller.Name)
+		case old == nil && len(s.Topologies) >= maxTopologies:
+			return nil, conflict("the cluster has %d topologies, which is the most it takes", maxTopologies)
+		}
+		return control.Submit(s, name, in.Deployment, spec, in.Replace, o.Now)
+	})
+}
+
+func checkDeployment(id string) error {
+	if len(id) > maxDeployment {
+		return badRequest("a deployment's name may have at most %d characters", maxDeployment)
+	}
+	return checkName("deployment", id)
+}
+
+// checkSpec holds a spec to the same bounds as the settings that it came from.
+func checkSpec(spec *pb.Spec) error {
+	_, err := config.Defaults().With(config.TopologyScope, "the request", append(worker.Options(spec.Config),
+		config.Workers(int(spec.Workers)), config.Pool(spec.Pool), config.WorkerCPUs(int(spec.Cpus)),
+		config.WorkerMemoryMB(int(spec.MemoryMb)), config.MessageTimeout(time.Duration(spec.DrainMillis)*time.Millisecond))...)
+	if err != nil {
+		return badRequest("%v", err)
+	}
+	for _, name := range spec.Secrets {
+		err = cmp.Or(err, checkName("secret", name))
+	}
+	return err
+}
+
+func (l *leader) command(r *request) (any, error) {
+	var in api.Change
+	if err := r.decode(&in); err != nil {
+		return nil, err
+	}
+	return nil, l.change(r.caller.Name, func(s *pb.State, o control.Observed) (*pb.Record, error) {
+		t, err := r.topology(s)
+		if err != nil {
+			return nil, err
+		}
+		var record *pb.Record
+		switch command := r.PathValue("command"); command {
+		case "activate", "deactivate":
+			return control.SetActive(t, command == "activate"), nil
+		case "kill":
+			if in.WaitMillis == nil {
+				return control.Kill(t, nil, o.Now), nil
+			}
+			return control.Kill(t, new(time.Duration(max(*in.WaitMillis, 0))*time.Millisecond), o.Now), nil
+		case "rebalance":
+			record, err = control.Rebalance(t, in.Deployment, in.Workers, in.Executors, in.Tasks)
+		case "rollback":
+			record, err = control.Rollback(t, in.Deployment)
+		default:
+			return nil, notFound("there is no command %q", command)
+		}
+		if record == nil {
+			return nil, err
+		}
+		spec := record.GetPutTopology().Next.Spec
+		if !r.caller.Reaches(spec.Pool) {
+			return nil, forbidden("token %q may not use pool %q", r.caller.Name, spec.Pool)
+		}
+		return record, cmp.Or(checkDeployment(in.Deployment), checkSpec(spec))
+	})
+}

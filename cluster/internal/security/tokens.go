@@ -1,0 +1,78 @@
+package security
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+
+	"github.com/gale-stream/gale/cluster/internal/store"
+)
+
+// Key is the cluster's root secret. It is kept in the store and not in the log.
+// Whoever can read it there could also write the log, so it gives them nothing new.
+type Key []byte
+
+// LoadKey returns the cluster's key, and makes one if there is none.
+func LoadKey(ctx context.Context, s store.Store) (Key, error) {
+	return s.CreateOnce(ctx, "key", []byte(rand.Text()+rand.Text()))
+}
+
+func (k Key) derive(purpose string) []byte {
+	mac := hmac.New(sha256.New, k)
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
+}
+
+// AdminToken is the token of a cluster that was not given one.
+func (k Key) AdminToken() string { return "gale_" + hex.EncodeToString(k.derive("admin")) }
+
+// DaemonToken lets daemons poll and fetch code, and nothing else.
+func (k Key) DaemonToken() string { return "gale_" + hex.EncodeToString(k.derive("daemon")) }
+
+// LinkSecret lets the workers of one deployment, and no others, talk to each other.
+func (k Key) LinkSecret(deployment string) []byte { return k.derive("link " + deployment) }
+
+// NewToken returns a random token.
+func NewToken() string { return "gale_" + rand.Text() + rand.Text() }
+
+// Digest is the form in which tokens are stored and compared.
+func Digest(token string) []byte {
+	sum := sha256.Sum256([]byte(token))
+	return sum[:]
+}
+
+// Role is what a caller may do.
+type Role string
+
+// The roles. Each of the first three includes those before it.
+const (
+	Viewer   Role = "viewer"
+	Operator Role = "operator"
+	Admin    Role = "admin"
+	Daemon   Role = "daemon"
+)
+
+// Grantable lists the roles that a named token can have.
+var Grantable = []Role{Viewer, Operator, Admin}
+
+// Caller is who made a request.
+type Caller struct {
+	Name string
+	Role Role
+	// Pools limits the caller to topologies and nodes in these pools, unless it is empty.
+	Pools []string
+}
+
+// Has reports whether the caller has a role. An admin who is limited to pools is not a daemon.
+func (c Caller) Has(role Role) bool {
+	if role == Daemon || c.Role == Daemon {
+		return c.Role == role || c.Role == Admin && len(c.Pools) == 0
+	}
+	return slices.Index(Grantable, c.Role) >= slices.Index(Grantable, role)
+}
+
+// Reaches reports whether a pool is within the caller's limits.
+func (c Caller) Reaches(pool string) bool { return len(c.Pools) == 0 || slices.Contains(c.Pools, pool) }

@@ -1,0 +1,160 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+
+	"github.com/gale-stream/gale/topology/config"
+)
+
+const (
+	keyPrefix = "gale/"
+	// A member that misses checkTTL of heartbeats is critical.
+	checkTTL   = 2 * time.Second
+	checkEvery = 400 * time.Millisecond
+	callWithin = 5 * time.Second
+)
+
+// Consul is a Store on a Consul agent.
+type Consul struct {
+	client *consul.Client
+	log    *slog.Logger
+}
+
+// OpenConsul returns a client of the agent at address. The agent need not be up yet.
+func OpenConsul(address string, security config.Security, log *slog.Logger) (*Consul, error) {
+	c := consul.DefaultConfig()
+	c.Address = address
+	if security.ConsulTLS {
+		c.Scheme = "https"
+		c.TLSConfig.CAFile, c.TLSConfig.CertFile, c.TLSConfig.KeyFile = security.CAFile, security.CertFile, security.KeyFile
+		if security.ConsulCAFile != "" {
+			c.TLSConfig.CAFile = security.ConsulCAFile
+		}
+	}
+	if security.ConsulTokenFile != "" {
+		token, err := os.ReadFile(security.ConsulTokenFile)
+		if err != nil {
+			return nil, fmt.Errorf("security.consul.token.file: %w", err)
+		}
+		c.Token, c.TokenFile = strings.TrimSpace(string(token)), ""
+	}
+	client, err := consul.NewClient(c)
+	if err != nil {
+		return nil, fmt.Errorf("set up the Consul client: %w", err)
+	}
+	return &Consul{client, log}, nil
+}
+
+// query bounds a read, and makes it consistent so that a new leader sees all that the old one wrote.
+func query(ctx context.Context) (*consul.QueryOptions, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, callWithin)
+	return (&consul.QueryOptions{RequireConsistent: true}).WithContext(ctx), cancel
+}
+
+func write(ctx context.Context) (*consul.WriteOptions, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(ctx, callWithin)
+	return (&consul.WriteOptions{}).WithContext(ctx), cancel
+}
+
+// Get implements Store.
+func (c *Consul) Get(ctx context.Context, key string) ([]byte, error) {
+	q, done := query(ctx)
+	defer done()
+	pair, _, err := c.client.KV().Get(keyPrefix+key, q)
+	if pair == nil {
+		return nil, err
+	}
+	return pair.Value, nil
+}
+
+// List implements Store.
+func (c *Consul) List(ctx context.Context, prefix string) ([]Entry, error) {
+	q, done := query(ctx)
+	defer done()
+	pairs, _, err := c.client.KV().List(keyPrefix+prefix, q)
+	entries := make([]Entry, len(pairs))
+	for i, pair := range pairs {
+		entries[i] = Entry{strings.TrimPrefix(pair.Key, keyPrefix), pair.Value}
+	}
+	return entries, err
+}
+
+// CreateOnce implements Store.
+func (c *Consul) CreateOnce(ctx context.Context, key string, value []byte) ([]byte, error) {
+	if existing, err := c.Get(ctx, key); existing != nil || err != nil {
+		return existing, err
+	}
+	w, done := write(ctx)
+	defer done()
+	if _, _, err := c.client.KV().CAS(&consul.KVPair{Key: keyPrefix + key, Value: value}, w); err != nil {
+		return nil, err
+	}
+	return c.Get(ctx, key)
+}
+
+func serviceID(m Member) string { return string(m.Role) + "-" + strings.ReplaceAll(m.Name, ":", "-") }
+func checkID(m Member) string   { return "service:" + serviceID(m) }
+
+// Join implements Store. It registers again whenever the agent has forgotten the member.
+func (c *Consul) Join(ctx context.Context, m Member) {
+	agent, registered, failing := c.client.Agent(), false, false
+	for ctx.Err() == nil {
+		q, done := query(ctx)
+		var err error
+		if registered {
+			err = agent.UpdateTTLOpts(checkID(m), "", consul.HealthPassing, q)
+		} else {
+			err = agent.ServiceRegisterOpts(registration(m), consul.ServiceRegisterOpts{}.WithContext(q.Context()))
+		}
+		done()
+		if err != nil && !failing && ctx.Err() == nil {
+			c.log.Warn("Consul cannot be reached; trying again", "error", err)
+		} else if err == nil && failing {
+			c.log.Info("Consul is back")
+		}
+		registered, failing = err == nil, err != nil
+		sleep(ctx, checkEvery)
+	}
+	q, done := query(context.Background())
+	defer done()
+	_ = agent.ServiceDeregisterOpts(serviceID(m), q) // otherwise its check lapses
+}
+
+func registration(m Member) *consul.AgentServiceRegistration {
+	host, digits, _ := net.SplitHostPort(m.Address) // a supervisor has no address
+	port, _ := strconv.Atoi(digits)
+	return &consul.AgentServiceRegistration{
+		ID: serviceID(m), Name: string(m.Role), Address: host, Port: port,
+		Meta:  map[string]string{"name": m.Name, "address": m.Address, "release": m.Release},
+		Check: &consul.AgentServiceCheck{TTL: checkTTL.String(), Status: consul.HealthPassing, DeregisterCriticalServiceAfter: "1h"},
+	}
+}
+
+// Members implements Store.
+func (c *Consul) Members(ctx context.Context, role Role) ([]Member, error) {
+	q, done := query(ctx)
+	defer done()
+	services, _, err := c.client.Health().Service(string(role), "", true, q)
+	members := make([]Member, len(services))
+	for i, s := range services {
+		meta := s.Service.Meta
+		members[i] = Member{role, meta["name"], meta["address"], meta["release"]}
+	}
+	return members, err
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

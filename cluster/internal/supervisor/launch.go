@@ -1,0 +1,168 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/worker"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+const (
+	fetchWithin    = 10 * time.Minute
+	maxSecretBytes = 64 << 10
+)
+
+// errNoCode marks a failure to start that is the cluster's and not the topology's.
+var errNoCode = errors.New("the code cannot be fetched")
+
+// start passes the folder's lock to a new process, in a session of its own so that it outlives the supervisor.
+func (k *keeper) start(lock *os.File) (*process, error) {
+	spec := k.launch.Spec
+	if err := k.fetch(spec.Code); err != nil {
+		return nil, fmt.Errorf("%w: %w", errNoCode, err)
+	}
+	env, err := k.environment()
+	if err != nil {
+		return nil, err
+	}
+	work := filepath.Join(k.dir, "work")
+	if err := cmp.Or(k.writeLaunch(), os.MkdirAll(work, 0o700), os.MkdirAll(filepath.Dir(k.logFile()), 0o700)); err != nil {
+		return nil, err
+	}
+	log, err := os.OpenFile(k.logFile(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	p := &process{ended: make(chan *os.ProcessState, 1), logStart: sizeOf(k.logFile())}
+	var cmd *exec.Cmd
+	// A process that was forked while the binary was being written keeps it busy for a moment.
+	for tries := 0; cmd == nil || errors.Is(err, syscall.ETXTBSY) && tries < 20; tries++ {
+		time.Sleep(time.Duration(tries) * time.Millisecond)
+		cmd = &exec.Cmd{
+			Path: k.code.Path(spec.Code), Args: append([]string{k.launch.Topology}, spec.Args...), Env: env, Dir: work,
+			Stdout: log, Stderr: log, ExtraFiles: []*os.File{lock}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		}
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.pid = cmd.Process.Pid
+	k.log.Info("started a worker", "pid", p.pid, "version", spec.Version)
+	go func() {
+		_ = cmd.Wait() // the state says it all
+		p.ended <- cmd.ProcessState
+	}()
+	return p, nil
+}
+
+func (s *supervisor) fetch(digest string) error {
+	s.fetching.Lock()
+	defer s.fetching.Unlock()
+	if s.code.Verify(digest) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, fetchWithin)
+	defer cancel()
+	content, err := s.client.Do(ctx, http.MethodGet, "/code/"+digest, nil)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	return s.code.Put(digest, content)
+}
+
+func (k *keeper) writeLaunch() error {
+	key, l := k.key.Load(), k.launch
+	if key == nil {
+		return fmt.Errorf("%w before the cluster's key is known", errNoCode)
+	}
+	// The clock keeps incarnations rising even if this folder is lost.
+	l.Incarnation = max(l.Incarnation+1, uint64(time.Now().UnixMilli()))
+	l.Protocol, l.LinkSecret, l.LogFile = pb.Protocol, key.LinkSecret(l.Deployment), k.logFile()
+	l.Bind, l.Advertise, l.NodeConfig = k.Bind, k.Advertise, workerSettings(k.Config)
+
+	// The old port first, so that workers that restart together find each other while nimbus is down.
+	if l.Ports = slices.Clone(k.Ports); len(l.Ports) == 0 {
+		l.Ports = []uint32{0}
+	}
+	if workers := k.orders.Load().GetWorkers(); int(l.Index) < len(workers) {
+		_, digits, _ := net.SplitHostPort(workers[l.Index].Address)
+		if port, err := strconv.ParseUint(digits, 10, 16); err == nil && (len(k.Ports) == 0 || slices.Contains(k.Ports, uint32(port))) {
+			l.Ports = slices.Insert(l.Ports, 0, uint32(port))
+		}
+	}
+	if err := os.Remove(filepath.Join(k.dir, worker.StatusFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	k.writeOrders()
+	return disk.WriteMessage(filepath.Join(k.dir, worker.LaunchFile), l)
+}
+
+// workerSettings returns the node's settings that concern a worker. Consul's are not among them.
+func workerSettings(c config.Config) map[string]string {
+	settings := map[string]string{}
+	for _, s := range c.Settings() {
+		section, rest, _ := strings.Cut(s.Key, ".")
+		switch {
+		case s.Origin == "default":
+		case section == "topology", section == "log":
+			settings[s.Key] = s.Value
+		case section == "security" && !strings.HasPrefix(rest, "consul.") && s.Value != "":
+			settings[s.Key], _ = filepath.Abs(s.Value)
+		}
+	}
+	return settings
+}
+
+// environment is the supervisor's own without its credentials, and with the secrets that this topology names.
+func (k *keeper) environment() ([]string, error) {
+	spec := k.launch.Spec
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "GALE_") || strings.HasPrefix(v, "CONSUL_")
+	})
+	env = append(env, worker.RunVariable+"="+k.dir)
+	if spec.Cpus > 0 {
+		env = append(env, fmt.Sprint("GOMAXPROCS=", spec.Cpus))
+	}
+	if spec.MemoryMb > 0 { // the collector works harder well before the supervisor steps in
+		env = append(env, fmt.Sprintf("GOMEMLIMIT=%dKiB", int64(spec.MemoryMb)*1024*3/4))
+	}
+	for _, name := range spec.Secrets {
+		value, err := k.secret(name)
+		if err != nil {
+			return nil, err
+		}
+		env = append(env, config.SecretVariable(name)+"="+value)
+	}
+	return env, nil
+}
+
+func (s *supervisor) secret(name string) (string, error) {
+	if path := filepath.Join(s.Secrets, name); s.Secrets != "" && sizeOf(path) > maxSecretBytes {
+		return "", fmt.Errorf("secret %q has more than %d bytes", name, maxSecretBytes)
+	} else if data, err := os.ReadFile(path); s.Secrets != "" && !errors.Is(err, fs.ErrNotExist) {
+		return strings.TrimRight(string(data), "\r\n"), err
+	}
+	if value, ok := os.LookupEnv(config.SecretVariable(name)); ok {
+		return value, nil
+	}
+	return "", fmt.Errorf("this node has no secret %q; put it in the supervisor's --secrets folder or in %s", name, config.SecretVariable(name))
+}

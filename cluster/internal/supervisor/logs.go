@@ -1,0 +1,154 @@
+package supervisor
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/worker"
+)
+
+const (
+	logFileBytes = 10 << 20
+	// oldLogs is how many rotated files are kept for each worker, and logsKeptFor how long after the last write.
+	oldLogs     = 4
+	logsKeptFor = 7 * 24 * time.Hour
+	// answerBytes is the most that one answer has of one worker's log.
+	answerBytes = 512 << 10
+	logName     = "worker-%d.log"
+)
+
+func (k *keeper) logFile() string {
+	return k.path("logs", k.launch.Topology, fmt.Sprintf(logName, k.launch.Index))
+}
+
+func sizeOf(path string) int64 {
+	if info, err := os.Stat(path); err == nil {
+		return info.Size()
+	}
+	return 0
+}
+
+// rotateLog only renames. The worker goes on writing to the old file until it is told to reopen, so no line is lost.
+func (k *keeper) rotateLog() (rotated bool) {
+	path := k.logFile()
+	if _, err := os.Stat(path); err != nil { // the other deployment's keeper has rotated it
+		return true
+	}
+	if sizeOf(path) < logFileBytes {
+		return false
+	}
+	for n := oldLogs; n > 1; n-- {
+		_ = os.Rename(fmt.Sprint(path, ".", n-1), fmt.Sprint(path, ".", n)) // there may be fewer so far
+	}
+	return os.Rename(path, path+".1") == nil
+}
+
+func (s *supervisor) pruneLogs() {
+	for ; s.ctx.Err() == nil; s.sleep(time.Hour) {
+		running := map[string]bool{}
+		for _, r := range s.reports() {
+			running[r.Topology] = true
+		}
+		topologies, _ := os.ReadDir(s.path("logs"))
+		for _, t := range topologies {
+			files, _ := os.ReadDir(s.path("logs", t.Name()))
+			for _, f := range files {
+				if info, err := f.Info(); err == nil && !running[t.Name()] && time.Since(info.ModTime()) > logsKeptFor {
+					_ = os.Remove(s.path("logs", t.Name(), f.Name()))
+					_ = os.Remove(s.path("logs", t.Name())) // once it is empty
+				}
+			}
+		}
+	}
+}
+
+// lastWords returns what a process wrote as it died: from its panic on, or else the end.
+func lastWords(path string, from int64) string {
+	text, _, _ := readLog(path, max(from, sizeOf(path)-answerBytes))
+	start := max(bytes.Index(text, []byte("panic: ")), bytes.Index(text, []byte("fatal error: ")))
+	if start < 0 {
+		start = max(len(text)-worker.MaxErrorBytes/2, 0)
+	}
+	return string(bytes.TrimSpace(text[start:min(len(text), start+worker.MaxErrorBytes/2)]))
+}
+
+func readLog(path string, offset int64) (text []byte, inode uint64, ok bool) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, 0, false
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, 0, false
+	}
+	text, _ = io.ReadAll(io.NewSectionReader(f, offset, answerBytes))
+	return text, info.Sys().(*syscall.Stat_t).Ino, true
+}
+
+// wholeLines leaves out a line that is still being written, unless it fills an answer by itself.
+func wholeLines(text []byte) []byte {
+	if end := bytes.LastIndexByte(text, '\n') + 1; end > 0 || len(text) < answerBytes {
+		return text[:end]
+	}
+	return text
+}
+
+func (s *supervisor) answerLogs(questions []*pb.LogQuestion) (answers []*pb.LogAnswer) {
+	for _, q := range questions {
+		answer := &pb.LogAnswer{Id: q.Id, Text: map[uint32][]byte{}}
+		cursors, _ := url.ParseQuery(q.Cursor)
+		dir := s.path("logs", filepath.Base(q.Topology))
+		files, _ := os.ReadDir(dir)
+		for _, f := range files {
+			var index uint32
+			if _, err := fmt.Sscanf(f.Name(), logName, &index); err != nil || !strings.HasSuffix(f.Name(), ".log") {
+				continue
+			}
+			key := strconv.Itoa(int(index))
+			text, cursor := readFrom(filepath.Join(dir, f.Name()), cursors.Get(key), int(q.Lines))
+			if cursors.Set(key, cursor); len(text) > 0 {
+				answer.Text[index] = text
+			}
+		}
+		answer.Cursor = cursors.Encode()
+		answers = append(answers, answer)
+	}
+	return answers
+}
+
+// readFrom returns the lines after a cursor, which names a file by its inode so that it survives a rotation.
+// With no cursor it returns the last lines.
+func readFrom(path, cursor string, lines int) (text []byte, next string) {
+	const format = "%d-%d"
+	var wanted uint64
+	var offset int64
+	if _, err := fmt.Sscanf(cursor, format, &wanted, &offset); err != nil {
+		offset = max(sizeOf(path)-answerBytes, 0)
+		text, inode, _ := readLog(path, offset)
+		text = wholeLines(text)
+		start := len(text)
+		for ; lines > 0 && start > 0; lines-- {
+			start = bytes.LastIndexByte(text[:start-1], '\n') + 1
+		}
+		return text[start:], fmt.Sprintf(format, inode, offset+int64(len(text)))
+	}
+	if text, inode, _ := readLog(path+".1", offset); inode == wanted && len(wholeLines(text)) > 0 {
+		return wholeLines(text), fmt.Sprintf(format, inode, offset+int64(len(wholeLines(text))))
+	}
+	text, inode, ok := readLog(path, offset)
+	if ok && inode != wanted {
+		offset = 0
+		text, inode, _ = readLog(path, offset)
+	}
+	return wholeLines(text), fmt.Sprintf(format, inode, offset+int64(len(wholeLines(text))))
+}

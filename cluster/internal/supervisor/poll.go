@@ -1,0 +1,116 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/security"
+)
+
+const (
+	pollWithin = 4 * time.Second
+	retryEvery = 200 * time.Millisecond
+	// leastPoll gives a poll time to arrive before news replaces it.
+	leastPoll = 10 * time.Millisecond
+)
+
+var errNews = errors.New("there is news")
+
+// follow polls the leader until the supervisor stops. It fails only if another supervisor has this one's name.
+func (s *supervisor) follow(state *pb.State) error {
+	poll := &pb.Poll{Node: s.node, Serial: uint64(time.Now().UnixNano())}
+	aimed, problem := false, ""
+	for s.ctx.Err() == nil {
+		var err error
+		answer := &pb.PollAnswer{}
+		if !aimed {
+			err = s.findLeader()
+		}
+		if err == nil {
+			poll.LogId, poll.Offset, poll.Serial = state.GetLogId(), state.GetOffset(), poll.Serial+1
+			err = s.pollOnce(poll, answer)
+		}
+		if err == nil {
+			state, err = s.take(state, answer)
+			poll.Logs = s.answerLogs(answer.Logs)
+		}
+		switch aimed = err == nil || errors.Is(err, errNews); {
+		case api.HasStatus(err, http.StatusConflict), api.HasStatus(err, http.StatusBadRequest):
+			return err
+		case !aimed && s.ctx.Err() == nil:
+			if err.Error() != problem {
+				problem = err.Error()
+				s.Log.Warn("nimbus cannot be polled; the workers go on", "error", err)
+			}
+			s.sleep(retryEvery)
+		case err == nil && problem != "":
+			problem = ""
+			s.Log.Info("nimbus answers")
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) findLeader() error {
+	key, err := security.LoadKey(s.ctx, s.Store)
+	if err != nil {
+		return err
+	}
+	if old := s.key.Swap(&key); old == nil || string(*old) != string(key) {
+		if err := disk.Write(s.path("key"), key); err != nil {
+			s.Log.Warn("the cluster's key cannot be cached", "error", err)
+		}
+	}
+	address, err := s.Store.Leader(s.ctx)
+	if address == "" {
+		return cmp.Or(err, errors.New("no nimbus leads"))
+	}
+	s.client.Aim(cmp.Or(s.Token, key.DaemonToken()), address)
+	return nil
+}
+
+// pollOnce gives up on a waiting poll as soon as there is something new to report.
+func (s *supervisor) pollOnce(poll *pb.Poll, answer *pb.PollAnswer) error {
+	ctx, cancel := context.WithTimeout(s.ctx, pollWithin)
+	defer cancel()
+	poll.Workers = s.reports()
+	result := make(chan error, 1)
+	go func() { result <- s.client.Call(ctx, http.MethodPost, "/poll", poll, answer) }()
+	var news <-chan struct{}
+	for patience := time.After(leastPoll); ; {
+		select {
+		case err := <-result:
+			return err
+		case <-patience:
+			news = s.news
+		case <-news:
+			if cancel(); <-result != nil {
+				return errNews
+			}
+			return nil
+		}
+	}
+}
+
+func (s *supervisor) take(state *pb.State, answer *pb.PollAnswer) (*pb.State, error) {
+	next, err := metadata.Follow(state, answer)
+	if err != nil || next == state {
+		return state, err
+	}
+	if answer.Snapshot != nil {
+		s.Log.Info("the metadata came as a snapshot", "from_offset", state.GetOffset(), "offset", next.Offset)
+	}
+	// Cached first: after a kill, an older cache would dismiss workers that have just been started.
+	if err := disk.WriteMessage(s.path("metadata"), next); err != nil {
+		s.Log.Warn("the metadata cannot be cached", "error", err)
+	}
+	s.reconcile(next)
+	return next, nil
+}

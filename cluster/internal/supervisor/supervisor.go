@@ -1,0 +1,216 @@
+// Package supervisor is the daemon that runs a node's workers. It pulls the
+// metadata log, and makes the processes on this machine match it.
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/blob"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/release"
+	"github.com/gale-stream/gale/cluster/internal/security"
+	"github.com/gale-stream/gale/cluster/internal/store"
+	"github.com/gale-stream/gale/cluster/internal/worker"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+// Options configures a supervisor.
+type Options struct {
+	Store store.Store
+	Data  string
+	// Name defaults to the host's name and a suffix that the data folder keeps.
+	Name, Pool            string
+	Slots, CPUs, MemoryMB uint32
+	// Workers listen on Bind, at one of Ports, or at any port if there are none.
+	Bind, Advertise string
+	Ports           []uint32
+	Insecure        bool
+	// Secrets is a folder with a file for each secret.
+	Secrets string
+	// Token replaces the credential that is derived from the cluster's key.
+	Token string
+	// StopWorkers makes the workers end with the supervisor. Otherwise they run on, and the next one adopts them.
+	StopWorkers bool
+	Config      config.Config
+	Log         *slog.Logger
+}
+
+type supervisor struct {
+	Options
+	ctx    context.Context
+	node   *pb.Node
+	client *api.Client
+	code   *blob.Folder
+	key    atomic.Pointer[security.Key]
+	// fetching makes workers that need one binary wait for one download.
+	fetching sync.Mutex
+	// news is nudged when there is something to tell the leader.
+	news    chan struct{}
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	keepers map[string]*keeper
+}
+
+// Run supervises until ctx ends.
+func Run(ctx context.Context, o Options) (err error) {
+	if o.Data, err = filepath.Abs(o.Data); err != nil {
+		return err
+	}
+	lock, err := disk.Lock(o.Data, false)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	ctx, stop := context.WithCancel(ctx)
+	s := &supervisor{Options: o, ctx: ctx, news: make(chan struct{}, 1), keepers: map[string]*keeper{}}
+	defer s.running.Wait()
+	defer stop()
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	defer s.client.Close()
+	o.Log.Info("the supervisor has started", "node", s.node.Name, "pool", o.Pool, "slots", o.Slots)
+
+	s.adopt()
+	s.running.Go(func() {
+		o.Store.Join(ctx, store.Member{Role: store.Supervisor, Name: s.node.Name, Release: s.node.Release})
+	})
+	s.running.Go(s.pruneLogs)
+	return s.follow(s.cachedState())
+}
+
+func (s *supervisor) path(parts ...string) string {
+	return filepath.Join(s.Data, filepath.Join(parts...))
+}
+
+func (s *supervisor) prepare() error {
+	tls, err := security.NodeTLS(s.Config.Security)
+	if err != nil {
+		return err
+	}
+	if err := security.CheckExposure(s.Bind, tls != nil, s.Insecure); err != nil {
+		return err
+	}
+	if s.Advertise, err = security.Advertised(s.Bind, s.Advertise); err != nil {
+		return err
+	}
+	if s.code, err = blob.Open(s.path("code")); err != nil {
+		return err
+	}
+	instance, err := os.ReadFile(s.path("instance"))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(instance) == 0 {
+		instance = []byte(strings.ToLower(rand.Text()))
+		err = disk.Write(s.path("instance"), instance)
+	}
+	if key, _ := os.ReadFile(s.path("key")); len(key) > 0 {
+		s.key.Store(new(security.Key(key)))
+	}
+	host, _ := os.Hostname()
+	s.client = api.NewClient(tls, "")
+	s.node = &pb.Node{
+		Name: cmp.Or(s.Name, fmt.Sprintf("%s-%.4s", cmp.Or(host, "node"), instance)), Instance: string(instance),
+		Pool: s.Pool, Slots: s.Slots, Cpus: s.CPUs, MemoryMb: s.MemoryMB, Host: s.Advertise,
+		Platform: runtime.GOOS + "/" + runtime.GOARCH, Release: release.Name(),
+	}
+	return err
+}
+
+// cachedState lets a supervisor restart its workers while nimbus is down. With no cache, it changes nothing until it hears.
+func (s *supervisor) cachedState() *pb.State {
+	data, err := os.ReadFile(s.path("metadata"))
+	if err != nil {
+		return nil
+	}
+	state, err := metadata.ParseState(data)
+	if err != nil {
+		s.Log.Warn("the cached metadata is ignored", "error", err)
+		return nil
+	}
+	s.reconcile(state)
+	return state
+}
+
+// adopt takes charge of the workers that an earlier supervisor left.
+func (s *supervisor) adopt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entries, _ := os.ReadDir(s.path("workers"))
+	for _, e := range entries {
+		launch := &pb.Launch{}
+		if err := disk.ReadMessage(s.path("workers", e.Name(), worker.LaunchFile), launch); err != nil || launch.Spec == nil {
+			_ = os.RemoveAll(s.path("workers", e.Name())) // a worker whose folder is gone ends by itself
+			continue
+		}
+		s.keep(launch)
+	}
+}
+
+func folderOf(l *pb.Launch) string {
+	return fmt.Sprintf("%s.%s.%d.%d", l.Topology, l.Deployment, l.Index, l.Epoch)
+}
+
+// reconcile gives every keeper its orders, and dismisses those whose workers are no longer assigned here.
+func (s *supervisor) reconcile(state *pb.State) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	orders, used := map[string]*pb.Orders{}, map[string]bool{}
+	for _, t := range state.Topologies {
+		for _, d := range metadata.Deployments(t) {
+			for i, a := range d.Workers {
+				if a.Node != s.node.Name || d.Stage >= pb.Deployment_STOPPING {
+					continue
+				}
+				launch := &pb.Launch{Topology: t.Name, Deployment: d.Id, Index: uint32(i), Epoch: a.Epoch, Spec: d.Spec}
+				if s.keepers[folderOf(launch)] == nil {
+					s.keep(launch)
+				}
+				orders[folderOf(launch)] = &pb.Orders{Stage: d.Stage, Inactive: t.Inactive, Workers: d.Workers}
+				used[d.Spec.Code] = true
+			}
+		}
+	}
+	for folder, k := range s.keepers {
+		k.instruct(orders[folder])
+	}
+	s.code.Sweep(used)
+}
+
+func (s *supervisor) reports() (reports []*pb.WorkerReport) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, k := range s.keepers {
+		reports = append(reports, k.published.Load())
+	}
+	return reports
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (s *supervisor) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-s.ctx.Done():
+	}
+}

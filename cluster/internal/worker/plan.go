@@ -1,0 +1,117 @@
+// Package worker is what a user's program becomes on a cluster.
+//
+// A worker and its supervisor talk through files in the worker's folder, so
+// either can be killed without disturbing the other.
+package worker
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// Each variable names a folder, and tells the program what to be.
+const (
+	RunVariable      = "GALE_WORKER_FOLDER"
+	DescribeVariable = "GALE_DESCRIBE_FOLDER"
+)
+
+// The files in such a folder.
+const (
+	LaunchFile      = "launch"
+	OrdersFile      = "orders"
+	StatusFile      = "status"
+	DescriptionFile = "description"
+)
+
+// Summoned reports whether Gale itself started this program.
+func Summoned() bool { return os.Getenv(RunVariable)+os.Getenv(DescribeVariable) != "" }
+
+// Main does what the program was started for, and returns its exit status.
+func Main(name string, define func(*topology.Builder)) int {
+	role, variable := run, RunVariable
+	if os.Getenv(DescribeVariable) != "" {
+		role, variable = describe, DescribeVariable
+	}
+	dir, launch := os.Getenv(variable), &pb.Launch{}
+	err := errors.Join(os.Unsetenv(variable), disk.ReadMessage(filepath.Join(dir, LaunchFile), launch))
+	if err == nil && launch.Protocol < pb.OldestProtocol {
+		err = fmt.Errorf("this program needs protocol %d or later, and gale speaks %d; upgrade gale", pb.OldestProtocol, launch.Protocol)
+	}
+	if launch.Topology == "" {
+		launch.Topology = name
+	}
+	if err == nil {
+		err = role(dir, launch, define)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
+}
+
+// Options turns settings from a file or a message into options.
+func Options(settings map[string]string) (options []config.Option) {
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		options = append(options, config.Set(key, settings[key]))
+	}
+	return options
+}
+
+// build ranks the command line's settings above the topology's own, as Storm does.
+func build(launch *pb.Launch, define func(*topology.Builder)) (*driver.Plan, error) {
+	base, err := config.Defaults().With(config.ProcessScope, "the node's settings", Options(launch.NodeConfig)...)
+	if err != nil {
+		return nil, err
+	}
+	b, spec := topology.NewBuilder(launch.Topology), launch.Spec
+	define(b)
+	b.Configure(Options(spec.GetConfig())...)
+	for component, tasks := range spec.GetTasks() {
+		b.Resize(component, 0, int(tasks))
+	}
+	for component, executors := range spec.GetExecutors() {
+		b.Resize(component, int(executors), 0)
+	}
+	return b.Build(base)
+}
+
+// Demands returns the part of a spec that the cluster needs from a topology's settings.
+func Demands(c config.Config) *pb.Spec {
+	return &pb.Spec{
+		Workers: uint32(c.Workers), Pool: c.Pool, Cpus: uint32(c.WorkerCPUs), MemoryMb: uint32(c.WorkerMemoryMB),
+		Secrets: c.Secrets, DrainMillis: c.MessageTimeout.Milliseconds(),
+	}
+}
+
+func describe(dir string, launch *pb.Launch, define func(*topology.Builder)) error {
+	plan, err := build(launch, define)
+	if err != nil {
+		return err
+	}
+	return disk.WriteMessage(filepath.Join(dir, DescriptionFile), &pb.Description{Protocol: pb.Protocol, Name: plan.Name, Spec: Demands(plan.Config)})
+}
+
+// fingerprint covers all that two workers must agree on to understand each other's frames.
+func fingerprint(plan *driver.Plan) string {
+	sum := sha256.New()
+	fmt.Fprintln(sum, plan.Ackers)
+	for _, c := range plan.Components {
+		fmt.Fprintln(sum, c.Name, c.Tasks, c.Executors)
+	}
+	for _, e := range plan.Edges {
+		fmt.Fprintln(sum, e.From.Name, e.Stream, e.To.Name, e.Grouping)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)[:12])
+}

@@ -1,0 +1,186 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gale-stream/gale/actors/engine"
+	"github.com/gale-stream/gale/actors/link"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/release"
+	"github.com/gale-stream/gale/cluster/internal/security"
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+const (
+	beatEvery = 250 * time.Millisecond
+	// lockDescriptor is the folder's lock, inherited from the supervisor. While it is held, the worker is alive.
+	lockDescriptor = 3
+	// MaxErrorBytes bounds an error on its way into the metadata log.
+	MaxErrorBytes = 4096
+)
+
+type process struct {
+	dir    string
+	launch *pb.Launch
+	engine *engine.Worker
+	mesh   *link.Mesh
+
+	status, written *pb.WorkerStatus
+}
+
+func run(dir string, launch *pb.Launch, define func(*topology.Builder)) error {
+	syscall.CloseOnExec(lockDescriptor) // or a bolt's child process would pass for the worker
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, syscall.SIGUSR1, syscall.SIGTERM, os.Interrupt)
+	p := &process{dir: dir, launch: launch, status: &pb.WorkerStatus{Protocol: pb.Protocol, Pid: uint32(os.Getpid()), Release: release.Name()}}
+	err := p.publish()
+	if err == nil {
+		err = p.prepare(define)
+	}
+	if err == nil {
+		err = p.serve(signals)
+	}
+	if err != nil {
+		p.status.Error = Excerpt(err.Error())
+		_ = p.publish() // the log has it too
+	}
+	return err
+}
+
+// Excerpt makes text fit for a status.
+func Excerpt(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), MaxErrorBytes)], "\ufffd")
+}
+
+func (p *process) prepare(define func(*topology.Builder)) error {
+	l := p.launch
+	plan, err := build(l, define)
+	if err != nil {
+		return err
+	}
+	tls, err := security.NodeTLS(plan.Config.Security)
+	if err != nil {
+		return err
+	}
+	log, life := plan.Config.Logger(os.Stderr), driver.Life{Epoch: l.Epoch, Incarnation: l.Incarnation}
+	links := link.Config{
+		Index: int(l.Index), Workers: int(l.Spec.Workers), Life: life, Secret: l.LinkSecret, Graph: fingerprint(plan),
+		TLS: tls, Bind: l.Bind, Advertise: l.Advertise, Log: log.With("topology", plan.Name),
+	}
+	for _, port := range l.Ports {
+		links.Ports = append(links.Ports, int(port))
+	}
+	p.mesh = link.New(links)
+	p.engine = engine.Prepare(plan, log, engine.Place{Index: links.Index, Life: life, Outlets: p.mesh.Outlets()})
+	if p.status.Address, err = p.mesh.Listen(p.engine); err != nil {
+		return err
+	}
+	for id, component := range p.engine.Tasks {
+		p.status.Tasks = append(p.status.Tasks, &pb.WorkerStatus_Task{Id: uint32(id), Component: component})
+	}
+	p.status.Phase = pb.WorkerStatus_PREPARED
+	links.Log.Info("the worker has started", "version", l.Spec.Version, "worker", l.Index, "pid", p.status.Pid, "address", p.status.Address)
+	return nil
+}
+
+// serve stays after the tasks have finished, since the other workers may still need its links.
+func (p *process) serve(signals <-chan os.Signal) error {
+	ended := make(chan error, 1)
+	go func() {
+		if p.engine.AwaitOpen() == nil {
+			p.mesh.Ready()
+		}
+		ended <- p.engine.Wait()
+	}()
+	beat := time.NewTicker(beatEvery)
+	defer beat.Stop()
+	for {
+		p.obey()
+		if err := p.publish(); err != nil {
+			return p.stop(err)
+		}
+		select {
+		case <-beat.C:
+		case <-p.mesh.Changed():
+		case <-p.mesh.Context().Done():
+			return p.stop(context.Cause(p.mesh.Context()))
+		case s := <-signals:
+			if s != syscall.SIGUSR1 {
+				return p.stop(nil)
+			}
+			p.reopenLog()
+		case err := <-ended:
+			if !p.engine.Finished() {
+				return err
+			}
+			if p.status.Phase = pb.WorkerStatus_FINISHED; err != nil {
+				p.status.Error = Excerpt(err.Error())
+			}
+		}
+	}
+}
+
+func (p *process) stop(why error) error {
+	p.engine.Kill()
+	_ = p.engine.Wait() // it can only say that the worker was killed
+	return why
+}
+
+func (p *process) obey() {
+	var orders pb.Orders
+	if disk.ReadMessage(filepath.Join(p.dir, OrdersFile), &orders) != nil {
+		return
+	}
+	for i, a := range orders.Workers {
+		p.mesh.Expect(i, a.Epoch, a.Address)
+	}
+	if orders.Inactive != p.status.Inactive {
+		p.status.Inactive = orders.Inactive
+		p.engine.SetActive(!orders.Inactive)
+	}
+	if orders.Stage == pb.Deployment_DRAINING {
+		p.engine.Drain()
+	}
+	if orders.Stage >= pb.Deployment_OPENING {
+		p.engine.Open()
+	}
+	if p.status.Hears = p.mesh.Heard(); p.mesh.Whole() {
+		p.status.Phase = max(p.status.Phase, pb.WorkerStatus_RUNNING)
+	}
+}
+
+// publish fails only if the folder is gone, for then no supervisor could ever stop this worker.
+func (p *process) publish() error {
+	path := filepath.Join(p.dir, StatusFile)
+	if !proto.Equal(p.status, p.written) && disk.WriteMessage(path, p.status) == nil {
+		p.written = proto.CloneOf(p.status)
+	}
+	if err := os.Chtimes(path, time.Time{}, time.Now()); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the worker's folder is gone: %w", err)
+	}
+	return nil
+}
+
+// reopenLog follows a rotation. The worker writes the file itself, so it logs while its supervisor is down.
+func (p *process) reopenLog() {
+	f, err := os.OpenFile(p.launch.LogFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return // the old file still takes the output
+	}
+	defer f.Close()
+	_, _ = unix.Dup2(int(f.Fd()), syscall.Stdout), unix.Dup2(int(f.Fd()), syscall.Stderr)
+}
