@@ -12,10 +12,10 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/metadata"
 )
 
-type load struct{ workers, cpus, memoryMB uint32 }
+type load struct{ workers, cpus, memoryMB uint64 }
 
 func (l load) plus(spec *pb.Spec) load {
-	return load{l.workers + 1, l.cpus + spec.Cpus, l.memoryMB + spec.MemoryMb}
+	return load{l.workers + 1, l.cpus + uint64(spec.Cpus), l.memoryMB + uint64(spec.MemoryMb)}
 }
 
 // Request asks for nodes for some of a topology's workers.
@@ -26,6 +26,8 @@ type Request struct {
 	Nodes []string
 	// Before is where the workers of the deployment being replaced are. They are kept where that spreads as well.
 	Before []string
+	// Repair says that the workers already count against the quota, which therefore cannot stop them.
+	Repair bool
 }
 
 // Place fills in the request's nodes from among the available ones, or says why
@@ -33,7 +35,7 @@ type Request struct {
 // since the new ones open only after those have closed.
 func Place(s *pb.State, available func(*pb.Node) bool, r Request) (nodes []string, waitingFor string) {
 	loads, inPool := othersLoad(s, r.Topology, r.Spec.Pool)
-	if quota := s.Pools[r.Spec.Pool].GetMaxWorkers(); quota > 0 && inPool+uint32(len(r.Nodes)) > quota && !slices.ContainsFunc(r.Nodes, isPlaced) {
+	if quota := s.Pools[r.Spec.Pool].GetMaxWorkers(); quota > 0 && inPool+uint32(len(r.Nodes)) > quota && !r.Repair {
 		return nil, fmt.Sprintf("the quota of pool %q: it allows %d workers, %d are in use and %d are needed", r.Spec.Pool, quota, inPool, len(r.Nodes))
 	}
 	var candidates []*pb.Node
@@ -56,30 +58,35 @@ func Place(s *pb.State, available func(*pb.Node) bool, r Request) (nodes []strin
 	}
 	moved := func(n *pb.Node) int { return min(max(own[n.Name]+1-before[n.Name], 0), 1) }
 	for i := range nodes {
-		if isPlaced(nodes[i]) {
+		if nodes[i] != "" {
 			continue
 		}
 		roomy := slices.DeleteFunc(slices.Clone(candidates), func(n *pb.Node) bool { return lacks(n, loads[n.Name].plus(r.Spec)) != "" })
 		if len(roomy) == 0 {
 			return nil, shortage(candidates, loads, r, i)
 		}
-		stays := func(n *pb.Node) int {
-			if i < len(r.Before) && r.Before[i] == n.Name {
-				return 0
-			}
-			return 1
-		}
 		best := slices.MinFunc(roomy, func(a, b *pb.Node) int {
-			return cmp.Or(own[a.Name]-own[b.Name], stays(a)-stays(b), moved(a)-moved(b),
-				cmp.Compare(loads[a.Name].workers*b.Slots, loads[b.Name].workers*a.Slots))
+			return cmp.Or(own[a.Name]-own[b.Name], moved(a)-moved(b),
+				cmp.Compare(loads[a.Name].workers*uint64(b.Slots), loads[b.Name].workers*uint64(a.Slots)))
 		})
 		nodes[i], loads[best.Name] = best.Name, loads[best.Name].plus(r.Spec)
 		own[best.Name]++
 	}
+	keepInPlace(nodes, r.Before)
 	return nodes, ""
 }
 
-func isPlaced(node string) bool { return node != "" }
+// keepInPlace reorders the chosen nodes, so that as many workers as possible have the one they had.
+func keepInPlace(nodes, before []string) {
+	kept := func(i int) bool { return i < len(before) && nodes[i] == before[i] }
+	for i := range min(len(nodes), len(before)) {
+		for j := 0; j < len(nodes) && !kept(i); j++ {
+			if nodes[j] == before[i] && !kept(j) {
+				nodes[i], nodes[j] = nodes[j], nodes[i]
+			}
+		}
+	}
+}
 
 // othersLoad adds up what the other topologies take of each node, and of the pool's quota.
 func othersLoad(s *pb.State, except, pool string) (loads map[string]load, inPool uint32) {
@@ -110,11 +117,11 @@ func othersLoad(s *pb.State, except, pool string) (loads map[string]load, inPool
 
 func lacks(n *pb.Node, l load) string {
 	switch {
-	case l.workers > n.Slots:
+	case l.workers > uint64(n.Slots):
 		return "slots"
-	case l.cpus > n.Cpus:
+	case l.cpus > uint64(n.Cpus):
 		return "CPUs"
-	case n.MemoryMb > 0 && l.memoryMB > n.MemoryMb:
+	case n.MemoryMb > 0 && l.memoryMB > uint64(n.MemoryMb):
 		return "memory"
 	}
 	return ""
