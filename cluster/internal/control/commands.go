@@ -14,6 +14,9 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/metadata"
 )
 
+// maxSpecBytes lets a topology's four specs fit in a record, since the leader cannot go on if one of Next's is refused.
+const maxSpecBytes = 48 << 10
+
 // ErrConflict marks a command that the topology's present state does not allow.
 var ErrConflict = errors.New("conflict")
 
@@ -68,6 +71,8 @@ func checkPlatform(s *pb.State, spec *pb.Spec) error {
 
 func begin(t *pb.Topology, id string, spec *pb.Spec, summary string) (*pb.Record, error) {
 	switch next := t.Next; {
+	case proto.Size(spec) > maxSpecBytes:
+		return nil, conflictf("the arguments and settings of topology %q take more than %d bytes", t.Name, maxSpecBytes)
 	case t.Killed:
 		return nil, conflictf("topology %q is being killed", t.Name)
 	case next != nil && next.Stage != pb.Deployment_WAITING && !next.Fallback:

@@ -42,7 +42,7 @@ func Next(s *pb.State, o Observed) *pb.Record {
 			return &pb.Record{Summary: t.Name + ": removed", Change: &pb.Record_RemoveTopology{RemoveTopology: t.Name}}
 		}
 		r := rollout{s, o, proto.CloneOf(t)}
-		for _, step := range []func() string{r.endCurrent, r.repair, r.advanceNext, r.leaveDrainedNodes} {
+		for _, step := range []func() string{r.endCurrent, r.repair, r.leaveDrainedNodes, r.advanceNext} {
 			if summary := step(); summary != "" {
 				return metadata.PutTopology(r.t, "%s", summary)
 			}
@@ -92,6 +92,9 @@ func (r rollout) endCurrent() string {
 			t.Failure = cmp.Or(t.Failure, r.o.Report(d, i).Status.Error)
 		}
 		d.Stage, d.Workers = pb.Deployment_FINISHED, nil
+		if t.Next.GetFallback() { // there is nothing left to move off a drained node
+			t.Next = nil
+		}
 		return "finished"
 	case d.Stage == pb.Deployment_DRAINING && r.all(d, pb.WorkerStatus_FINISHED) && !t.Killed:
 		t.Current = nil
@@ -156,7 +159,7 @@ func (r rollout) moveStranded(d *pb.Deployment) string {
 		}
 		return ""
 	}
-	placed, waitingFor := placement.Place(r.s, r.o.Up, placement.Request{Topology: r.t.Name, Spec: d.Spec, Nodes: nodes})
+	placed, waitingFor := placement.Place(r.s, r.o.Up, placement.Request{Topology: r.t.Name, Spec: d.Spec, Nodes: nodes, Repair: true})
 	if placed == nil {
 		return waitFor(d, waitingFor)
 	}
@@ -198,6 +201,7 @@ func (r rollout) advanceNext() string {
 		d.Stage, d.Fallback, t.Current, t.Next, t.Proven = pb.Deployment_RUNNING, false, d, nil, d.Spec
 		return fmt.Sprintf("version %d runs", d.Spec.Version)
 	case d.Stage == pb.Deployment_OPENING, !r.all(d, pb.WorkerStatus_PREPARED):
+	case d.WaitingFor != "": // a fenced node's last report says nothing of its workers now
 	case current == pb.Deployment_RUNNING:
 		wait := time.Duration(t.Current.Spec.DrainMillis) * time.Millisecond
 		r.noteAddresses(d)
@@ -207,6 +211,12 @@ func (r rollout) advanceNext() string {
 	case t.Current == nil || current == pb.Deployment_FINISHED:
 		r.noteAddresses(d)
 		r.enter(d, pb.Deployment_OPENING, startWithin)
+		if current == pb.Deployment_FINISHED && t.Proven != nil { // or a failure would run the finished job again
+			if t.Proven.Version != d.Spec.Version {
+				t.Previous = t.Proven
+			}
+			t.Proven = nil
+		}
 		t.Current = nil
 		return "the new workers open their tasks"
 	}
