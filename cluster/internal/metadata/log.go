@@ -29,6 +29,8 @@ const (
 // ErrTooLarge says that a record was refused and the log is unchanged.
 var ErrTooLarge = fmt.Errorf("a record may have at most %d bytes", store.MaxValueBytes)
 
+var errIncomplete = errors.New("the snapshot is incomplete")
+
 // Log is the leader's handle on the log. It is not safe for concurrent use.
 // After any error but ErrTooLarge, the leader must resign: the write may have happened.
 type Log struct {
@@ -64,8 +66,12 @@ func Open(ctx context.Context, s store.Store, lease store.Lease, every int) (*Lo
 	if len(l.records) > 0 {
 		l.segment = l.records[0].Offset - 1
 	}
-	if l.state, err = Apply(l.state, recent...); err == nil && l.state.Offset == 0 {
+	switch l.state, err = Apply(l.state, recent...); {
+	case err != nil:
+	case l.state.Offset == 0:
 		err = l.Append(ctx, "nimbus", &pb.Record{Summary: "began the log", Change: &pb.Record_BeginLog{BeginLog: rand.Text()}})
+	case l.state.Offset > l.snapshot: // the last leader may have died in the middle of a snapshot
+		err = lease.Write(ctx, change(store.DeletePrefix, nil, snapshotKey, l.state.Offset))
 	}
 	return l, err
 }
@@ -82,12 +88,15 @@ func (l *Log) loadSnapshot(ctx context.Context, s store.Store) error {
 	if err != nil {
 		return err
 	}
+	if len(chunks) == 0 {
+		return errIncomplete
+	}
 	var data []byte
 	for _, chunk := range chunks {
 		data = append(data, chunk.Value...)
 	}
 	if l.state, err = ParseState(data); err == nil && l.state.Offset != l.snapshot {
-		err = errors.New("the snapshot is incomplete")
+		err = errIncomplete
 	}
 	return err
 }
