@@ -89,6 +89,9 @@ func (f *Folder) Put(digest string, content io.Reader) error {
 
 // Verify reports whether a binary is here and intact, and removes a damaged one.
 func (f *Folder) Verify(digest string) bool {
+	if !IsDigest(digest) {
+		return false
+	}
 	got, _, err := DigestFile(f.Path(digest))
 	if err == nil && got != digest {
 		_ = os.Remove(f.Path(digest)) // a fetch replaces it in any case
