@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/asynkron/protoactor-go/remote"
 	"google.golang.org/grpc"
@@ -28,6 +29,7 @@ const (
 	secretHeader  = "gale-secret"
 	graphHeader   = "gale-graph"
 	workerHeader  = "gale-worker"
+	targetHeader  = "gale-target"
 	workerFormat  = "%d %d %d"
 
 	supersededCode = codes.Aborted
@@ -35,10 +37,10 @@ const (
 
 var envelopeType = string(proto.MessageName(&wirepb.Envelope{}))
 
-func (t *transport) introduce(ctx context.Context) context.Context {
+func (t *transport) introduce(ctx context.Context, target int) context.Context {
 	c := t.mesh.config
 	return metadata.AppendToOutgoingContext(ctx,
-		versionHeader, linkVersion, secretHeader, hex.EncodeToString(c.Secret), graphHeader, c.Graph,
+		versionHeader, linkVersion, secretHeader, hex.EncodeToString(c.Secret), graphHeader, c.Graph, targetHeader, strconv.Itoa(target),
 		workerHeader, fmt.Sprintf(workerFormat, c.Index, c.Life.Epoch, c.Life.Incarnation))
 }
 
@@ -74,6 +76,8 @@ func (t *transport) guardStream(server any, stream grpc.ServerStream, _ *grpc.St
 		return status.Error(codes.FailedPrecondition, "the workers built different graphs; the topology must not depend on the machine it is built on")
 	case unreadable != nil || index < 0 || index >= len(m.peers) || m.peers[index] == nil:
 		return status.Error(codes.InvalidArgument, "there is no such worker")
+	case header(targetHeader) != strconv.Itoa(m.config.Index): // ports change hands when workers restart
+		return status.Errorf(codes.FailedPrecondition, "worker %d listens there now", m.config.Index)
 	}
 	guarded.peer = m.peers[index]
 	return serve(server, guarded)

@@ -155,7 +155,9 @@ func (m *Mesh) Context() context.Context { return m.ctx }
 // Close ends the links.
 func (m *Mesh) Close() {
 	m.fail(nil)
-	m.transport.close()
+	if m.transport != nil {
+		m.transport.close()
+	}
 }
 
 // review works out the view. Spouts run only while every worker has the same

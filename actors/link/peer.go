@@ -140,7 +140,7 @@ func (p *peer) keepSending() {
 	for failures := 1; m.ctx.Err() == nil; failures++ {
 		if address, _ := p.target(); address != "" {
 			dialled := time.Now()
-			err := p.sendOn(m.transport.dial(address), heartbeat.C)
+			err := p.sendOn(m.transport.dial(p.index, address), heartbeat.C)
 			if errors.Is(err, ErrSuperseded) {
 				m.fail(err)
 			}

@@ -127,7 +127,8 @@ func (s *session) accept(e *wirepb.Envelope) bool {
 func (s *session) unpack(payload []byte, deliver func(*wirepb.Parcel) error) (errs error) {
 	data := payload
 	if len(s.partial) > 0 {
-		data = append(s.partial, payload...)
+		s.partial = append(s.partial, payload...)
+		data = s.partial
 	}
 	s.partial = nil
 	for len(data) > 0 {

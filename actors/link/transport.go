@@ -108,6 +108,7 @@ func (in inbox) SendUserMessage(_ *actor.PID, message any) {
 // library never reuses a dead endpoint or silently opens a second stream for it.
 type connection struct {
 	transport *transport
+	worker    int
 	address   string
 	pid       *actor.PID
 	ctx       context.Context
@@ -115,10 +116,10 @@ type connection struct {
 	opened    atomic.Bool
 }
 
-func (t *transport) dial(address string) *connection {
+func (t *transport) dial(worker int, address string) *connection {
 	// gRPC ignores the number, and dials and verifies the address.
 	name := "passthrough://" + strconv.FormatUint(t.dialled.Add(1), 10) + "/" + address
-	c := &connection{transport: t, address: address, pid: actor.NewPID(name, inboxName)}
+	c := &connection{transport: t, worker: worker, address: address, pid: actor.NewPID(name, inboxName)}
 	c.ctx, c.cancel = context.WithCancelCause(t.mesh.ctx)
 	t.connections.Store(name, c)
 	return c
@@ -140,7 +141,7 @@ func (t *transport) openStream(_ context.Context, desc *grpc.StreamDesc, cc *grp
 		return nil, errors.New("the connection is over")
 	}
 	c := found.(*connection)
-	stream, err := open(t.introduce(c.ctx), desc, cc, method, opts...)
+	stream, err := open(t.introduce(c.ctx, c.worker), desc, cc, method, opts...)
 	if err != nil {
 		c.cancel(explain(err))
 		return nil, err

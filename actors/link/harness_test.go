@@ -1,0 +1,205 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gale-stream/gale/actors/engine"
+	"github.com/gale-stream/gale/serialization/wirepb"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// probes are the connections that awaitServing leaves open, since their end reads gRPC's logger.
+var probes sync.Map
+
+// doneListening waits until every test has started its workers. Listening replaces gRPC's
+// global logger, which a dial reads. So under -race, repeat the command and do not use -count.
+func doneListening(t *testing.T) {
+	t.Parallel()
+	probes.Range(func(probe, _ any) bool {
+		probes.Delete(probe)
+		_, _ = probe.(net.Conn).Write([]byte{0}) // the race detector sees order in a write, but not in a close
+		probe.(net.Conn).Close()
+		return true
+	})
+}
+
+var firstLife = driver.Life{Epoch: 1, Incarnation: 1}
+
+// worker is a mesh with a receiver and a log that record what they are given.
+type worker struct {
+	*Mesh
+	address string
+
+	mu       sync.Mutex
+	outlets  []engine.Outlet
+	parcels  map[int][]*wirepb.Parcel
+	replaced []int
+	seenView uint64
+	log      strings.Builder
+	// refusal is what Replace returns.
+	refusal error
+}
+
+func start(t *testing.T, index, workers int, changes ...func(*Config)) *worker {
+	t.Helper()
+	w := &worker{parcels: map[int][]*wirepb.Parcel{}}
+	config := Config{
+		Index: index, Workers: workers, Life: firstLife, Secret: []byte("secret"), Graph: "graph",
+		Bind: "127.0.0.1", Advertise: "127.0.0.1", Ports: []int{0}, Log: slog.New(slog.NewTextHandler(w, nil)),
+	}
+	for _, change := range changes {
+		change(&config)
+	}
+	w.Mesh = New(config)
+	w.outlets = w.Outlets()
+	var err error
+	if w.address, err = w.Listen(w); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(w.Close)
+	w.awaitServing(t)
+	return w
+}
+
+// awaitServing waits for the server's first byte, because its start reads the logger too.
+func (w *worker) awaitServing(t *testing.T) {
+	t.Helper()
+	conn, err := net.Dial("tcp", w.address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	probes.Store(conn, true)
+	if w.config.TLS != nil {
+		settings := w.config.TLS.Clone()
+		settings.ServerName, settings.RootCAs, settings.NextProtos = "127.0.0.1", settings.ClientCAs, []string{"h2"}
+		conn = tls.Client(conn, settings)
+	}
+	if _, err := conn.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func living(epoch, incarnation uint64) func(*Config) {
+	return func(c *Config) { c.Life = driver.Life{Epoch: epoch, Incarnation: incarnation} }
+}
+
+func locked[T any](w *worker, f func() T) T {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return f()
+}
+
+func (w *worker) Receive(from int, parcel *wirepb.Parcel) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.parcels[from] = append(w.parcels[from], parcel)
+	return nil
+}
+
+func (w *worker) Replace(index int, outlet engine.Outlet) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.outlets[index], w.replaced = outlet, append(w.replaced, index)
+	return w.refusal
+}
+
+func (w *worker) SetView(view uint64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seenView = view
+}
+
+func (w *worker) Write(line []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.log.Write(line)
+}
+
+func (w *worker) engineView() uint64 { return locked(w, func() uint64 { return w.seenView }) }
+
+func (w *worker) replacements() []int {
+	return locked(w, func() []int { return slices.Clone(w.replaced) })
+}
+
+func (w *worker) from(index int) []*wirepb.Parcel {
+	return locked(w, func() []*wirepb.Parcel { return slices.Clone(w.parcels[index]) })
+}
+
+// send queues the parcels numbered from first up to end.
+func (w *worker) send(to, first, end, size int) {
+	outlet := locked(w, func() engine.Outlet { return w.outlets[to] })
+	for i := first; i < end; i++ {
+		outlet.Send(numbered(i, size))
+	}
+}
+
+func numbered(i, size int) *wirepb.Parcel {
+	return &wirepb.Parcel{Index: uint32(i), Content: &wirepb.Parcel_Frame{Frame: &wirepb.Frame{Rows: make([]byte, size)}}}
+}
+
+// wantParcels waits for the parcels numbered from first up to end, each once and in order.
+func (w *worker) wantParcels(t *testing.T, from, first, end int) {
+	t.Helper()
+	eventually(t, fmt.Sprintf("%d parcels from worker %d", end-first, from), func() bool { return len(w.from(from)) >= end-first })
+	for i, parcel := range w.from(from) {
+		if int(parcel.Index) != first+i || first+i >= end {
+			t.Fatalf("parcel %d came in place %d of %d to %d", parcel.Index, i, first, end)
+		}
+	}
+}
+
+func (w *worker) wantLogged(t *testing.T, text string) {
+	t.Helper()
+	eventually(t, "the log to say "+text, func() bool { return strings.Contains(locked(w, w.log.String), text) })
+}
+
+func (w *worker) failure(t *testing.T) error {
+	t.Helper()
+	eventually(t, "the mesh to end", func() bool { return w.Context().Err() != nil })
+	return context.Cause(w.Context())
+}
+
+// introduce tells each worker where the others are, as the cluster would.
+func introduce(workers ...*worker) {
+	for _, w := range workers {
+		for _, other := range workers {
+			w.Expect(other.config.Index, other.config.Life.Epoch, other.address)
+		}
+	}
+}
+
+// join links the workers, and returns the view on which they agree.
+func join(t *testing.T, workers ...*worker) (view uint64) {
+	t.Helper()
+	introduce(workers...)
+	for _, w := range workers {
+		w.Ready()
+	}
+	eventually(t, "one view", func() bool {
+		view = workers[0].engineView()
+		return view != 0 && !slices.ContainsFunc(workers, func(w *worker) bool { return w.engineView() != view })
+	})
+	return view
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	poll := time.NewTicker(2 * time.Millisecond)
+	defer poll.Stop()
+	for limit := time.After(30 * time.Second); !holds(); {
+		select {
+		case <-poll.C:
+		case <-limit:
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}

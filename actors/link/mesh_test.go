@@ -1,0 +1,181 @@
+package link
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"testing"
+)
+
+func TestThreeWorkersDeliverInOrder(t *testing.T) {
+	workers := []*worker{start(t, 0, 3), start(t, 1, 3), start(t, 2, 3)}
+	doneListening(t)
+	sendAll := func(first, end int) {
+		for i, w := range workers {
+			w.send((i+1)%3, first, end, 100)
+			w.send((i+2)%3, first, end, 100)
+		}
+	}
+	sendAll(0, 500) // these wait for the link
+	join(t, workers...)
+	sendAll(500, 1000)
+	for i, w := range workers {
+		w.wantParcels(t, (i+1)%3, 0, 1000)
+		w.wantParcels(t, (i+2)%3, 0, 1000)
+	}
+}
+
+func TestNoViewUntilEveryWorkerIsReady(t *testing.T) {
+	a, b := start(t, 0, 2), start(t, 1, 2)
+	doneListening(t)
+	introduce(a, b)
+	a.Ready()
+	eventually(t, "the ready worker to be linked", func() bool { return a.view() != 0 })
+	if a.Whole() || b.Whole() || !slices.Equal(a.Heard(), []uint32{1}) {
+		t.Fatalf("whole: %v and %v; heard: %v", a.Whole(), b.Whole(), a.Heard())
+	}
+	b.Ready()
+	eventually(t, "a signal of the change", func() bool { return len(a.Changed()) > 0 && a.Whole() })
+}
+
+func TestBrokenConnectionsLoseNothing(t *testing.T) {
+	a, b := start(t, 0, 2), start(t, 1, 2)
+	toA, toB := behindProxy(t, a), behindProxy(t, b)
+	doneListening(t)
+	toA.cutAfter.Store(3 << 20)
+	toB.cutAfter.Store(3 << 20)
+	view := join(t, a, b)
+	a.send(1, 0, 1000, 10_000)
+	b.send(0, 0, 1000, 10_000)
+	b.wantParcels(t, 0, 0, 1000)
+	a.wantParcels(t, 1, 0, 1000)
+	if n := toB.accepted.Load(); n < 4 {
+		t.Errorf("%d connections cannot have carried it all", n)
+	}
+	if join(t, a, b) != view || len(a.replacements())+len(b.replacements()) > 0 {
+		t.Error("a network fault was taken for a new process")
+	}
+}
+
+func TestLargestTupleCrosses(t *testing.T) {
+	a, b := start(t, 0, 2), start(t, 1, 2)
+	doneListening(t)
+	join(t, a, b)
+	large := numbered(1, 16<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large.GetFrame().Rows)
+	a.send(1, 0, 1, 10)
+	a.outlets[1].Send(large)
+	a.send(1, 2, 3, 10)
+	b.wantParcels(t, 0, 0, 3)
+	if !bytes.Equal(b.from(0)[1].GetFrame().Rows, large.GetFrame().Rows) {
+		t.Error("the parcel changed on its way")
+	}
+}
+
+func TestStalledPeerDoesNotGrowTheWindow(t *testing.T) {
+	a, b := start(t, 0, 2), start(t, 1, 2)
+	toB := behindProxy(t, b)
+	doneListening(t)
+	view := join(t, a, b)
+	s := a.outlets[1].(*session)
+	toB.stall.Lock()
+	before := toB.accepted.Load()
+	a.send(1, 0, 120, 100_000)
+	var most int
+	eventually(t, "the spouts to be held and another connection tried", func() bool {
+		most = max(most, unconfirmed(s))
+		return toB.accepted.Load() > before && a.engineView() == 0 && b.engineView() == 0
+	})
+	toB.stall.Unlock()
+	if most < windowBytes || most >= windowBytes+payloadBytes {
+		t.Errorf("%d bytes were unconfirmed, with a window of %d", most, windowBytes)
+	}
+	b.wantParcels(t, 0, 0, 120)
+	if join(t, a, b) != view {
+		t.Error("the same processes have another view")
+	}
+}
+
+func TestNewIncarnationReplacesTheOld(t *testing.T) {
+	a, b, old, fresh := start(t, 0, 3), start(t, 1, 3), start(t, 2, 3), start(t, 2, 3, living(1, 2))
+	doneListening(t)
+	view := join(t, a, b, old)
+	a.send(2, 0, 10, 10)
+	old.send(0, 0, 10, 10)
+	old.wantParcels(t, 0, 0, 10)
+	a.wantParcels(t, 2, 0, 10)
+	old.Close()
+	stale := a.outlets[2]
+	stale.Send(numbered(10, 10))
+
+	if join(t, a, b, fresh) == view {
+		t.Error("the view did not change")
+	}
+	for _, w := range []*worker{a, b} {
+		if got := w.replacements(); !slices.Equal(got, []int{2}) {
+			t.Errorf("replaced %v, want worker 2 once", got)
+		}
+	}
+	stale.Send(numbered(11, 10))
+	a.send(2, 20, 30, 10)
+	fresh.send(0, 10, 20, 10)
+	fresh.wantParcels(t, 0, 20, 30)
+	a.wantParcels(t, 2, 0, 20)
+}
+
+func TestRefusedReplacementEndsTheMesh(t *testing.T) {
+	a, old, fresh := start(t, 0, 2), start(t, 1, 2), start(t, 1, 2, living(1, 2))
+	a.refusal = errors.New("must restart")
+	doneListening(t)
+	join(t, a, old)
+	old.Close()
+	introduce(a, fresh)
+	if err := a.failure(t); !errors.Is(err, a.refusal) {
+		t.Errorf("ended with %v", err)
+	}
+}
+
+func TestEarlierEpochIsRefused(t *testing.T) {
+	a, old := start(t, 0, 2), start(t, 1, 2)
+	doneListening(t)
+	join(t, a, old)
+	a.Expect(1, 2, "")
+	if a.Whole() {
+		t.Error("the view still counts on the old process")
+	}
+	if err := old.failure(t); !errors.Is(err, ErrSuperseded) {
+		t.Errorf("ended with %v", err)
+	}
+}
+
+func TestLiveProcessGivesWayToItsSuccessor(t *testing.T) {
+	a, old, fresh := start(t, 0, 2), start(t, 1, 2), start(t, 1, 2, living(2, 1))
+	doneListening(t)
+	join(t, a, old)
+	fresh.Expect(0, 1, a.address)
+	if err := old.failure(t); !errors.Is(err, ErrSuperseded) {
+		t.Errorf("ended with %v", err)
+	}
+	join(t, a, fresh)
+}
+
+func TestTakenPortsAreSkipped(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	port := taken.Addr().(*net.TCPAddr).Port
+	if w := start(t, 0, 1, func(c *Config) { c.Ports = []int{port, 0} }); w.address == taken.Addr().String() {
+		t.Errorf("it claims the taken address %s", w.address)
+	}
+	m := New(Config{Workers: 1, Bind: "127.0.0.1", Ports: []int{port}})
+	defer m.Close()
+	_, err = m.Listen(&worker{})
+	doneListening(t)
+	if err == nil {
+		t.Error("it listens with no free port")
+	}
+}
