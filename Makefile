@@ -3,17 +3,21 @@ TOOLS := $(CURDIR)/.tools
 LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)
 
+# The cluster's tests use the Consul on PATH, or else one installed from conda-forge.
+CONSUL := $(or $(shell command -v consul),$(TOOLS)/consul/bin/consul)
+export TEST_CONSUL ?= $(CONSUL)
+
 # The race detector needs a C compiler. Where there is none, the tests still run; in CI it is required.
 RACE := $(if $(or $(CI),$(filter 1,$(shell go env CGO_ENABLED))),-race)
 
-.PHONY: build test lint bench proto
+.PHONY: build test lint bench proto consul
 
 build:
 	CGO_ENABLED=0 go build -o bin/gale ./cmd/gale
 
-test:
+test: consul
 	$(if $(RACE),,@echo "No C compiler was found, so the tests run without the race detector.")
-	go test $(RACE) ./...
+	go test $(RACE) -timeout 14m ./...
 
 lint: $(LINT)
 	go build ./...
@@ -21,8 +25,14 @@ lint: $(LINT)
 	go mod tidy -diff
 	$(LINT) run ./...
 
-bench:
+bench: consul
 	go run ./benchmarks
+	go run ./benchmarks --recovery
+
+consul:
+	@test -x "$(TEST_CONSUL)" || micromamba create -y -q -p $(TOOLS)/consul -c conda-forge consul >/dev/null || { \
+		echo "Consul cannot be installed without micromamba, so these tests will be skipped:"; \
+		grep -ho "Test[A-Z][A-Za-z]*" cluster/clustertest/faults_test.go; grep -ho "Test[A-Za-z]*Consul[A-Za-z]*" cluster/clustertest/s*_test.go; }
 
 # Needs protoc. The generated code is committed.
 proto:

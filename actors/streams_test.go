@@ -72,7 +72,7 @@ func TestJoinOfTwoTypesWithASideStream(t *testing.T) {
 
 func TestEmitOnAnUndeclaredStreamFailsTheTuple(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *harness) {
-		in, _ := topologytest.Func(h, func(n int, out *topology.Emitter[int]) error {
+		in, _ := topologytest.Func(h, func(_ int, out *topology.Emitter[int]) error {
 			unmatched.Of(out).Emit(payment{})
 			return nil
 		})

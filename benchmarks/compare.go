@@ -12,10 +12,14 @@ import (
 
 type pairing struct{ workload, engine string }
 
+// twoWorkers stands in the engine's column for Gale over two worker processes.
+const twoWorkers = "gale, 2 workers"
+
 // The baselines have no acks, so they run each graph once.
 var comparison = []pairing{
 	{"pipe", "loop"}, {"pipe", "channels"}, {"pipe", "gale"}, {"pipe-acked", "gale"},
 	{"wordcount", "loop"}, {"wordcount", "channels"}, {"wordcount", "gale"}, {"wordcount-acked", "gale"},
+	{"wordcount-acked", twoWorkers},
 	{"latency", "channels"}, {"latency", "gale"},
 	{"idle", "channels"}, {"idle", "gale"},
 }
@@ -60,6 +64,9 @@ func measureInChild(p pairing, seconds float64) (r result, err error) {
 		return r, err
 	}
 	cmd := exec.Command(self, "--workload", p.workload, "--engine", p.engine, "--seconds", fmt.Sprint(seconds), "--json")
+	if p.engine == twoWorkers {
+		cmd.Args = append(cmd.Args, "--engine", defaultEngine, "--workers", "2")
+	}
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -132,6 +139,7 @@ func (all results) targets() []target {
 		{"wordcount-acked at least 1.5 x channels", all.timesChannels(counted), 1.5, true},
 		{"wordcount-acked under 0.05 allocations a tuple", all.median(counted, allocs), 0.05, false},
 		{"wordcount-acked under 100 MB", all.median(counted, rss), 100, false},
+		{"wordcount-acked over two workers at least 0.7 x channels", all.timesChannels(pairing{"wordcount-acked", twoWorkers}), 0.7, true},
 		{"pipe-acked at least 1 x channels", all.timesChannels(pairing{"pipe-acked", "gale"}), 1, true},
 		{"latency p99 under 1 ms", all.median(pairing{"latency", "gale"}, p99), 1, false},
 		{"idle under 1% of a core", all.median(pairing{"idle", "gale"}, cpu), 1, false},

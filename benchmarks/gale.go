@@ -16,8 +16,14 @@ type Text struct {
 	Born time.Duration
 }
 
+const topologyName = "benchmark"
+
 func runGale(ctx context.Context, w workload, m *meter) error {
-	return actors.Run(ctx, "benchmark", func(b *topology.Builder) {
+	return actors.Run(ctx, topologyName, graphOf(w, m))
+}
+
+func graphOf(w workload, m *meter) func(*topology.Builder) {
+	return func(b *topology.Builder) {
 		source := topology.AddSpout(b, "source", func() *spout { return &spout{w: w, m: m, cycle: cycle{inputs: m.inputs}} })
 		newSink := func() *sink { return &sink{m: m} }
 		switch w.graph {
@@ -30,7 +36,7 @@ func runGale(ctx context.Context, w workload, m *meter) error {
 			middle := topology.AddFunc(b, "identity", identity, source.Shuffle()).Parallelism(idleTasks / 2)
 			topology.AddBolt(b, "sink", newSink, middle.Shuffle()).Parallelism(idleTasks/2 - 1)
 		}
-	})
+	}
 }
 
 type spout struct {
@@ -65,6 +71,8 @@ func (s *spout) Next(out *topology.SpoutEmitter[Text]) error {
 	return nil
 }
 
+func (s *spout) Activate() { s.m.started() }
+
 func (s *spout) Ack(born uint64) {
 	if s.acked++; born != 0 {
 		s.m.recordLatency(time.Duration(born))
@@ -75,6 +83,7 @@ func (s *spout) Fail(_ uint64, f topology.Failure) { s.failure = fmt.Errorf("a t
 
 func (s *spout) Close() error {
 	s.m.offered.Add(s.emitted)
+	s.m.closed()
 	if s.failure == nil && s.w.acked && s.acked != s.emitted {
 		return fmt.Errorf("%d of %d trees were acked", s.acked, s.emitted)
 	}

@@ -2,6 +2,7 @@
 //
 //	benchmarks --workload W --engine E --seconds N [--json]   one measurement
 //	benchmarks [--seconds N] [--rounds N]                     the whole comparison
+//	benchmarks --recovery [--rounds N]                        start and recovery times on a cluster
 package main
 
 import (
@@ -33,6 +34,9 @@ func run() error {
 	rounds := flag.Int("rounds", 3, "how often the whole comparison repeats each measurement")
 	asJSON := flag.Bool("json", false, "print JSON, one line for each measurement")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of one measurement to `FILE`")
+	workers := flag.Int("workers", 0, "run one measurement of Gale over this many worker processes, on gale dev")
+	recovery := flag.Bool("recovery", false, "measure start and recovery times on a cluster with Consul")
+	books := flag.String("books", "", "used by the benchmark when it submits itself: run as a topology, and report into this `FOLDER`")
 	flag.Parse()
 
 	switch {
@@ -42,6 +46,13 @@ func run() error {
 		return errors.New("--seconds must be above 0 and at most 86400")
 	case *rounds < 1:
 		return errors.New("--rounds must be at least 1")
+	case *workers < 0, *workers > 0 && (*workloadName == "" || *engineName != defaultEngine || *profile != ""):
+		return errors.New("--workers needs a number above 0, --workload and the gale engine, and takes no profile")
+	case *recovery && *books != "":
+		serveTicker(*books)
+		return nil
+	case *recovery:
+		return measureRecovery(*rounds, *asJSON)
 	case *workloadName == "" && *profile != "":
 		return errors.New("--cpuprofile needs --workload")
 	case *workloadName == "" && *engineName != defaultEngine:
@@ -57,6 +68,10 @@ func run() error {
 	if !ok {
 		return fmt.Errorf("unknown engine %q; the engines are %s", *engineName, names(engines))
 	}
+	if *books != "" {
+		serveWorkload(w, *books)
+		return nil
+	}
 	if *profile != "" {
 		f, err := os.Create(*profile)
 		if err != nil {
@@ -69,7 +84,13 @@ func run() error {
 		defer pprof.StopCPUProfile()
 	}
 
-	r, err := measure(w, e, time.Duration(*seconds*float64(time.Second)))
+	var r result
+	var err error
+	if duration := time.Duration(*seconds * float64(time.Second)); *workers > 0 {
+		r, err = measureOnWorkers(*workloadName, *workers, duration)
+	} else {
+		r, err = measure(w, e, duration)
+	}
 	if err != nil {
 		return err
 	}
@@ -83,6 +104,7 @@ func names[V any](m map[string]V) string { return strings.Join(slices.Sorted(map
 type result struct {
 	Workload       string  `json:"workload"`
 	Engine         string  `json:"engine"`
+	Workers        int     `json:"workers,omitempty"`
 	Seconds        float64 `json:"seconds"`
 	PerSec         float64 `json:"per_sec"`
 	P50Millis      float64 `json:"p50_ms"`

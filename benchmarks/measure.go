@@ -25,8 +25,19 @@ type meter struct {
 	// offered counts the spout's emits, and arrived the tuples that reached the last stage.
 	offered, arrived atomic.Int64
 
+	// started is called as the spout begins, and closed after each stage has reported.
+	started, closed func()
+
 	mu        sync.Mutex
 	latencies *hdrhistogram.Histogram
+}
+
+func newMeter(inputs []string) *meter {
+	return &meter{inputs: inputs, begun: time.Now(), latencies: hdrhistogram.New(1, int64(time.Hour), 3), started: func() {}, closed: func() {}}
+}
+
+func (m *meter) quantileMillis(q float64) float64 {
+	return float64(m.latencies.ValueAtQuantile(q)) / 1e6
 }
 
 // now is never zero, so that zero can mean "not sampled".
@@ -79,8 +90,8 @@ func measure(w workload, run engine, duration time.Duration) (result, error) {
 	r := result{
 		Seconds:      elapsed,
 		PerSec:       float64(offered) / elapsed,
-		P50Millis:    float64(m.latencies.ValueAtQuantile(50)) / 1e6,
-		P99Millis:    float64(m.latencies.ValueAtQuantile(99)) / 1e6,
+		P50Millis:    m.quantileMillis(50),
+		P99Millis:    m.quantileMillis(99),
 		CPUPercent:   100 * (after.cpu - before.cpu).Seconds() / elapsed,
 		RSSMegabytes: after.peakRSS / 1e6,
 	}
@@ -91,16 +102,20 @@ func measure(w workload, run engine, duration time.Duration) (result, error) {
 }
 
 func runFor(w workload, run engine, inputs []string, duration time.Duration) (*meter, error) {
-	m := &meter{inputs: inputs, begun: time.Now(), latencies: hdrhistogram.New(1, int64(time.Hour), 3)}
+	m := newMeter(inputs)
 	ctx, cancel := context.WithTimeout(context.Background(), duration)
 	defer cancel()
 	if err := run(ctx, w, m); err != nil {
 		return nil, err
 	}
-	if want, got := m.offered.Load()*w.fanOut(), m.arrived.Load(); got != want {
-		return nil, fmt.Errorf("%d tuples reached the last stage and %d should have", got, want)
+	return m, w.audit(m.offered.Load(), m.arrived.Load())
+}
+
+func (w workload) audit(offered, arrived int64) error {
+	if want := offered * w.fanOut(); arrived != want {
+		return fmt.Errorf("%d tuples reached the last stage and %d should have", arrived, want)
 	}
-	return m, nil
+	return nil
 }
 
 // usageOfMiddle leaves out starting and stopping, which are not part of being idle.

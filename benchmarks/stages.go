@@ -16,6 +16,7 @@ func (s *sink) take(in Text) {
 
 func (s *sink) Close() error {
 	s.m.arrived.Add(s.seen)
+	s.m.closed()
 	return nil
 }
 
@@ -36,5 +37,6 @@ func (c *counter) Close() error {
 	for _, n := range c.counts {
 		c.m.arrived.Add(n)
 	}
+	c.m.closed()
 	return nil
 }

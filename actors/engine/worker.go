@@ -18,7 +18,6 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/gale-stream/gale/actors/internal/mailbox"
 	"github.com/gale-stream/gale/topology/driver"
 )
 
@@ -76,99 +75,6 @@ const (
 	paused
 	draining
 )
-
-// Place says which of a topology's workers this one is.
-type Place struct {
-	Index int
-	Life  driver.Life
-	// Outlets has an entry for every worker; this worker's own is not used.
-	Outlets []Outlet
-}
-
-// Start begins to open all of the plan's tasks in this process. The spouts emit once all are open.
-func Start(plan *driver.Plan, log *slog.Logger) *Worker {
-	w := Prepare(plan, log, Place{Outlets: make([]Outlet, 1)})
-	w.SetView(1)
-	w.Open()
-	return w
-}
-
-// Prepare makes a worker's share of the plan's tasks, and runs none of the user's code.
-func Prepare(plan *driver.Plan, log *slog.Logger, place Place) *Worker {
-	workers, spread := len(place.Outlets), *plan
-	spread.Ackers = (plan.Ackers + workers - 1) / workers * workers
-	w := &Worker{
-		plan: &spread, place: place, log: log.With("topology", plan.Name), born: time.Now(),
-		spouts: map[uint32]*spout{}, bolts: map[uint32]*bolt{}, homes: map[uint32]int{},
-		ready: make(chan struct{}), done: make(chan struct{}),
-	}
-	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.addPeers()
-	w.root = &rootActor{worker: w, ackers: w.addAckers()}
-	executors := 0
-	for _, c := range plan.Components {
-		if s := w.addTasks(c, executors); len(s.members) > 0 {
-			w.root.components = append(w.root.components, s)
-		}
-		executors += c.Executors
-	}
-	w.unopened.Store(int32(len(w.tasks)))
-	for _, t := range w.tasks {
-		t.role.connect()
-	}
-	w.addRemoteInlets()
-	return w
-}
-
-// Open begins to open the tasks. The spouts emit once all are open and there is a view.
-func (w *Worker) Open() {
-	w.opening.Do(func() {
-		if len(w.tasks) == 0 {
-			close(w.ready)
-			w.stop(nil)
-		}
-		if w.ctx.Err() != nil {
-			close(w.done)
-			return
-		}
-		w.system = newActorSystem(w.log)
-		pid := w.system.Root.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return w.root }), "worker")
-		context.AfterFunc(w.ctx, func() { w.system.Root.Stop(pid) })
-	})
-}
-
-// addTasks deals the component's executors to the workers in turn, going on from those before it.
-func (w *Worker) addTasks(c *driver.Component, executorsBefore int) *supervisor {
-	s := &supervisor{name: c.Name, settings: c.Config}
-	executors := make([]*mailbox.Executor, c.Executors)
-	for i := range executors {
-		executors[i] = mailbox.NewExecutor((c.Tasks - i + c.Executors - 1) / c.Executors)
-	}
-	for i := range c.Tasks {
-		id, home := uint32(c.FirstTask+i), (executorsBefore+i%c.Executors)%len(w.peers)
-		if w.homes[id] = home; home != w.place.Index {
-			continue
-		}
-		t := newTask(w, c, int(id), executors[i%c.Executors])
-		if c.NewSpout != nil {
-			w.spouts[id] = newSpout(t)
-		} else {
-			w.bolts[id] = newBolt(t)
-		}
-		w.tasks = append(w.tasks, t)
-		s.members = append(s.members, t.mailbox.Props(t, t.executor))
-	}
-	return s
-}
-
-// Tasks yields the id and the component's name of each of the worker's tasks.
-func (w *Worker) Tasks(yield func(id int, component string) bool) {
-	for _, t := range w.tasks {
-		if !yield(t.id, t.component.Name) {
-			return
-		}
-	}
-}
 
 // now is the clock of timeouts.
 func (w *Worker) now() time.Duration { return time.Since(w.born) }

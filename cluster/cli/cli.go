@@ -47,7 +47,7 @@ func (m Marked) Unwrap() []error { return []error{m.Err, m.As} }
 // ExitCode returns the status for a command's error.
 func ExitCode(err error) int {
 	switch {
-	case errors.Is(err, ErrUsage):
+	case errors.Is(err, ErrUsage), api.HasStatus(err, http.StatusBadRequest):
 		return 2
 	case api.HasStatus(err, http.StatusNotFound):
 		return 3

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -17,6 +18,9 @@ import (
 func tokenCommand() *cobra.Command {
 	var token api.Token
 	create := clientCommand(&cobra.Command{Use: "create NAME", Short: "Create a token and print it, once", Args: cobra.ExactArgs(1)}, func(s *session, args []string) error {
+		if token.Pools != nil && len(token.Pools) == 0 { // an unset shell variable must not widen a token
+			return Marked{errors.New("--pool needs a name"), ErrUsage}
+		}
 		secret := security.NewToken()
 		token.SHA256 = security.Digest(secret)
 		if err := s.call(http.MethodPut, "/tokens/"+url.PathEscape(args[0]), token, nil); err != nil {

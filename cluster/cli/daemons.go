@@ -47,7 +47,7 @@ func (d *daemon) command(use, short, data string, run func(context.Context) erro
 		return run(ctx)
 	}}
 	cmd.Flags().StringVar(&d.data, "data", data, "the daemon's own `FOLDER`")
-	cmd.Flags().StringVar(&d.token, "token", "", "the admin `TOKEN` (default $GALE_TOKEN, or else a generated one)")
+	cmd.Flags().StringVar(&d.token, "token", "", "the admin `TOKEN` (default $GALE_TOKEN, or else one derived from the cluster's key)")
 	cmd.Flags().BoolVar(&d.insecure, "insecure", false, "allow listening beyond loopback without TLS")
 	return cmd
 }

@@ -72,7 +72,7 @@ func (s *session) saveCode(archive *zip.Writer, digest string) error {
 		return err
 	}
 	defer content.Close()
-	entry, err := archive.Create("code/" + digest)
+	entry, err := archive.CreateHeader(&zip.FileHeader{Name: "code/" + digest, Method: zip.Store}) // compressing would take far longer than copying
 	if err == nil {
 		_, err = io.Copy(entry, content)
 	}

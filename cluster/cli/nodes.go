@@ -62,14 +62,20 @@ func (s *session) awaitDrained(node string) error {
 	began := time.Now()
 	return s.await(func() (bool, error) {
 		var topologies []api.Topology
-		err := s.call(http.MethodGet, "/topologies", nil, &topologies)
-		done := true
+		c, err := s.cluster()
+		if err == nil {
+			err = s.call(http.MethodGet, "/topologies", nil, &topologies)
+		}
+		done := slices.ContainsFunc(c.Nodes, func(n api.Node) bool { return n.Name == node && n.State == "drained" })
 		for _, t := range topologies {
 			here := slices.ContainsFunc(t.Workers, func(w api.Worker) bool { return w.Node == node })
-			if here && t.NextWaits && time.Since(began) > waitingGrace {
+			switch late := here && time.Since(began) > waitingGrace; {
+			case late && t.NextWaits:
 				return false, Marked{fmt.Errorf("%s still runs on %s, and is %s", t.Name, node, t.Reason), errPending}
+			case late && t.Next == "" && t.Failure != "":
+				return false, fmt.Errorf("%s could not be moved; mend the cause and run gale rebalance %[1]s: %s", t.Name, t.Failure)
 			}
-			done = done && !here && (t.State != "updating" || t.Deployment != "")
+			done = done && (t.State != "updating" || t.Deployment != "")
 		}
 		return done, err
 	})

@@ -69,7 +69,7 @@ func (p program) build(platform string) (string, error) {
 	// Without cgo the binary needs nothing of the node, unless the user has asked for cgo.
 	cmd.Env = append(append([]string{"CGO_ENABLED=0"}, os.Environ()...), "GOOS="+system, "GOARCH="+architecture)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%s is not a binary, and building it as a Go package failed: %w\n%s", p.source, err, bytes.TrimSpace(output))
+		return "", fmt.Errorf("%s: there is no such file with a binary, and building it as a Go package failed: %w\n%s", p.source, err, bytes.TrimSpace(output))
 	}
 	return binary, nil
 }

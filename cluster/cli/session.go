@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"text/tabwriter"
 	"time"
 
@@ -47,6 +48,9 @@ func clientCommand(cmd *cobra.Command, run func(s *session, args []string) error
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && args[0] == "" {
+			return Marked{errors.New("the name is empty"), ErrUsage}
+		}
 		s, err := connect(cmd)
 		if err != nil {
 			return err
@@ -103,13 +107,14 @@ func findToken(file string, addresses []string) (string, error) {
 		return strings.TrimSpace(strings.TrimPrefix(string(token), "\ufeff")), err
 	}
 	// The token of gale dev is not shown to other machines.
-	host := (&url.URL{Host: addresses[0]}).Hostname()
-	if len(addresses) > 1 || security.CheckExposure(host, false, false) != nil {
+	if len(addresses) > 1 || !isLoopback((&url.URL{Host: addresses[0]}).Hostname()) {
 		return "", nil
 	}
 	token, _ := os.ReadFile(filepath.Join(defaultDevData(), nimbus.TokenFile))
 	return strings.TrimSpace(string(token)), nil
 }
+
+func isLoopback(host string) bool { return security.CheckExposure(host, false, false) == nil }
 
 func defaultDevData() string {
 	home, _ := os.UserHomeDir()
@@ -121,7 +126,7 @@ func (s *session) call(method, path string, in, out any) error {
 	switch {
 	case api.HasStatus(err, http.StatusUnauthorized):
 		return fmt.Errorf("%w; set GALE_TOKEN or pass --token-file", err)
-	case errors.Is(err, api.ErrUnreachable):
+	case errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("%w (start one with gale dev, or pass --address)", err)
 	}
 	return err

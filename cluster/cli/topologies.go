@@ -154,15 +154,31 @@ func killCommand() *cobra.Command {
 		if err := s.command(name, "kill", change); err != nil {
 			return err
 		}
-		return s.await(func() (bool, error) {
-			t, err := s.status(name)
-			if api.HasStatus(err, http.StatusNotFound) || err == nil && t.State != "draining" {
-				fmt.Fprintf(s.out, "%s is killed\n", name)
-				return true, nil
-			}
-			return false, err
-		})
+		return s.awaitRemoval(name)
 	})
 	cmd.Flags().StringVar(&wait, "wait", "", "the longest `DURATION` of the drain (default the topology's message timeout)")
 	return withTimeout(cmd)
+}
+
+func (s *session) awaitRemoval(name string) error {
+	var silent []string
+	err := s.await(func() (bool, error) {
+		t, err := s.status(name)
+		if api.HasStatus(err, http.StatusNotFound) || err == nil && t.State != "draining" {
+			return true, nil
+		}
+		for _, w := range t.Workers {
+			if silent = slices.DeleteFunc(silent, func(node string) bool { return node == w.Node }); w.State == "unknown" {
+				silent = append(silent, w.Node)
+			}
+		}
+		return false, err
+	})
+	if err == nil && len(silent) > 0 {
+		return Marked{fmt.Errorf("%s is removed, but %s did not answer; a worker there may run until its supervisor is back", name, strings.Join(silent, " and ")), errPending}
+	}
+	if err == nil {
+		fmt.Fprintf(s.out, "%s is killed\n", name)
+	}
+	return err
 }

@@ -85,13 +85,15 @@ func (c *Client) Do(ctx context.Context, method, path string, body func() (io.Re
 			if refusal, ok := errors.AsType[*Error](err); err == nil || ok && refusal.Status != http.StatusServiceUnavailable {
 				return content, err
 			}
-			problem = err
+			if !HasStatus(problem, http.StatusServiceUnavailable) { // what a nimbus says beats another's silence
+				problem = err
+			}
 		}
 		c.mu.Lock()
 		hopeful := c.answered && time.Now().Before(giveUpAt)
 		c.mu.Unlock()
 		if !hopeful && ctx.Err() == nil {
-			return nil, fmt.Errorf("%w: %s", ErrUnreachable, problem.Error())
+			return nil, fmt.Errorf("%w: %w", ErrUnreachable, problem)
 		}
 		select {
 		case <-time.After(retryEvery):

@@ -3,6 +3,7 @@ package nimbus
 import (
 	"cmp"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
@@ -54,7 +55,11 @@ func (l *leader) restore(r *request) (any, error) {
 		add(putPool(p), func(s *pb.State) bool { return s.Pools[p.Name] == nil })
 	}
 	for _, t := range backup.Tokens {
-		add(putToken(t), func(s *pb.State) bool { return s.Tokens[t.Name] == nil })
+		// A token that is missing from the log it came from has been revoked since.
+		add(putToken(t), func(s *pb.State) bool {
+			revoked := slices.ContainsFunc(l.log.After(0), func(r *pb.Record) bool { return r.GetRemoveToken() == t.Name })
+			return s.Tokens[t.Name] == nil && s.LogId != backup.LogId && !revoked
+		})
 	}
 	for _, old := range backup.Topologies {
 		spec := cmp.Or(old.Proven, old.Next.GetSpec())

@@ -30,11 +30,13 @@ func (l *leader) logs(r *request) (any, error) {
 	}
 	lines, _ := strconv.ParseUint(r.FormValue("lines"), 10, 32)
 	var questions []*question
+	workers := 0
 	l.look(func(s *pb.State, _ control.Observed) {
 		var t *pb.Topology
 		if t, err = r.topology(s); err != nil {
 			return
 		}
+		workers = max(len(t.Current.GetWorkers()), len(t.Next.GetWorkers()))
 		for _, node := range nodesWithLogs(s, t) {
 			q := &question{&pb.LogQuestion{Id: rand.Uint64(), Topology: t.Name, Cursor: cursors.Get(node), Lines: uint32(lines)}, node, make(chan *pb.LogAnswer, 1)}
 			l.questions[q.Id], questions = q, append(questions, q)
@@ -53,6 +55,9 @@ func (l *leader) logs(r *request) (any, error) {
 		}
 		cursors.Set(q.node, answer.Cursor)
 		for _, index := range slices.Sorted(maps.Keys(answer.Text)) {
+			if workers > 0 && int(index) >= workers { // left by a larger deployment
+				break
+			}
 			logs.Parts = append(logs.Parts, api.LogPart{Node: q.node, Worker: int(index), Text: string(answer.Text[index])})
 		}
 	}

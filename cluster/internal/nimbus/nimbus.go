@@ -50,6 +50,7 @@ type nimbus struct {
 	key    atomic.Pointer[security.Key]
 	others atomic.Pointer[[]store.Member]
 	term   atomic.Pointer[leader]
+	blind  atomic.Bool
 }
 
 // Run serves until ctx ends. A leader then hands over at once.
@@ -62,6 +63,9 @@ func Run(ctx context.Context, o Options) error {
 	n := &nimbus{Options: o}
 	n.others.Store(&[]store.Member{})
 	if n.code, err = blob.Open(filepath.Join(o.Data, "code")); err != nil {
+		return err
+	}
+	if n.self.Instance, err = store.InstanceOf(o.Data); err != nil {
 		return err
 	}
 	listener, err := n.listen()
@@ -107,7 +111,7 @@ func (n *nimbus) listen() (_ net.Listener, err error) {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(address, fmt.Sprint(listener.Addr().(*net.TCPAddr).Port))
 	}
-	n.self = store.Member{Role: store.Nimbus, Name: address, Address: address, Release: release.Name()}
+	n.self = store.Member{Role: store.Nimbus, Name: address, Instance: n.self.Instance, Address: address, Release: release.Name()}
 	if n.tls != nil { // clients prove themselves by token
 		listener = tls.NewListener(listener, &tls.Config{Certificates: n.tls.Certificates, MinVersion: n.tls.MinVersion})
 	}
@@ -147,7 +151,9 @@ func (n *nimbus) listOthers(ctx context.Context) []store.Member {
 				others = append(others, m)
 			}
 		}
-		n.others.Store(&others)
+		if n.others.Store(&others); len(members) == 0 && n.term.Load() != nil && !n.blind.Swap(true) {
+			n.Log.Warn(`Consul lists no nimbus, not even this one; its token may lack node_prefix "" { policy = "read" }`)
+		}
 	}
 	return *n.others.Load()
 }

@@ -32,8 +32,10 @@ func (l *leader) watchNodes() {
 				signs.CheckPassing = false
 			}
 			for _, m := range members {
-				signs := l.signs(m.Name)
-				signs.CheckPassing, signs.CheckPassedAt = true, o.Now
+				if s.Nodes[m.Name].GetInstance() == m.Instance {
+					signs := l.signs(m.Name)
+					signs.CheckPassing, signs.CheckPassedAt = true, o.Now
+				}
 			}
 			for _, t := range s.Topologies {
 				for _, a := range slices.Concat(t.Current.GetWorkers(), t.Next.GetWorkers()) {

@@ -64,6 +64,9 @@ func (l *leader) hear(s *pb.State, o control.Observed, p *pb.Poll) (*pb.Record, 
 			return nil, nil
 		}
 	}
+	if old != nil && old.Instance != node.Instance && !old.Fenced && control.WorkersOn(s, old.Name) > 0 {
+		return nil, &api.Error{Status: http.StatusServiceUnavailable, Message: fmt.Sprintf("node %q has workers under another data folder, and is not fenced yet", node.Name)}
+	}
 	l.serials[node.Name] = p.Serial
 	signs := l.signs(node.Name)
 	signs.PolledAt, signs.Workers = o.Now, p.Workers

@@ -27,6 +27,11 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 			trouble = cmp.Or(trouble, fmt.Sprintf("worker %d on %s is %s", i, w.Node, w.State))
 		}
 	}
+	for i := range t.Next.GetWorkers() {
+		if w := workerOf(t.Next, i, o); w.Error != "" {
+			s.Reason = fmt.Sprintf("new worker %d on %s: %s", i, w.Node, w.Error)
+		}
+	}
 	if waitingFor := cmp.Or(t.Next.GetWaitingFor(), t.Current.GetWaitingFor()); waitingFor != "" {
 		s.Reason = "waiting for " + waitingFor
 	}

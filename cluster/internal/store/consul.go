@@ -101,8 +101,10 @@ func (c *Consul) CreateOnce(ctx context.Context, key string, value []byte) ([]by
 	return c.Get(ctx, key)
 }
 
-func serviceID(m Member) string { return string(m.Role) + "-" + strings.ReplaceAll(m.Name, ":", "-") }
-func checkID(m Member) string   { return "service:" + serviceID(m) }
+func serviceID(m Member) string {
+	return fmt.Sprintf("%s-%s-%.8s", m.Role, strings.ReplaceAll(m.Name, ":", "-"), m.Instance)
+}
+func checkID(m Member) string { return "service:" + serviceID(m) }
 
 // Join implements Store. It registers again whenever the agent has forgotten the member.
 func (c *Consul) Join(ctx context.Context, m Member) {
@@ -117,7 +119,7 @@ func (c *Consul) Join(ctx context.Context, m Member) {
 		}
 		done()
 		if err != nil && !failing && ctx.Err() == nil {
-			c.log.Warn("Consul cannot be reached; trying again", "error", err)
+			c.log.Warn("registering with Consul failed; trying again", "error", err)
 		} else if err == nil && failing {
 			c.log.Info("Consul is back")
 		}
@@ -134,7 +136,7 @@ func registration(m Member) *consul.AgentServiceRegistration {
 	port, _ := strconv.Atoi(digits)
 	return &consul.AgentServiceRegistration{
 		ID: serviceID(m), Name: string(m.Role), Address: host, Port: port,
-		Meta:  map[string]string{"name": m.Name, "address": m.Address, "release": m.Release},
+		Meta:  map[string]string{"name": m.Name, "instance": m.Instance, "address": m.Address, "release": m.Release},
 		Check: &consul.AgentServiceCheck{TTL: checkTTL.String(), Status: consul.HealthPassing, DeregisterCriticalServiceAfter: "1h"},
 	}
 }
@@ -147,7 +149,7 @@ func (c *Consul) Members(ctx context.Context, role Role) ([]Member, error) {
 	members := make([]Member, len(services))
 	for i, s := range services {
 		meta := s.Service.Meta
-		members[i] = Member{role, meta["name"], meta["address"], meta["release"]}
+		members[i] = Member{role, meta["name"], meta["instance"], meta["address"], meta["release"]}
 	}
 	return members, err
 }

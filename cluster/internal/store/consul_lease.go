@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"net/http"
 	"time"
 
 	consul "github.com/hashicorp/consul/api"
@@ -39,16 +41,29 @@ func (c *Consul) watchLock(ctx context.Context, index uint64) (*consul.KVPair, u
 
 // Campaign implements Store. The client library's own lock retries too slowly for a quick handover.
 func (c *Consul) Campaign(ctx context.Context, m Member) (Lease, error) {
+	var problem string
+	warn := func(text string) {
+		if text != problem {
+			problem = text
+			c.log.Warn("this nimbus cannot stand for leader", "reason", text)
+		}
+	}
 	for index := uint64(0); ctx.Err() == nil; {
 		lock, latest, err := c.watchLock(ctx, index)
 		if index = latest; err == nil && lock != nil && lock.Session != "" {
-			if string(lock.Value) == m.Address { // held by an earlier process at this address, or an earlier term
+			if lock.Flags == fingerprint(m) { // held by an earlier process of this daemon, or an earlier term
 				c.destroySession(lock.Session)
+			} else if string(lock.Value) == m.Address {
+				warn("the leader advertises the same address, " + m.Address)
 			}
 			continue
 		}
-		if lease := c.acquire(ctx, m); lease != nil {
+		lease, err := c.acquire(ctx, m)
+		if lease != nil {
 			return lease, nil
+		}
+		if refusal, ok := errors.AsType[consul.StatusError](err); ok && refusal.Code == http.StatusForbidden {
+			warn("its Consul token lacks a permission: " + refusal.Body)
 		}
 		index = 0
 		sleep(ctx, retryEvery)
@@ -56,7 +71,9 @@ func (c *Consul) Campaign(ctx context.Context, m Member) (Lease, error) {
 	return nil, ctx.Err()
 }
 
-func (c *Consul) acquire(ctx context.Context, m Member) *consulLease {
+func fingerprint(m Member) uint64 { return uint64(crc32.ChecksumIEEE([]byte(m.Instance))) }
+
+func (c *Consul) acquire(ctx context.Context, m Member) (*consulLease, error) {
 	w, done := write(ctx)
 	defer done()
 	// Tied to the member's check, the session ends in two seconds; a TTL of its own would take twenty.
@@ -65,17 +82,17 @@ func (c *Consul) acquire(ctx context.Context, m Member) *consulLease {
 		Name: serviceID(m), Checks: []string{"serfHealth", checkID(m)}, LockDelay: time.Millisecond,
 	}, w)
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	won, _, err := c.client.KV().Acquire(&consul.KVPair{Key: keyPrefix + leaderKey, Value: []byte(m.Address), Session: session}, w)
+	won, _, err := c.client.KV().Acquire(&consul.KVPair{Key: keyPrefix + leaderKey, Value: []byte(m.Address), Flags: fingerprint(m), Session: session}, w)
 	if err != nil || !won {
 		c.destroySession(session)
-		return nil
+		return nil, err
 	}
 	l := &consulLease{consul: c, session: session}
 	l.ctx, l.end = context.WithCancel(ctx)
 	go l.watch()
-	return l
+	return l, nil
 }
 
 func (c *Consul) destroySession(session string) {
@@ -109,7 +126,7 @@ func (l *consulLease) Resign() {
 }
 
 func (l *consulLease) Write(ctx context.Context, changes ...Change) error {
-	verbs := map[ChangeKind]consul.KVOp{Put: consul.KVSet, Create: consul.KVCAS, DeletePrefix: consul.KVDeleteTree}
+	verbs := map[ChangeKind]consul.KVOp{Put: consul.KVSet, Create: consul.KVCAS, Require: consul.KVGet, DeletePrefix: consul.KVDeleteTree}
 	ops := consul.TxnOps{{KV: &consul.KVTxnOp{Verb: consul.KVCheckSession, Key: keyPrefix + leaderKey, Session: l.session}}}
 	for _, c := range changes {
 		ops = append(ops, &consul.TxnOp{KV: &consul.KVTxnOp{Verb: verbs[c.Kind], Key: keyPrefix + c.Key, Value: c.Value}})

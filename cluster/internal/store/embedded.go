@@ -87,6 +87,10 @@ func (e *Embedded) apply(changes ...Change) error {
 				for _, entry := range listIn(b, c.Key) {
 					err = errors.Join(err, b.Delete([]byte(entry.Key)))
 				}
+			case c.Kind == Require:
+				if b.Get([]byte(c.Key)) == nil {
+					return fmt.Errorf("%s does not exist", c.Key)
+				}
 			case c.Kind == Create && b.Get([]byte(c.Key)) != nil:
 				return fmt.Errorf("%s: %w", c.Key, errExists)
 			default:

@@ -2,7 +2,17 @@
 // leader. An embedded store gives the same to a cluster of one process.
 package store
 
-import "context"
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gale-stream/gale/cluster/internal/disk"
+)
 
 // MaxValueBytes is the largest value, and the most that one Write may carry.
 // Consul's limit on a transaction counts the base64 form.
@@ -58,6 +68,8 @@ const (
 	Put ChangeKind = iota
 	// Create fails if the key exists.
 	Create
+	// Require changes nothing, and fails unless the key exists.
+	Require
 	// DeletePrefix removes every key that begins with the change's.
 	DeletePrefix
 )
@@ -75,7 +87,20 @@ const (
 type Member struct {
 	Role Role
 	Name string
+	// Instance names the daemon's data folder, which tells two daemons of one name apart.
+	Instance string
 	// Address is the host and port of a nimbus's API.
 	Address string
 	Release string
+}
+
+// InstanceOf returns the random name of a data folder, and gives it one if it has none.
+func InstanceOf(dir string) (string, error) {
+	path := filepath.Join(dir, "instance")
+	instance, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(instance) == 0 {
+		instance = []byte(strings.ToLower(rand.Text()))
+		err = disk.Write(path, instance)
+	}
+	return string(instance), err
 }

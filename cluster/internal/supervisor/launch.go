@@ -26,6 +26,7 @@ import (
 const (
 	fetchWithin    = 10 * time.Minute
 	maxSecretBytes = 64 << 10
+	pidFile        = "pid"
 )
 
 // errNoCode marks a failure to start that is the cluster's and not the topology's.
@@ -65,6 +66,7 @@ func (k *keeper) start(lock *os.File) (*process, error) {
 		return nil, err
 	}
 	p.pid = cmd.Process.Pid
+	_ = disk.Write(filepath.Join(k.dir, pidFile), []byte(strconv.Itoa(p.pid))) // only a successor needs it, and the status has it too
 	k.log.Info("started a worker", "pid", p.pid, "version", spec.Version)
 	go func() {
 		_ = cmd.Wait() // the state says it all
@@ -109,8 +111,10 @@ func (k *keeper) writeLaunch() error {
 			l.Ports = slices.Insert(l.Ports, 0, uint32(port))
 		}
 	}
-	if err := os.Remove(filepath.Join(k.dir, worker.StatusFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, stale := range []string{worker.StatusFile, pidFile} {
+		if err := os.Remove(filepath.Join(k.dir, stale)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	k.writeOrders()
 	return disk.WriteMessage(filepath.Join(k.dir, worker.LaunchFile), l)

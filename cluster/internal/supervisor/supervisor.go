@@ -5,15 +5,11 @@ package supervisor
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,7 +86,7 @@ func Run(ctx context.Context, o Options) (err error) {
 
 	s.adopt()
 	s.running.Go(func() {
-		o.Store.Join(ctx, store.Member{Role: store.Supervisor, Name: s.node.Name, Release: s.node.Release})
+		o.Store.Join(ctx, store.Member{Role: store.Supervisor, Name: s.node.Name, Instance: s.node.Instance, Release: s.node.Release})
 	})
 	s.running.Go(s.pruneLogs)
 	return s.follow(s.cachedState())
@@ -114,18 +110,14 @@ func (s *supervisor) prepare() error {
 	if s.code, err = blob.Open(s.path("code")); err != nil {
 		return err
 	}
-	instance, err := os.ReadFile(s.path("instance"))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(instance) == 0 {
-		instance = []byte(strings.ToLower(rand.Text()))
-		err = disk.Write(s.path("instance"), instance)
-	}
+	instance, err := store.InstanceOf(s.Data)
 	if key, _ := os.ReadFile(s.path("key")); len(key) > 0 {
 		s.key.Store(new(security.Key(key)))
 	}
 	host, _ := os.Hostname()
 	s.client = api.NewClient(tls, "")
 	s.node = &pb.Node{
-		Name: cmp.Or(s.Name, fmt.Sprintf("%s-%.4s", cmp.Or(host, "node"), instance)), Instance: string(instance),
+		Name: cmp.Or(s.Name, fmt.Sprintf("%s-%.4s", cmp.Or(host, "node"), instance)), Instance: instance,
 		Pool: s.Pool, Slots: s.Slots, Cpus: s.CPUs, MemoryMb: s.MemoryMB, Host: s.Advertise,
 		Platform: runtime.GOOS + "/" + runtime.GOARCH, Release: release.Name(),
 	}

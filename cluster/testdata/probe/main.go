@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gale-stream/gale/cluster"
@@ -28,7 +29,7 @@ var (
 	blob    = flag.Int("blob", 0, "bytes of padding in each tuple")
 	secret  = flag.String("secret", "", "a secret to use as the label")
 	fault   = flag.String("fault", "", "open, hog or slow")
-	ballast [][]byte
+	ballast sync.Map
 )
 
 type item struct {
@@ -99,7 +100,7 @@ func (s *source) Ack(position int) {
 func relay(in item, out *topology.Emitter[item]) error {
 	switch *fault {
 	case "hog":
-		ballast = append(ballast, []byte(strings.Repeat("x", 1<<20)))
+		ballast.Store(in.ID, strings.Repeat("x", 4<<20))
 	case "slow":
 		time.Sleep(time.Hour)
 	}

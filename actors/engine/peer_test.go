@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gale-stream/gale/serialization/wirepb"
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// wire is an outlet to a worker in the same process. While it leads nowhere, it swallows what it is sent.
+type wire struct {
+	from   int
+	parcel chan *wirepb.Parcel
+	to     atomic.Pointer[Worker]
+}
+
+func newWire(t *testing.T, from int) *wire {
+	w := &wire{from: from, parcel: make(chan *wirepb.Parcel, 100_000)}
+	go func() {
+		for {
+			select {
+			case p := <-w.parcel:
+				if to := w.to.Load(); to != nil {
+					if err := to.Receive(from, p); err != nil {
+						t.Error(err)
+					}
+				}
+			case <-t.Context().Done():
+				return
+			}
+		}
+	}()
+	return w
+}
+
+func (w *wire) Send(p *wirepb.Parcel) { w.parcel <- proto.CloneOf(p) }
+
+// pair runs the spout and any second bolt in worker 0, and the first and third bolts in worker 1.
+type pair struct {
+	t       *testing.T
+	plan    *driver.Plan
+	spout   *counter
+	workers [2]*Worker
+	wires   [2]*wire
+}
+
+func newPair(t *testing.T, bolts ...func(int, *topology.Emitter[int]) error) *pair {
+	p, b := &pair{t: t, spout: &counter{}}, topology.NewBuilder("test")
+	b.Configure(config.MaxSpoutPending(10_000), config.CreditTuples(50))
+	in := topology.AddSpout(b, "spout", func() *counter { return p.spout })
+	for i, bolt := range bolts {
+		topology.AddFunc(b, string(rune('a'+i)), bolt, in.Shuffle())
+	}
+	var err error
+	if p.plan, err = b.Build(config.Defaults()); err != nil {
+		t.Fatal(err)
+	}
+	p.start(0, 1)
+	p.start(1, 1)
+	p.link(1)
+	return p
+}
+
+func (p *pair) start(index int, incarnation uint64) {
+	p.wires[index] = newWire(p.t, index)
+	outlets := make([]Outlet, 2)
+	outlets[1-index] = p.wires[index]
+	w := Prepare(p.plan, slog.New(slog.DiscardHandler), Place{index, driver.Life{Incarnation: incarnation}, outlets})
+	p.workers[index] = w
+	w.Open()
+	p.t.Cleanup(func() {
+		w.Kill()
+		<-w.Done()
+	})
+}
+
+func (p *pair) link(view uint64) {
+	for i, w := range p.workers {
+		p.wires[1-i].to.Store(w)
+		w.SetView(view)
+	}
+	synctest.Wait()
+}
+
+func accept(int, *topology.Emitter[int]) error { return nil }
+
+func TestStuckTaskDoesNotBlockAnotherOnItsLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var taken atomic.Int64
+		p := newPair(t, func(_ int, out *topology.Emitter[int]) error {
+			<-out.Task().Context().Done()
+			return nil
+		}, accept, func(int, *topology.Emitter[int]) error {
+			taken.Add(1)
+			return errors.New("refused \xff")
+		})
+		p.spout.emit(p.workers[0], 1000)
+		if taken.Load() != 50 || p.spout.next != 50 || len(p.spout.failures) != 50 {
+			t.Fatalf("%d emitted, %d taken and %d failed; want the credit of 50 for each", p.spout.next, taken.Load(), len(p.spout.failures))
+		}
+		if got := p.spout.failures[0].String(); got != "error in c: refused \xff" {
+			t.Errorf("the failure is %q", got)
+		}
+	})
+}
+
+func TestSpoutWaitsOutALostWorkerThenFailsItsTreesAndGetsItsCreditBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, accept)
+		p.wires[0].to.Store(nil)
+		p.spout.emit(p.workers[0], 200)
+		p.workers[0].SetView(0)
+		time.Sleep(time.Hour)
+		if synctest.Wait(); len(p.spout.failures) > 0 {
+			t.Fatalf("a tree failed during the outage: %v", p.spout.failures[0])
+		}
+
+		p.start(1, 2)
+		if err := p.workers[0].Replace(1, p.wires[0]); err != nil {
+			t.Fatal(err)
+		}
+		p.link(2)
+		if len(p.spout.failures) != 50 || p.spout.failures[0].Cause != topology.CauseTaskLost || p.spout.acks != 150 {
+			t.Errorf("%d failures and %d acks, want 50 and 150", len(p.spout.failures), p.spout.acks)
+		}
+	})
+}
+
+func TestEndOfInputSurvivesAReplacementOnEitherSide(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, accept)
+		p.workers[0].Drain()
+		<-p.workers[1].Done()
+		if err := p.workers[1].Replace(0, p.wires[1]); !errors.Is(err, ErrMustRestart) {
+			t.Errorf("a worker whose input had ended took a new sender: %v", err)
+		}
+		p.start(1, 2)
+		p.link(2)
+		if err := p.workers[0].Replace(1, p.wires[0]); err != nil {
+			t.Fatal(err)
+		}
+		if err := p.workers[1].Wait(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestParcelsThatMakeNoSenseAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t, accept)
+		report := func(shard uint32, r *wirepb.Report) *wirepb.Parcel {
+			return &wirepb.Parcel{Index: shard, Content: &wirepb.Parcel_Report{Report: r}}
+		}
+		end := driver.Mark{Kind: driver.MarkEnd}
+		for name, parcel := range map[string]*wirepb.Parcel{
+			"empty":           {},
+			"no frame":        frameParcel(2, nil),
+			"no such task":    frameParcel(99, end.Frame(driver.Stamp{Sender: 1})),
+			"no such edge":    frameParcel(2, end.Frame(driver.Stamp{Sender: 1, Edge: 9})),
+			"no such lane":    {Content: &wirepb.Parcel_Credit{}},
+			"another's acker": report(0, nil),
+			"no such acker":   report(7, nil),
+			"half an ack":     report(1, &wirepb.Report{Acks: []uint64{1}}),
+			"no root":         report(1, &wirepb.Report{Fails: []*wirepb.Report_Fail{{}}}),
+		} {
+			if p.workers[1].Receive(0, parcel) == nil {
+				t.Errorf("%s was accepted", name)
+			}
+		}
+		if p.spout.emit(p.workers[0], 10); p.spout.acks != 10 {
+			t.Errorf("%d of 10 trees were acked afterwards", p.spout.acks)
+		}
+	})
+}

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/gale-stream/gale/cluster"
+	"github.com/gale-stream/gale/cluster/clustertest"
+)
+
+// On a cluster the benchmark submits its own binary, whose workers report through files.
+
+// rig is an empty cluster in a temporary folder.
+type rig struct {
+	*clustertest.Cluster
+	self string
+}
+
+func withRig(use func(rig) error) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "gale-benchmark-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	gale := filepath.Join(dir, "gale-binary")
+	if out, err := exec.Command("go", "build", "-o", gale, "github.com/gale-stream/gale/cmd/gale").CombinedOutput(); err != nil {
+		return fmt.Errorf("build gale, which needs the checkout as the working folder: %w\n%s", err, out)
+	}
+	r := rig{clustertest.New(dir, gale), self}
+	return errors.Join(use(r), r.Close())
+}
+
+func (r rig) run(args ...string) error {
+	_, err := r.Run(args...)
+	return err
+}
+
+func (r rig) submit(workers int, flags []string, args ...string) error {
+	command := append([]string{"submit", r.self, "--workers", fmt.Sprint(workers)}, flags...)
+	return r.run(append(append(command, "--", "--books", r.Dir), args...)...)
+}
+
+// workerBooks is what one worker process has counted. Only the spout's has a time and latencies.
+type workerBooks struct {
+	Offered, Arrived    int64
+	Elapsed, CPU        time.Duration
+	P50Millis           float64
+	P99Millis           float64
+	PeakRSS, Allocation float64
+}
+
+func serveWorkload(w workload, dir string) {
+	m, atStart := newMeter(w.inputs()), readUsage()
+	var began time.Time
+	var books workerBooks
+	m.started = func() { began, m.begun = time.Now(), time.Now() }
+	m.closed = func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		now := readUsage()
+		if !began.IsZero() {
+			books.Elapsed = time.Since(began)
+		}
+		books.Offered, books.Arrived, books.P50Millis, books.P99Millis = m.offered.Load(), m.arrived.Load(), m.quantileMillis(50), m.quantileMillis(99)
+		books.CPU, books.PeakRSS, books.Allocation = now.cpu-atStart.cpu, now.peakRSS, float64(now.allocations-atStart.allocations)
+		data, _ := json.Marshal(books)
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("books-%d.json", os.Getpid())), data, 0o600); err != nil {
+			panic(err)
+		}
+	}
+	cluster.Main(topologyName, graphOf(w, m))
+}
+
+func measureOnWorkers(name string, workers int, duration time.Duration) (r result, err error) {
+	var sum workerBooks
+	err = withRig(func(c rig) error {
+		if _, err := c.StartDev("--slots", fmt.Sprint(workers)); err != nil {
+			return err
+		}
+		if err := c.AwaitNodes(2); err != nil {
+			return err
+		}
+		if err := c.submit(workers, nil, "--workload", name); err != nil {
+			return err
+		}
+		time.Sleep(duration)
+		if err := c.run("kill", topologyName); err != nil {
+			return err
+		}
+		return addBooks(&sum, c.Dir)
+	})
+	if err == nil && sum.Elapsed == 0 {
+		err = errors.New("the spout reported nothing")
+	}
+	if err != nil {
+		return r, err
+	}
+	return result{
+		Workers: workers, Seconds: sum.Elapsed.Seconds(), PerSec: float64(sum.Offered) / sum.Elapsed.Seconds(),
+		P50Millis: sum.P50Millis, P99Millis: sum.P99Millis, CPUPercent: 100 * sum.CPU.Seconds() / sum.Elapsed.Seconds(),
+		RSSMegabytes: sum.PeakRSS / 1e6, AllocsPerTuple: sum.Allocation / float64(max(sum.Offered+sum.Arrived, 1)),
+	}, workloads[name].audit(sum.Offered, sum.Arrived)
+}
+
+func addBooks(sum *workerBooks, dir string) error {
+	paths, err := filepath.Glob(filepath.Join(dir, "books-*.json"))
+	for _, path := range paths {
+		var b workerBooks
+		data, readErr := os.ReadFile(path)
+		err = errors.Join(err, readErr, json.Unmarshal(data, &b))
+		*sum = workerBooks{
+			sum.Offered + b.Offered, sum.Arrived + b.Arrived, max(sum.Elapsed, b.Elapsed), sum.CPU + b.CPU,
+			max(sum.P50Millis, b.P50Millis), max(sum.P99Millis, b.P99Millis), sum.PeakRSS + b.PeakRSS, sum.Allocation + b.Allocation,
+		}
+	}
+	return err
+}
