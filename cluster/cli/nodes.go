@@ -69,11 +69,8 @@ func (s *session) awaitDrained(node string) error {
 		done := slices.ContainsFunc(c.Nodes, func(n api.Node) bool { return n.Name == node && n.State == "drained" })
 		for _, t := range topologies {
 			here := slices.ContainsFunc(t.Workers, func(w api.Worker) bool { return w.Node == node })
-			switch late := here && time.Since(began) > waitingGrace; {
-			case late && t.NextWaits:
-				return false, Marked{fmt.Errorf("%s still runs on %s, and is %s", t.Name, node, t.Reason), errPending}
-			case late && t.Next == "" && t.Failure != "":
-				return false, fmt.Errorf("%s could not be moved; mend the cause and run gale rebalance %[1]s: %s", t.Name, t.Failure)
+			if here && t.Reason != "" && time.Since(began) > waitingGrace {
+				return false, Marked{fmt.Errorf("%s still runs on %s: %s", t.Name, node, t.Reason), errPending}
 			}
 			done = done && (t.State != "updating" || t.Deployment != "")
 		}

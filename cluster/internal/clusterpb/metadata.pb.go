@@ -532,7 +532,7 @@ func (x *Topology) GetPool() string {
 // Spec is all that is needed to run a topology.
 type Spec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counts the submits under this name. A rebalance keeps it.
+	// One more than that of the last spec to run under this name. A rebalance keeps it.
 	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The SHA-256 of the binary, in hex.
 	Code string `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`

@@ -226,6 +226,7 @@ func (r rollout) advanceNext() string {
 func (r rollout) place(d *pb.Deployment) string {
 	nodes, waitingFor := placement.Place(r.s, r.o.Up, placement.Request{
 		Topology: r.t.Name, Spec: d.Spec, Nodes: make([]string, d.Spec.Workers), Before: nodesOf(r.t.Current),
+		Repair: d.Fallback || r.t.Current.GetSpec().GetPool() == d.Spec.Pool && int(d.Spec.Workers) <= len(r.t.Current.GetWorkers()),
 	})
 	if nodes == nil {
 		return waitFor(d, waitingFor)
@@ -270,12 +271,15 @@ func (r rollout) newID() string { return fmt.Sprintf("%.8s%d", r.s.LogId, r.s.Of
 
 func (r rollout) leaveDrainedNodes() string {
 	t := r.t
-	drained := func(node string) bool { return r.s.Nodes[node].GetDraining() }
+	drained := func(node string) bool { // one that has joined another pool is as good as drained
+		n := r.s.Nodes[node]
+		return n.GetDraining() || n.GetPool() != t.Current.Spec.Pool
+	}
 	switch needed := slices.ContainsFunc(nodesOf(t.Current), drained); {
 	case needed && t.Next == nil && t.Current.Stage == pb.Deployment_RUNNING:
 		t.Next = &pb.Deployment{Id: r.newID(), Spec: t.Current.Spec, Fallback: true}
 		return "moves off a drained node"
-	case !needed && t.Next.GetFallback() && t.Next.Stage == pb.Deployment_WAITING && t.Current.GetStage() == pb.Deployment_RUNNING:
+	case !needed && t.Next.GetFallback() && t.Current.GetStage() == pb.Deployment_RUNNING:
 		t.Next = nil
 		return "no longer needs to move"
 	}

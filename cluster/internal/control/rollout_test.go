@@ -108,6 +108,15 @@ func TestNodeDrainWithNowhereToGo(t *testing.T) {
 	c.want("node a: draining false", "no longer needs to move")
 }
 
+func TestUndoCancelsAMoveWhoseNewWorkersCannotStart(t *testing.T) {
+	c := runningCluster(t, "a", "b", "c")
+	c.drain("a", true)
+	c.crash(c.job().Next)
+	c.skip()
+	c.drain("a", false)
+	c.want("node a: draining false", "no longer needs to move")
+}
+
 func TestFinishedJobIsNotRunAgain(t *testing.T) {
 	t.Run("by a node drain", func(t *testing.T) {
 		c := runningCluster(t, "a", "b")

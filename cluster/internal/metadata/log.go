@@ -41,6 +41,8 @@ type Log struct {
 	// records has the segment before the latest snapshot, which is kept for the audit trail, and all after it.
 	records           []*pb.Record
 	snapshot, segment uint64
+	// tail is the key of the last record.
+	tail string
 }
 
 // Open reads the log, and begins one if there is none. It takes a snapshot after each run of every records.
@@ -59,7 +61,7 @@ func Open(ctx context.Context, s store.Store, lease store.Lease, every int) (*Lo
 		if err := proto.Unmarshal(e.Value, r); err != nil {
 			return nil, fmt.Errorf("the metadata record %s is damaged: %w", e.Key, err)
 		}
-		if l.records = append(l.records, r); r.Offset > l.snapshot {
+		if l.records, l.tail = append(l.records, r), e.Key; r.Offset > l.snapshot {
 			recent = append(recent, r)
 		}
 	}
@@ -115,10 +117,14 @@ func (l *Log) Append(ctx context.Context, author string, r *pb.Record) error {
 	if err != nil || len(data) > store.MaxValueBytes {
 		return errors.Join(ErrTooLarge, err)
 	}
-	if err := l.lease.Write(ctx, change(store.Create, data, recordKey, l.snapshot, r.Offset)); err != nil {
+	changes := []store.Change{change(store.Create, data, recordKey, l.snapshot, r.Offset)}
+	if l.tail != "" { // the store may have been restored to an earlier time, with the lease intact
+		changes = append(changes, change(store.Require, nil, "%s", l.tail))
+	}
+	if err := l.lease.Write(ctx, changes...); err != nil {
 		return err
 	}
-	l.state, l.records = next, append(l.records, r)
+	l.state, l.records, l.tail = next, append(l.records, r), changes[0].Key
 	if r.Offset-l.snapshot < uint64(l.every) {
 		return nil
 	}
