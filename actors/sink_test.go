@@ -99,7 +99,7 @@ func TestSinkOutageIsBackpressureAndNothingElse(t *testing.T) {
 			return nil
 		}).add(h, source.Shuffle())
 		h.Advance(9 * time.Minute)
-		if read := c.read.Load(); read > 1000+4096 {
+		if read := c.read.Load(); read > 1000+int64(config.Defaults().CreditTuples) {
 			t.Errorf("%d records were read during the outage", read)
 		}
 		contains(t, h.Logs(), "connection refused")

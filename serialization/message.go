@@ -55,6 +55,13 @@ func (m *message) put(buf []byte, p unsafe.Pointer, depth int) (_ []byte, err er
 
 func (m *message) get(data []byte, p unsafe.Pointer, r reading) error {
 	for len(data) > 0 {
+		// A short string in a low-numbered field is most of what most tuples hold.
+		if i := int(data[0]>>3) - 1; len(data) > 1 && data[0]|data[1] < 0x80 && data[0]&7 == byte(protowire.BytesType) && uint(i) < uint(len(m.members)) {
+			if f, end := &m.members[i], 2+int(data[1]); f.coder == stringCoder && int(f.tag) == i+1 && end <= len(data) {
+				*(*string)(unsafe.Add(p, f.offset)), data = r.slab.copyString(data[2:end]), data[end:]
+				continue
+			}
+		}
 		tag, wire, n := protowire.ConsumeTag(data)
 		if n < 0 {
 			return protowire.ParseError(n)

@@ -53,11 +53,18 @@ func beginDelimited(buf []byte) (out []byte, start int) { return append(buf, 0),
 
 // endDelimited writes the length of buf[start:] in front of it.
 func endDelimited(buf []byte, start int) []byte {
-	size := len(buf) - start
-	if extra := protowire.SizeVarint(uint64(size)) - 1; extra > 0 {
-		buf = append(buf, make([]byte, extra)...)
-		copy(buf[start+extra:], buf[start:start+size])
+	if size := len(buf) - start; size < 0x80 {
+		buf[start-1] = byte(size)
+		return buf
 	}
+	return endLong(buf, start)
+}
+
+func endLong(buf []byte, start int) []byte {
+	size := len(buf) - start
+	extra := protowire.SizeVarint(uint64(size)) - 1
+	buf = append(buf, make([]byte, extra)...)
+	copy(buf[start+extra:], buf[start:start+size])
 	binary.PutUvarint(buf[start-1:], uint64(size))
 	return buf
 }

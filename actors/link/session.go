@@ -83,8 +83,8 @@ func (s *session) fill(e *wirepb.Envelope) bool {
 	if s.inFlight == len(s.payloads) && len(s.unsent) > 0 && s.inFlightBytes < windowBytes {
 		n := min(len(s.unsent), payloadBytes)
 		s.payloads, s.unsent = append(s.payloads, s.unsent[:n:n]), s.unsent[n:]
-		if len(s.unsent) == 0 && cap(s.unsent) < n { // the next payload will be about this size
-			s.unsent = make([]byte, 0, max(2*n, 4096))
+		if len(s.unsent) == 0 && cap(s.unsent) < n { // the next payloads will be about this size
+			s.unsent = make([]byte, 0, max(min(8*n, 4*payloadBytes), 4096))
 		}
 	}
 	if s.inFlight < len(s.payloads) {

@@ -72,14 +72,14 @@ func (t *transport) start(port int) (err error) {
 	settings := remote.Configure(host, port,
 		remote.WithEndpointWriterBatchSize(writerBatch), remote.WithEndpointWriterQueueSize(smallestQueue),
 		remote.WithServerOptions(
-			grpc.Creds(security), grpc.MaxRecvMsgSize(maxGRPCBytes), grpc.ReadBufferSize(socketBuffer),
+			grpc.Creds(security), grpc.ForceServerCodecV2(codec{}), grpc.MaxRecvMsgSize(maxGRPCBytes), grpc.ReadBufferSize(socketBuffer),
 			grpc.StaticStreamWindowSize(2*windowBytes), grpc.StaticConnWindowSize(2*windowBytes),
 			grpc.ConnectionTimeout(10*time.Second), grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second}),
 			grpc.StreamInterceptor(t.guardStream), grpc.UnaryInterceptor(refuseCall),
 		),
 		remote.WithDialOptions(
 			grpc.WithTransportCredentials(security), grpc.WithWriteBufferSize(socketBuffer), grpc.WithNoProxy(),
-			grpc.WithStreamInterceptor(t.openStream),
+			grpc.WithStreamInterceptor(t.openStream), grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec{})),
 		),
 	)
 	settings.MaxRetryCount = 1 // the peer redials by itself, much sooner

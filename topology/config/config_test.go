@@ -100,7 +100,7 @@ func TestAllBadOptionsAreReportedAndTheOthersApply(t *testing.T) {
 		config.BatchSize(0), config.Debug(true), config.Set("nonsense", 1), config.Ackers(1))
 	wantError(t, err, "bolt: topology.producer.batch.size", `bolt: unknown key "nonsense"`, "bolt: topology.acker.executors")
 	wantChanges(t, c, map[string]any{"Debug": true})
-	wantSetting(t, c, "topology.producer.batch.size", "256", "default")
+	wantSetting(t, c, "topology.producer.batch.size", "1024", "default")
 }
 
 func TestUnknownKeysGetASuggestionOnlyWhenOneIsClose(t *testing.T) {

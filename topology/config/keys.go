@@ -60,9 +60,9 @@ var keys = []key{
 	{keyDebug, ComponentScope, false, flag(func(c *Config) *bool { return &c.Debug })},
 	{keySerializeLocalEdges, ComponentScope, false, flag(func(c *Config) *bool { return &c.SerializeLocalEdges })},
 
-	{keyBatchSize, ComponentScope, 256, count{func(c *Config) *int { return &c.BatchSize }, 1, 65536}},
+	{keyBatchSize, ComponentScope, 1024, count{func(c *Config) *int { return &c.BatchSize }, 1, 65536}},
 	{keyFlushInterval, ComponentScope, 1, duration{func(c *Config) *time.Duration { return &c.FlushInterval }, time.Millisecond, 100 * time.Microsecond}},
-	{keyCreditTuples, ComponentScope, 4096, count{func(c *Config) *int { return &c.CreditTuples }, 1, mostTuples}},
+	{keyCreditTuples, ComponentScope, 8192, count{func(c *Config) *int { return &c.CreditTuples }, 1, mostTuples}},
 	{keyCreditBytes, ComponentScope, 1 << 20, count{func(c *Config) *int { return &c.CreditBytes }, 1, mostBytes}},
 
 	{keyMaxTries, ComponentScope, 5, count{func(c *Config) *int { return &c.MaxTries }, 1, 1_000_000}},
