@@ -124,7 +124,7 @@ func (s *spout) work() {
 	if s.mayCall() {
 		s.watchdog.set(longCall)
 		s.shipSoon()
-		for !s.trees.Full() && s.hasCredit() && s.next() {
+		for !s.trees.Full() && (len(s.dry) == 0 || s.hasCredit()) && s.next() {
 			if s.interrupted() {
 				return
 			}

@@ -35,15 +35,14 @@ type limiter struct {
 
 func newLimiter(timeout time.Duration) limiter { return limiter{timeout: timeout, limit: firstLimit} }
 
-func (l *limiter) observe(since, now time.Duration) {
+// observe notes a tree that is no longer active, and reports whether endRound is due.
+func (l *limiter) observe(since, now time.Duration) bool {
 	l.returned++
-	if since < l.changedAt {
-		return
+	if since >= l.changedAt {
+		l.total += now - since
+		l.samples++
 	}
-	l.total += now - since
-	if l.samples++; l.samples >= l.limit {
-		l.endRound(now)
-	}
+	return l.samples >= l.limit
 }
 
 func (l *limiter) endRound(now time.Duration) {

@@ -108,10 +108,18 @@ func (t *Trees) Apply(o *ledger.Outcome, now time.Duration) (id uint64, closed b
 	}
 	tr := &t.slots[o.Ticket]
 	switch {
+	case o.State == ledger.Acked && tr.state == ledger.Active: // nearly every tree
+		if t.limiter.observe(tr.since, now) {
+			t.limiter.endRound(now)
+		}
+		tr.root = 0
+		t.open--
+		t.active--
+		return tr.id, true
 	case o.State == ledger.Extended, tr.state == ledger.Durable:
 		tr.deadline = now + t.limits.Timeout
-	case tr.state == ledger.Active:
-		t.limiter.observe(tr.since, now)
+	case tr.state == ledger.Active && t.limiter.observe(tr.since, now):
+		t.limiter.endRound(now)
 	}
 	switch o.State {
 	case ledger.Acked, ledger.Failed:
