@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -250,7 +251,9 @@ func TestSpoutMistakesAreExplainedInTheLog(t *testing.T) {
 	})
 }
 
-func TestCancellingRunInterruptsAnOpenThatHangs(t *testing.T) {
+func TestCancellingRunInterruptsAnOpenThatHangs(t *testing.T) { synctest.Test(t, cancelDuringOpen) }
+
+func cancelDuringOpen(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	err := actors.Run(ctx, "test", func(b *topology.Builder) {

@@ -70,7 +70,7 @@ func start(ctx context.Context, name string, define func(*topology.Builder), opt
 		return nil, err
 	}
 	w := engine.Start(plan, o.logger)
-	defer context.AfterFunc(ctx, w.KillIfOpening)()
+	defer context.AfterFunc(ctx, w.AbandonOpen)()
 	if err := w.AwaitOpen(); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ type Text struct {
 	Born time.Duration
 }
 
-const topologyName = "benchmark"
+const topologyName = "benchmarks"
 
 func runGale(ctx context.Context, w workload, m *meter) error {
 	return actors.Run(ctx, topologyName, graphOf(w, m))

@@ -19,8 +19,11 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"benchmarks":
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", RequireExplicitExec: true, Setup: func(env *testscript.Env) error {
-		env.Vars = append(env.Vars, noExitDelay)
-		return nil
+		// The comparison builds gale, and should find the caches.
+		out, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
+		builds, modules, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
+		env.Vars = append(env.Vars, noExitDelay, "GOCACHE="+builds, "GOMODCACHE="+modules, "GOFLAGS=-buildvcs=false")
+		return err
 	}})
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"github.com/gale-stream/gale/cluster"
@@ -32,8 +33,11 @@ func withRig(use func(rig) error) error {
 	}
 	defer os.RemoveAll(dir)
 	gale := filepath.Join(dir, "gale-binary")
-	if out, err := exec.Command("go", "build", "-o", gale, "github.com/gale-stream/gale/cmd/gale").CombinedOutput(); err != nil {
-		return fmt.Errorf("build gale, which needs the checkout as the working folder: %w\n%s", err, out)
+	_, source, _, _ := runtime.Caller(0)
+	build := exec.Command("go", "build", "-o", gale, "../cmd/gale")
+	build.Dir = filepath.Dir(source)
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build gale from the checkout: %w\n%s", err, out)
 	}
 	r := rig{clustertest.New(dir, gale), self}
 	return errors.Join(use(r), r.Close())

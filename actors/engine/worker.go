@@ -126,9 +126,12 @@ func (w *Worker) Kill() {
 	w.Open() // so that a worker that never opened is done too
 }
 
-// KillIfOpening is Kill while a task has yet to open, when there is nothing to drain.
-func (w *Worker) KillIfOpening() {
-	if w.unopened.Load() > 0 {
+// AbandonOpen kills the worker unless its tasks open within a short grace. Until they do, there is nothing to drain.
+func (w *Worker) AbandonOpen() {
+	select {
+	case <-w.ready:
+	case <-w.ctx.Done():
+	case <-time.After(killGrace):
 		w.Kill()
 	}
 }

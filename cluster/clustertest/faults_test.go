@@ -176,7 +176,7 @@ func TestSupervisorFarBehindCatchesUpFromASnapshot(t *testing.T) {
 
 func TestDrainMovesANodesWorkersWithNoReplay(t *testing.T) {
 	r := onConsul(t, 1, []string{"a", "b"})
-	r.supervisors["gpu"] = r.started(r.StartSupervisor("gpu", "--pool", "gpu"))
+	r.supervisors["gpu"] = r.started(r.StartSupervisor("gpu", "--pool", "gpu", "--advertise", "localhost"))
 	r.check(r.AwaitNodes(4))
 	nodes := func() (names []string) {
 		for _, w := range r.awaitStatus("it runs", running).Workers {
@@ -197,6 +197,7 @@ func TestDrainMovesANodesWorkersWithNoReplay(t *testing.T) {
 	if got := nodes(); !slices.Equal(got, []string{"gpu", "gpu"}) {
 		t.Errorf("the workers are on %v", got)
 	}
+	r.contains(r.status().Workers[0].Address, "localhost:")
 	r.refused(6, `node in pool "gpu" that is up and not drained`, "drain", "gpu")
 	r.run("drain", "gpu", "--undo")
 	if duplicates := r.finish(); duplicates > 0 {

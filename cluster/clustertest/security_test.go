@@ -2,7 +2,9 @@ package clustertest_test
 
 import (
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -79,6 +81,19 @@ func TestListeningBeyondLoopbackInTheClearIsRefused(t *testing.T) {
 	r := newRig(t)
 	r.refused(1, "--insecure", "dev", "--data", r.Dir, "--listen", "0.0.0.0:0")
 	r.refused(1, "--insecure", "supervisor", "--data", r.Dir, "--consul", "127.0.0.1:1", "--bind", "0.0.0.0")
+}
+
+func TestCallerOfAnOlderProtocolIsToldToUpgrade(t *testing.T) {
+	r, dev := onDev(t)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+dev.Address+"/api/v1/cluster", nil)
+	r.check(err)
+	request.Header.Set("Gale-Protocol", "0")
+	response, err := http.DefaultClient.Do(request)
+	r.check(err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	r.check(err)
+	r.contains(response.Status+string(body), "400", "upgrade the caller")
 }
 
 // The policy is the one in the manual.
