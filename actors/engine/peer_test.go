@@ -86,6 +86,8 @@ func (p *pair) start(index int, incarnation uint64) {
 func (p *pair) link(view uint64) {
 	for i, w := range p.workers {
 		p.wires[1-i].to.Store(w)
+	}
+	for _, w := range p.workers { // as in a real mesh, a view comes only once both directions work
 		w.SetView(view)
 	}
 	synctest.Wait()
