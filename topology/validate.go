@@ -3,22 +3,19 @@ package topology
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/internal/flow"
+	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
 // maxTasks is the most tasks of one component: one for each key group.
 const maxTasks = serialization.KeyGroups
 
-// Names end up in paths, URLs and metric labels, so they are kept plain.
-var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
-
 func checkName(name string) error {
-	if !plainName.MatchString(name) {
+	if !spelling.IsPlain(name) {
 		return fmt.Errorf("name %q must be 1 to 128 ASCII letters, digits, '_', '.' or '-', and begin with a letter or digit", name)
 	}
 	return nil

@@ -30,8 +30,8 @@ type spout struct {
 	untracked []uint64
 	dry       []*lane
 
-	mode                    mode
-	begun, active, finished bool
+	mode             mode
+	active, finished bool
 
 	// view is the set of workers under which the open trees began, and cutOff says that it is not whole.
 	view   uint64
@@ -105,7 +105,7 @@ func (s *spout) changeMode() {
 		return
 	}
 	was := s.mode
-	s.begun, s.mode = true, mode(s.worker.wanted.Load())
+	s.mode = mode(s.worker.wanted.Load())
 	s.setActive(s.mode == emitting)
 	if s.mode == draining && was != draining {
 		s.notBefore = 0
@@ -143,7 +143,7 @@ func (s *spout) work() {
 }
 
 func (s *spout) mayCall() bool {
-	ready := s.begun && !s.cutOff && (s.active || s.mode == draining) && !s.finished
+	ready := !s.cutOff && (s.active || s.mode == draining) && !s.finished
 	return ready && (s.notBefore == 0 || s.worker.now() >= s.notBefore)
 }
 

@@ -3,11 +3,12 @@ package config
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
 // A value parses and shows one field of Config. Input is whatever YAML, a
@@ -116,11 +117,8 @@ func (v file) set(c *Config, input any) error {
 
 func (v file) show(c *Config) string { return *v(c) }
 
-// Words end up in paths and in the names of variables.
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
-
 func checkWord(w string) error {
-	if !plainWord.MatchString(w) {
+	if !spelling.IsPlain(w) {
 		return fmt.Errorf("%q is not a name of 1 to 128 ASCII letters, digits, '_', '.' or '-'", w)
 	}
 	return nil

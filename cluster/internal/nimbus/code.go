@@ -13,6 +13,7 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/blob"
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/pause"
 )
 
 const copyWithin = 10 * time.Minute
@@ -37,7 +38,7 @@ func (n *nimbus) localCode(r *request) (any, error) {
 	if r.Method == http.MethodHead {
 		return n.hasCode(r)
 	}
-	if !n.code.Has(digest) || !n.code.Verify(digest) {
+	if !n.code.Verify(digest) {
 		return nil, notFound("this nimbus does not have code %.12s", digest)
 	}
 	return file(n.code.Path(digest)), nil
@@ -101,7 +102,7 @@ func (n *nimbus) keepCode(ctx context.Context) {
 	client := api.NewClient(n.tls, "")
 	defer client.Close()
 	var state *pb.State
-	for ; ctx.Err() == nil; sleep(ctx, retryEvery) {
+	for ; ctx.Err() == nil; pause.For(ctx, retryEvery) {
 		if l := n.term.Load(); l != nil {
 			state = l.state()
 		} else if state = n.follow(ctx, client, state); state == nil {
@@ -111,7 +112,7 @@ func (n *nimbus) keepCode(ctx context.Context) {
 		n.code.Sweep(used)
 		for digest := range used {
 			if !n.code.Has(digest) && !n.fetchCode(ctx, digest) {
-				sleep(ctx, time.Second)
+				pause.For(ctx, time.Second)
 			}
 		}
 	}

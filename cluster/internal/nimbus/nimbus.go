@@ -17,6 +17,7 @@ import (
 
 	"github.com/gale-stream/gale/cluster/internal/blob"
 	"github.com/gale-stream/gale/cluster/internal/disk"
+	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/release"
 	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
@@ -120,7 +121,7 @@ func (n *nimbus) listen() (_ net.Listener, err error) {
 
 // watchStore keeps the cluster's key and the list of other nimbuses at hand.
 func (n *nimbus) watchStore(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
+	for ; ctx.Err() == nil; pause.For(ctx, time.Second) {
 		_ = n.loadKey(ctx) // Join reports an outage
 		n.listOthers(ctx)
 	}
@@ -159,7 +160,7 @@ func (n *nimbus) listOthers(ctx context.Context) []store.Member {
 }
 
 func (n *nimbus) campaign(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, retryEvery) {
+	for ; ctx.Err() == nil; pause.For(ctx, retryEvery) {
 		lease, err := n.Store.Campaign(ctx, n.self)
 		if err != nil {
 			continue
@@ -169,12 +170,5 @@ func (n *nimbus) campaign(ctx context.Context) {
 		if ctx.Err() == nil && !errors.Is(err, context.Canceled) {
 			n.Log.Warn("this nimbus no longer leads", "reason", err)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

@@ -11,6 +11,7 @@ import (
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/control"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/store"
 )
 
@@ -21,7 +22,7 @@ const (
 
 // watchNodes reads the nodes' checks, and listens for the workers of those that have gone quiet.
 func (l *leader) watchNodes() {
-	for ; l.ctx.Err() == nil; sleep(l.ctx, checksEvery) {
+	for ; l.ctx.Err() == nil; pause.For(l.ctx, checksEvery) {
 		members, err := l.Store.Members(l.ctx, store.Supervisor)
 		if err != nil {
 			continue // the lease ends if this lasts

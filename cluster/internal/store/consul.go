@@ -12,6 +12,7 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 
+	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/topology/config"
 )
 
@@ -124,7 +125,7 @@ func (c *Consul) Join(ctx context.Context, m Member) {
 			c.log.Info("Consul is back")
 		}
 		registered, failing = err == nil, err != nil
-		sleep(ctx, checkEvery)
+		pause.For(ctx, checkEvery)
 	}
 	q, done := query(context.Background())
 	defer done()
@@ -152,11 +153,4 @@ func (c *Consul) Members(ctx context.Context, role Role) ([]Member, error) {
 		members[i] = Member{role, meta["name"], meta["instance"], meta["address"], meta["release"]}
 	}
 	return members, err
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	consul "github.com/hashicorp/consul/api"
+
+	"github.com/gale-stream/gale/cluster/internal/pause"
 )
 
 const (
@@ -66,7 +68,7 @@ func (c *Consul) Campaign(ctx context.Context, m Member) (Lease, error) {
 			warn("its Consul token lacks a permission: " + refusal.Body)
 		}
 		index = 0
-		sleep(ctx, retryEvery)
+		pause.For(ctx, retryEvery)
 	}
 	return nil, ctx.Err()
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/worker"
 )
 
@@ -53,7 +54,7 @@ func (k *keeper) rotateLog() (rotated bool) {
 }
 
 func (s *supervisor) pruneLogs() {
-	for ; s.ctx.Err() == nil; s.sleep(time.Hour) {
+	for ; s.ctx.Err() == nil; pause.For(s.ctx, time.Hour) {
 		running := map[string]bool{}
 		for _, r := range s.reports() {
 			running[r.Topology] = true

@@ -11,6 +11,7 @@ import (
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/disk"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/security"
 )
 
@@ -49,7 +50,7 @@ func (s *supervisor) follow(state *pb.State) error {
 				problem = err.Error()
 				s.Log.Warn("nimbus cannot be polled; the workers go on", "error", err)
 			}
-			s.sleep(retryEvery)
+			pause.For(s.ctx, retryEvery)
 		case err == nil && problem != "":
 			problem = ""
 			s.Log.Info("nimbus answers")

@@ -1,4 +1,4 @@
-// Package spelling finds the name that a mistyped one was meant to be.
+// Package spelling checks names, and finds the one that a mistyped one was meant to be.
 package spelling
 
 import (

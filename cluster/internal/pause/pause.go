@@ -1,0 +1,15 @@
+// Package pause is the wait between two turns of a daemon's loop.
+package pause
+
+import (
+	"context"
+	"time"
+)
+
+// For returns after d, or sooner if ctx ends.
+func For(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
