@@ -78,6 +78,7 @@ func (t *boltTask[Out]) Flush() error {
 
 func (t *boltTask[Out]) Watermark(at time.Time) error {
 	t.watermark = at.UnixNano()
+	t.host.Counters().Watermark.Store(t.watermark)
 	if hook, ok := t.instance.(watermarker[Out]); ok {
 		return hook.Watermark(at, t.out)
 	}

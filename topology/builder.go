@@ -84,6 +84,13 @@ func (c *Component[T]) Configure(options ...config.Option) *Component[T] {
 	return c
 }
 
+// ValidatesFirst declares that the bolt returns an error from Execute only before it has changed its
+// state or its fields. Gale then retries or gives up the tuple without keeping copies of either.
+func (c *Component[T]) ValidatesFirst() *Component[T] {
+	c.node.validatesFirst = true
+	return c
+}
+
 // Resize changes the executors and tasks of a component by name, as a rebalance
 // does. Zero leaves a number as it is, except that executors never exceed tasks.
 func (b *Builder) Resize(component string, executors, tasks int) {
@@ -124,6 +131,8 @@ type node struct {
 	// state has the engine's own parts too, and listsState says that the component has some.
 	state                                []*wirepb.Part
 	listsState, isSource, needsEventTime bool
+	// validatesFirst is set by Component.ValidatesFirst.
+	validatesFirst bool
 	// eventTime is an EventTime of the source's type.
 	eventTime any
 }

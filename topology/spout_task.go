@@ -33,6 +33,7 @@ func (s *spoutState) advance(watermark int64) {
 
 func (c *taskCore) sendWatermark() {
 	c.spout.watermarkDue = false
+	c.host.Counters().Watermark.Store(c.spout.watermark)
 	c.intake.SendMark(driver.Mark{Kind: driver.MarkWatermark, Value: c.spout.watermark, Idle: c.spout.idle})
 }
 

@@ -30,6 +30,7 @@ type taskCore struct {
 func newTaskCore(host driver.Host, n *node) *taskCore {
 	c := &taskCore{host: host, outputs: map[string]any{}, watermark: math.MinInt64}
 	c.spout.watermark = math.MinInt64
+	host.Counters().Watermark.Store(math.MinInt64)
 	c.intake.Outbox = flow.NewOutbox(host)
 	for _, s := range n.streams {
 		c.outputs[s.name] = s.newOutput(c.intake.Outbox, host.Component().Outputs)

@@ -18,6 +18,7 @@ func (b *bolt) obey(o *wirepb.Order) {
 
 func (b *bolt) join(generation uint64) {
 	b.inbox.Reset(generation)
+	b.counters.AtBarrier.Store(false)
 	b.barrier, b.finishCalled, b.watermark = driver.Mark{}, false, math.MinInt64
 }
 
@@ -35,7 +36,9 @@ func (b *bolt) passBarrier() bool {
 			b.Defect(fmt.Errorf("in Finish: %w", err))
 		}
 	}
-	if !settled() || !b.freeze(uint64(m.Value)) {
+	waits := !settled()
+	b.counters.AtBarrier.Store(waits)
+	if waits || !b.freeze(uint64(m.Value)) {
 		return false
 	}
 	b.barrier = driver.Mark{}

@@ -3,6 +3,7 @@ package driver
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -18,6 +19,15 @@ type Counters struct {
 	// Replayed counts a source's repeated emits, and DeadLettered the records that it gave up.
 	Replayed, DeadLettered atomic.Uint64
 	failed                 [len(Causes)]atomic.Uint64
+	// Retried counts the failed tries that a bolt repeated itself. They are not among the failed.
+	Retried atomic.Uint64
+
+	// Watermark is the task's latest, in Unix nanoseconds, and math.MinInt64 until it has one.
+	Watermark atomic.Int64
+	// Outage is set while the task waits for a service or a store to come back.
+	Outage atomic.Pointer[Outage]
+	// AtBarrier is set while a checkpoint waits for the bolt to settle the tuples that it holds.
+	AtBarrier atomic.Bool
 
 	// Held counts the tuples that a bolt holds, and Working those of them on which its own goroutines are at work.
 	Held, Working atomic.Int64
@@ -30,6 +40,12 @@ type Counters struct {
 	InHand atomic.Pointer[trace.SpanContext]
 	// Taps is nil unless somebody is watching the tuples.
 	Taps atomic.Pointer[[]*Tap]
+}
+
+// Outage describes a failure that a task is waiting out. Error is the latest, with secrets redacted.
+type Outage struct {
+	Since time.Time
+	Error string
 }
 
 // Causes lists the causes of failure.
