@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/deadletter"
+	"github.com/gale-stream/gale/topology/driver"
 )
 
 const (
@@ -20,6 +22,28 @@ const (
 	// queuePoll is how often a source looks for letters to replay.
 	queuePoll = 500 * time.Millisecond
 )
+
+// keepsLetters reports whether the task has any place for letters.
+func keepsLetters(host driver.Host) bool { return host.Component().Config.DeadLetterDir != "" }
+
+// letterPlace names the place of the task's letters, for messages.
+func letterPlace(host driver.Host) string {
+	files, _ := deadletter.Open(host.Component().Config.DeadLetterDir, host.Plan().Name) // the builder has checked the name
+	return files.Path(host.Component().Name)
+}
+
+// publishLetters stores the letters that one task staged for one checkpoint. It is called after the commit, on its
+// own goroutine, and again after any restart or rollback, perhaps by another task or node, perhaps long after: a batch
+// that was ever stored is not stored again, even if its letters have since been replayed or discarded.
+// An error is an outage unless it is permanent.
+func publishLetters(_ context.Context, host driver.Host, batch Staged) error {
+	component := host.Component()
+	files, err := deadletter.Open(component.Config.DeadLetterDir, host.Plan().Name)
+	if err != nil {
+		return Permanent(err)
+	}
+	return files.Publish(component.Name, batch.Data, component.Config.MaxDeadLetterBytes)
+}
 
 // letterKeeper is a source task's use of the dead-letter store.
 type letterKeeper[T any] struct {

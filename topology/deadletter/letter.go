@@ -54,8 +54,8 @@ type Letter struct {
 // Replayable reports whether there is a record to emit. A malformed one has only its text.
 func (l *Letter) Replayable() bool { return len(l.Record)+len(l.Wire) > 0 }
 
-// encode gives each letter a new id, so that a copy is never removed with its original.
-func encode(letters []Letter) ([]byte, error) {
+// Encode gives each letter a new id and the version, and returns them as lines of JSON.
+func Encode(letters []Letter) ([]byte, error) {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false)

@@ -34,7 +34,7 @@ func (s Store) Queue(letters []Letter) error {
 		for spout, own := range bySpout {
 			for batch := range slices.Chunk(own, batchLetters) {
 				serial++
-				lines, err := encode(batch)
+				lines, err := Encode(batch)
 				if err == nil {
 					err = replaceFile(s.Path(fmt.Sprint(spout, queueMark, serial)), lines)
 				}

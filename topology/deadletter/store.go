@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
@@ -33,32 +35,50 @@ func (s Store) Path(spout string) string { return filepath.Join(s.dir, spout+ext
 
 // Add appends letters to a spout's file, durably, unless that would make it larger than maxBytes.
 func (s Store) Add(spout string, letters []Letter, maxBytes int) error {
-	lines, err := encode(letters)
+	lines, err := Encode(letters)
 	if err != nil {
 		return err
 	}
+	return s.change(func() error { return s.appendLines(spout, lines, maxBytes) })
+}
+
+// Publish appends the result of [Encode] to a spout's file, unless it has done so before.
+func (s Store) Publish(spout string, lines []byte, maxBytes int) error {
+	receipt := filepath.Join(s.dir, ".lock", fmt.Sprintf("%016x", xxh3.Hash(lines)))
 	return s.change(func() error {
-		f, err := os.OpenFile(s.Path(spout), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
-		if err != nil {
+		if _, err := os.Stat(receipt); !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		defer f.Close()
-		info, err := f.Stat()
-		if err != nil {
-			return err
+		if stored, _ := os.ReadFile(s.Path(spout)); !bytes.Contains(stored, lines) {
+			if err := s.appendLines(spout, lines, maxBytes); err != nil {
+				return err
+			}
 		}
-		if info.Size()+int64(len(lines)) > int64(maxBytes) {
-			return fmt.Errorf("%s is full, at topology.dead.letters.max.bytes = %d", f.Name(), maxBytes)
-		}
-		last := []byte{'\n'}
-		if _, _ = f.ReadAt(last, info.Size()-1); last[0] != '\n' { // a crash tore the last line
-			lines = append([]byte{'\n'}, lines...)
-		}
-		if _, err := f.Write(lines); err != nil {
-			return errors.Join(err, f.Truncate(info.Size()))
-		}
-		return f.Sync()
+		return replaceFile(receipt, nil)
 	})
+}
+
+func (s Store) appendLines(spout string, lines []byte, maxBytes int) error {
+	f, err := os.OpenFile(s.Path(spout), os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if info.Size()+int64(len(lines)) > int64(maxBytes) {
+		return fmt.Errorf("%s is full, at topology.dead.letters.max.bytes = %d", f.Name(), maxBytes)
+	}
+	last := []byte{'\n'}
+	if _, _ = f.ReadAt(last, info.Size()-1); last[0] != '\n' { // a crash tore the last line
+		lines = append([]byte{'\n'}, lines...)
+	}
+	if _, err := f.Write(lines); err != nil {
+		return errors.Join(err, f.Truncate(info.Size()))
+	}
+	return f.Sync()
 }
 
 // List calls visit with each letter, spout by spout and oldest first, until it
