@@ -146,7 +146,7 @@ func namedFields(t reflect.Type) []namedField {
 	}
 	var fields []namedField
 	for _, f := range reflect.VisibleFields(t) {
-		if name, _ := parseTag(f); f.IsExported() && !leftOut(t, f.Index) {
+		if name := parseTag(f).name; f.IsExported() && !leftOut(t, f.Index) {
 			fields = append(fields, namedField{name, f.Type, f.Index})
 		}
 	}

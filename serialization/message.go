@@ -1,12 +1,10 @@
 package serialization
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
-	"strings"
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -105,6 +103,9 @@ func (c *compiler) structBody(t reflect.Type) (body, error) {
 	if !begun {
 		m = &message{}
 		c.messages[t] = m
+		if err := checkDeclarations(t); err != nil {
+			return body{}, err
+		}
 		for i := range t.NumField() {
 			if err := c.addMember(m, t.Field(i)); err != nil {
 				return body{}, fmt.Errorf("field %s: %w", t.Field(i).Name, err)
@@ -118,7 +119,8 @@ func (c *compiler) addMember(m *message, f reflect.StructField) error {
 	if isSkipped(f) {
 		return nil
 	}
-	name, digits := parseTag(f)
+	parsed := parseTag(f)
+	name, digits := parsed.name, parsed.number
 	if embedded := f.Anonymous && f.Type.Kind() == reflect.Struct; !f.IsExported() && !embedded {
 		return errors.New("it is unexported and would be lost between workers; export it, tag it `gale:\"-\"` or use serialization.Register")
 	}
@@ -129,7 +131,7 @@ func (c *compiler) addMember(m *message, f reflect.StructField) error {
 	if digits != "" {
 		n, err := strconv.ParseInt(digits, 10, 32)
 		if tag = protowire.Number(n); err != nil || !tag.IsValid() {
-			return fmt.Errorf("%q in its tag is not a protobuf field number", digits)
+			return fmt.Errorf("%q in its tag is not a protobuf field number, was=NAME or drops=NAME", digits)
 		}
 	}
 	if other := m.find(tag); other != nil {
@@ -141,14 +143,4 @@ func (c *compiler) addMember(m *message, f reflect.StructField) error {
 	}
 	m.add(member{name: name, tag: tag, offset: f.Offset, coder: inner})
 	return nil
-}
-
-func parseTag(f reflect.StructField) (name, number string) {
-	name, number, _ = strings.Cut(f.Tag.Get("gale"), ",")
-	return cmp.Or(name, f.Name), number
-}
-
-func isSkipped(f reflect.StructField) bool {
-	name, _ := parseTag(f)
-	return name == "-" || f.Name == "_"
 }

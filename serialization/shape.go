@@ -66,6 +66,11 @@ type formField struct {
 	Name   string           `json:"name"`
 	Number protowire.Number `json:"number"`
 	Type   *form            `json:"type"`
+	// Was and Drops are the declarations in the field's tag.
+	Was   []string `json:"was,omitempty"`
+	Drops []string `json:"drops,omitempty"`
+	// Protobuf says that the field is a protobuf message's, so its number identifies it.
+	Protobuf bool `json:"protobuf,omitempty"`
 }
 
 func (s Shape) parse() (*form, error) {

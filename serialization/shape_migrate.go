@@ -2,7 +2,6 @@ package serialization
 
 import (
 	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -10,10 +9,10 @@ import (
 // Migration returns what turns the encoding of a value of one shape into that of another,
 // or nil if the old bytes serve as they are.
 //
-// Fields are matched by name, at any depth, so they may be added, reordered and removed. A field
-// with a new name at the same number, and of the same kind, is taken as renamed and keeps its
-// value. A number may become one that holds all of its values, and an array may grow. Any other
-// change is an error that names the field.
+// Fields are matched by name, at any depth, so they may be added, reordered and removed. A struct
+// that loses one field and gains a similar one must say in a tag whether that is a rename,
+// `gale:",was=Old"`, or a drop, `gale:",drops=Old"`. A number may become one that holds all of
+// its values, and an array may grow. Any other change is an error that names the field.
 func Migration(from, to Shape) (convert func([]byte) ([]byte, error), err error) {
 	m, whole, err := migrate(from, to, inValue)
 	if err != nil || !m.changed {
@@ -23,7 +22,7 @@ func Migration(from, to Shape) (convert func([]byte) ([]byte, error), err error)
 }
 
 // SameKey returns an error unless keys of the two shapes have the same bytes and the same hash,
-// which leaves only renamed fields and widened integers.
+// which leaves only declared renames and widened integers.
 func SameKey(from, to Shape) error {
 	_, _, err := migrate(from, to, inKey)
 	return err
@@ -152,8 +151,12 @@ func (m *migrator) structs(from, to *form, at spot) (*renumbering, error) {
 	}
 	r := &renumbering{moves: map[protowire.Number]move{}}
 	m.begun[pair] = r
+	successors, err := matchFields(from, to, at)
+	if err != nil {
+		return nil, err
+	}
 	for i, old := range from.fields {
-		j := successor(old, from, to)
+		j := successors[i]
 		switch {
 		case j < 0 && at.role != inValue:
 			return nil, at.field(old.Name).errorf("(%s) was removed from a key", old.Type)
@@ -175,18 +178,4 @@ func (m *migrator) structs(from, to *form, at spot) (*renumbering, error) {
 		return nil, at.field(added.Name).errorf("(%s) was added to a key", added.Type)
 	}
 	return r, nil
-}
-
-// successor returns the index of the field that takes over from old, or -1.
-func successor(old formField, from, to *form) int {
-	if i := to.named(old.Name); i >= 0 {
-		return i
-	}
-	return slices.IndexFunc(to.fields, func(f formField) bool {
-		return f.Number == old.Number && f.Type.Kind == old.Type.Kind && from.named(f.Name) < 0
-	})
-}
-
-func (f *form) named(name string) int {
-	return slices.IndexFunc(f.fields, func(m formField) bool { return m.Name == name })
 }

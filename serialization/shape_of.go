@@ -75,7 +75,8 @@ func (d *describer) goFields(t reflect.Type) []formField {
 		if slices.ContainsFunc(fields, func(other formField) bool { return other.Name == m.name }) {
 			m.name = fmt.Sprintf("%s#%d", m.name, m.tag) // tags can give two fields one name
 		}
-		fields = append(fields, formField{m.name, m.tag, d.goType(f.Type)})
+		tag := parseTag(f)
+		fields = append(fields, formField{Name: m.name, Number: m.tag, Type: d.goType(f.Type), Was: tag.was, Drops: tag.drops})
 	}
 	return fields
 }
@@ -114,7 +115,7 @@ func (d *describer) protoMessage(m protoreflect.MessageDescriptor) *form {
 		fields := make([]formField, m.Fields().Len())
 		for i := range fields {
 			f := m.Fields().Get(i)
-			fields[i] = formField{string(f.Name()), f.Number(), d.protoField(f)}
+			fields[i] = formField{Name: string(f.Name()), Number: f.Number(), Type: d.protoField(f), Protobuf: true}
 		}
 		return fields
 	})

@@ -123,7 +123,7 @@ type (
 		Rates []float32
 	}
 	newItem struct {
-		Title string
+		Title string `gale:",was=Name"`
 		Added bool
 		Rates []float64
 		Size  int64
@@ -184,7 +184,9 @@ func TestMigrationOfOtherTypes(t *testing.T) {
 	wantEqual(t, migrated[[][]float64](t, [][]int32{{-1, 2}, nil}), [][]float64{{-1, 2}, nil})
 	wantEqual(t, migrated[struct{ Y, X int32 }](t, point{1, 2}), struct{ Y, X int32 }{2, 1})
 	wantEqual(t, migrated[*wrapperspb.Int64Value](t, wrapperspb.Int32(-5)).GetValue(), -5)
-	wantEqual(t, migrated[struct{ Value int64 }](t, wrapperspb.Int32(-5)).Value, -5)
+	wantEqual(t, migrated[struct {
+		Value int64 `gale:",was=value"`
+	}](t, wrapperspb.Int32(-5)).Value, -5)
 	wantEqual(t, migrated[*wrapperspb.DoubleValue](t, wrapperspb.Float(1.5)).GetValue(), 1.5)
 }
 
@@ -195,7 +197,7 @@ func change[From, To any]() [2]serialization.Shape {
 func TestMigrationLeavesAloneWhatDecodesRightly(t *testing.T) {
 	for _, c := range [][2]serialization.Shape{
 		change[collections, collections](), change[*structpb.Struct, *structpb.Struct](), change[string, label](),
-		change[point, struct{ X, Y, Z int64 }](), change[point, struct{ Left, Top int32 }](),
+		change[point, struct{ X, Y, Z int64 }](),
 	} {
 		if convert, err := serialization.Migration(c[0], c[1]); convert != nil || err != nil {
 			t.Errorf("%s: got a conversion, or %v", c, err)
@@ -223,7 +225,10 @@ func TestMigrationRefusesToMisreadOrLose(t *testing.T) {
 }
 
 func TestSameKeyAllowsOnlyWhatKeepsBytesAndHash(t *testing.T) {
-	type wider struct{ Left, Y int64 }
+	type wider struct {
+		Left int64 `gale:",was=X"`
+		Y    int64
+	}
 	c := change[point, wider]()
 	wantEqual(t, serialization.SameKey(c[0], c[1]), nil)
 	wantEqual(t, encode(t, point{-1, 2}), encode(t, wider{-1, 2}))
