@@ -109,6 +109,7 @@ func (t *Task) Report(err error, args ...any) {
 	if err != nil && t.nest != nil {
 		t.nest.Report(err)
 	} else if err != nil {
+		t.host.Counters().Reported.Store(new(t.host.Plan().Redact(err.Error())))
 		t.host.NoteIncident(driver.Incident{Cause: driver.CauseOutage, Error: err.Error()})
 		t.Warn("an operation failed and will be tried again", append([]any{"error", err}, args...)...)
 	}

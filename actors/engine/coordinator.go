@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/gale-stream/gale/actors/telemetry"
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/checkpoint"
 	"github.com/gale-stream/gale/topology/config"
@@ -30,6 +31,7 @@ type coordinator struct {
 	ctx    context.Context
 	writer *checkpoint.Writer
 	events
+	progress *commitProgress
 
 	generation      uint64
 	confirmedAt     time.Time
@@ -39,13 +41,20 @@ type coordinator struct {
 }
 
 func newCoordinator(w *Worker) *coordinator {
-	return &coordinator{worker: w, ctx: w.ctx, events: events{wake: make(chan struct{}, 1)}}
+	return &coordinator{
+		worker: w, ctx: w.ctx, events: events{wake: make(chan struct{}, 1)}, progress: newCommitProgress(w),
+	}
 }
 
 func (c *coordinator) run() error {
 	w := c.worker
+	watching, stopWatching := context.WithCancel(c.ctx)
+	defer stopWatching()
+	w.rounds.background.Go(func() { c.warnOfStalls(watching) })
+	c.progress.enter(telemetry.StepStoring)
 	store := w.rounds.store.Patient(func(err error) {
 		w.tasks[0].noteOutage(err)
+		c.progress.storeFailed(w.Redact(err.Error()))
 		c.holdBack()
 	})
 	if !w.rounds.durable && w.plan.Config.Guarantee == config.ExactlyOnce {
@@ -72,6 +81,7 @@ func (c *coordinator) run() error {
 		if err := c.runGeneration(); !errors.Is(err, errRollBack) {
 			return err
 		}
+		c.noteRollback(c.failure)
 		if err := c.noteSetback(); err != nil {
 			return err
 		}
@@ -85,6 +95,7 @@ func (c *coordinator) order(o *wirepb.Order) {
 
 func (c *coordinator) ask(o *wirepb.Order, answer wirepb.Answer_Kind) error {
 	c.awaited, c.answers = answer, map[uint32]*wirepb.Answer{}
+	c.progress.asked()
 	c.order(o)
 	return c.await(nil, func() bool { return len(c.answers) == len(c.worker.homes) })
 }
@@ -105,6 +116,7 @@ func (c *coordinator) runGeneration() error {
 	if !c.hasCheckpointed && c.hasUnsavedSpout() {
 		c.holdBack()
 	}
+	c.progress.enter(telemetry.StepRunning)
 	c.order(&wirepb.Order{Kind: wirepb.Order_RUN})
 	for began, inputSettled := time.Now(), false; ; {
 		due := time.NewTimer(c.worker.plan.Config.CheckpointEvery - time.Since(began))
@@ -128,14 +140,17 @@ func (c *coordinator) runGeneration() error {
 }
 
 func (c *coordinator) restore() error {
+	c.progress.enter(telemetry.StepRestoring)
 	if err := c.ask(&wirepb.Order{Kind: wirepb.Order_HALT}, wirepb.Answer_HALTED); err != nil {
 		return err
 	}
 	if c.backoff > 0 {
+		c.progress.enter(telemetry.StepBackoff)
 		if err := c.await(time.After(c.backoff), func() bool { return false }); err != nil {
 			return err
 		}
 	}
+	c.progress.enter(telemetry.StepRestoring)
 	began := time.Now()
 	if err := c.ask(&wirepb.Order{Kind: wirepb.Order_RESTORE, Manifest: c.writer.Last(), Tolerant: c.tolerant()}, wirepb.Answer_OPENED); err != nil {
 		return err
@@ -177,10 +192,12 @@ func (c *coordinator) ending() driver.Ending {
 
 func (c *coordinator) checkpoint(ending driver.Ending) error {
 	began, first := time.Now(), c.worker.tasks[0]
+	c.progress.enter(telemetry.StepBarrier)
 	barrier := &wirepb.Order{Kind: wirepb.Order_BARRIER, Checkpoint: c.writer.Last().Number + 1, Ending: uint32(ending)}
 	if err := c.ask(barrier, wirepb.Answer_SAVED); err != nil {
 		return err
 	}
+	c.progress.enter(telemetry.StepStoring)
 	written, err := c.writer.Commit(c.ctx, mergeParts(c.answers), ending == driver.Finishing || c.stillFinished())
 	if written {
 		c.confirmedAt = time.Now()
@@ -193,14 +210,21 @@ func (c *coordinator) checkpoint(ending driver.Ending) error {
 	c.inARow, c.hasCheckpointed = 0, true
 	first.metric("gale_checkpoints", driver.CounterMetric).Value.Add(1)
 	first.metric("gale_checkpoint_duration", driver.TimerMetric).Times.Add(time.Since(began), 1)
-	if err = c.publish(); written && err == nil {
-		c.sweep()
+	if err := c.publish(); err != nil {
+		return err
 	}
-	return err
+	c.noteCommit()
+	if written {
+		c.progress.enter(telemetry.StepStoring) // the next checkpoint waits for the sweep
+		c.sweep()
+		c.progress.enter(telemetry.StepRunning)
+	}
+	return nil
 }
 
 func (c *coordinator) publish() error {
 	c.holding = false
+	c.progress.enter(telemetry.StepPublishing)
 	return c.ask(&wirepb.Order{Kind: wirepb.Order_COMMIT}, wirepb.Answer_PUBLISHED)
 }
 
@@ -212,6 +236,7 @@ func (c *coordinator) sweep() {
 
 // stop first drops the published output from the state, so that the next run leaves it alone.
 func (c *coordinator) stop() error {
+	c.progress.enter(telemetry.StepStoring)
 	last := c.writer.Last()
 	if _, err := c.writer.Commit(c.ctx, checkpoint.WithoutStaged(last.Parts), last.Finished); err != nil {
 		return fmt.Errorf("at the end of the run: %w", err)

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -59,8 +58,6 @@ type heard struct {
 
 // await returns once done holds or the deadline has come, or errRollBack after a failure.
 func (c *coordinator) await(deadline <-chan time.Time, done func() bool) error {
-	long := time.NewTicker(c.worker.plan.Config.MessageTimeout)
-	defer long.Stop()
 	for {
 		for _, news := range c.takeAll() {
 			c.hurry, c.failed = c.hurry || news.hurry, c.failed || news.replaced
@@ -80,8 +77,6 @@ func (c *coordinator) await(deadline <-chan time.Time, done func() bool) error {
 			return nil
 		case <-c.blameDue:
 			return errRollBack
-		case <-long.C:
-			c.warnOfStragglers()
 		case <-c.ctx.Done():
 			return c.ctx.Err()
 		}
@@ -92,11 +87,13 @@ func (c *coordinator) hear(a *wirepb.Answer) {
 	switch c.hadInput = c.hadInput || a.HadInput; a.Kind {
 	case c.awaited:
 		c.answers[a.Task] = a
+		c.progress.heard(a.Task)
 	case wirepb.Answer_EXHAUSTED:
 		c.exhausted[a.Task], c.suspended = true, c.suspended || a.Suspended
 	case wirepb.Answer_HURRY:
 		c.hurry = true
 	case wirepb.Answer_OUTAGE:
+		c.progress.heldBy(c.componentOf(a.Task).Name)
 		c.holdBack()
 	case wirepb.Answer_FAILED:
 		if c.failure == nil || !c.failed && !a.SpoutFollows {
@@ -105,19 +102,6 @@ func (c *coordinator) hear(a *wirepb.Answer) {
 		if c.failed = c.failed || !a.SpoutFollows; c.blameDue == nil {
 			c.blameDue = time.After(blameWithin)
 		}
-	}
-}
-
-func (c *coordinator) warnOfStragglers() {
-	var late []string
-	for task := range c.worker.homes {
-		if c.answers[task] == nil {
-			late = append(late, c.componentOf(task).Name)
-		}
-	}
-	if slices.Sort(late); len(late) > 0 && c.awaited == wirepb.Answer_SAVED && !c.holding {
-		c.worker.tasks[0].Warn("a checkpoint is taking long; a bolt must settle every tuple that it holds when its Flush is called",
-			"waiting_for", strings.Join(slices.Compact(late), ", "))
 	}
 }
 

@@ -23,6 +23,10 @@ func (w *Worker) Snapshot(seen map[string]uint64) telemetry.Snapshot {
 	for _, t := range w.tasks {
 		s.Tasks = append(s.Tasks, t.snapshot(s.Uptime))
 	}
+	s.StallAfter, s.Paused = w.stallAfter(), mode(w.wanted.Load()) == paused
+	if c := w.rounds.coordinator; c != nil {
+		s.Checkpointing = c.checkpointing()
+	}
 	serial, known := seen[s.Life]
 	if s.Failures, s.Serial = w.recorder.Failures.Since(serial); !known {
 		s.Graph = telemetry.GraphOf(w.plan)
@@ -46,7 +50,33 @@ func (t *task) snapshot(now time.Duration) telemetry.Task {
 	if b, ok := t.role.(*bolt); ok {
 		s.Queued = max(int64(b.inbox.Arrived())-int64(s.Executed), 0)
 	}
+	turn := t.turns.Load()
+	t.worker.recorder.Sampler.Sample(&s, telemetry.Activity{
+		Spout: t.component.NewSpout != nil, Turn: turn, InCall: turn%2 == 1 && !t.parked.Load(),
+		Blocked: t.blocked.running(), AtBarrier: t.counters.AtBarrier.Load(), Reported: t.counters.Reported.Load(),
+	}, now)
 	return s
+}
+
+func (w *Worker) stallAfter() time.Duration {
+	return telemetry.StallAfter(w.plan.Config.MessageTimeout)
+}
+
+// evidence is what this worker alone knows about a stall.
+func (w *Worker) evidence() *telemetry.Evidence {
+	s := w.Snapshot(nil)
+	e := &telemetry.Evidence{
+		Now: time.Now(), StallAfter: s.StallAfter, Checkpointing: s.Checkpointing, Failures: s.Failures,
+		Paused: s.Paused, Partial: len(w.tasks) < len(w.homes),
+	}
+	for i, t := range w.tasks {
+		if t.component.NewSpout != nil {
+			e.Spouts = append(e.Spouts, &s.Tasks[i])
+		} else {
+			e.Bolts = append(e.Bolts, &s.Tasks[i])
+		}
+	}
+	return e
 }
 
 func (w *Worker) addMetrics(page *telemetry.Page) {

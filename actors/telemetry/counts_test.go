@@ -256,7 +256,8 @@ func TestCheckpointMetricsAreApartFromAComponentsOwn(t *testing.T) {
 			names = append(names, m.Name)
 		}
 	}
-	want := "gale.checkpoint.duration gale.checkpoint.pause gale.checkpoints gale.own.state_keys gale.rollbacks gale.state.keys gale.state.restore.duration gale.state.size"
+	want := "gale.checkpoint.duration gale.checkpoint.pause gale.checkpoint.timestamp gale.checkpoints " +
+		"gale.own.state_keys gale.rollbacks gale.state.keys gale.state.restore.duration gale.state.size"
 	if slices.Sort(names); strings.Join(names, " ") != want {
 		t.Errorf("exported %s, want %s", names, want)
 	}

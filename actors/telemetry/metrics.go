@@ -42,7 +42,9 @@ var (
 	acked        = Instrument{"gale.tuples.acked", "{tuple}", "Trees of a spout that were acked."}
 	failed       = Instrument{"gale.tuples.failed", "{tuple}", "Trees of a spout, or tuples in a bolt, that failed."}
 	replayed     = Instrument{"gale.tuples.replayed", "{tuple}", "Records that a source emitted again."}
-	deadLettered = Instrument{"gale.tuples.dead_lettered", "{tuple}", "Records that a source gave up."}
+	deadLettered = Instrument{"gale.tuples.dead_lettered", "{tuple}", "Records that were given up."}
+	retried      = Instrument{"gale.tuples.retried", "{tuple}", "Failed calls that a bolt tried again."}
+	watermark    = Instrument{"gale.watermark.timestamp", "s", "The task's watermark, as a Unix time."}
 	restarts     = Instrument{"gale.task.restarts", "{restart}", "Crashes of the task."}
 	busy         = Instrument{"gale.task.busy", "s", "Time in the component's code, or holding all it may. Its rate is the capacity."}
 	blocked      = Instrument{"gale.task.blocked", "s", "Time held back from downstream."}
@@ -59,6 +61,7 @@ var (
 // checkpointInstruments are the engine's, and travel among a task's own under names that no component may use.
 var checkpointInstruments = map[string]Instrument{
 	"gale_checkpoints":            {"gale.checkpoints", "{checkpoint}", "Checkpoints that the topology completed."},
+	"gale_checkpoint_timestamp":   {"gale.checkpoint.timestamp", "s", "Unix time of the last complete checkpoint."},
 	"gale_rollbacks":              {"gale.rollbacks", "{rollback}", "Times that the topology went back to a checkpoint."},
 	"gale_checkpoint_duration":    {"gale.checkpoint.duration", "s", "Time until a checkpoint is durable."},
 	"gale_checkpoint_pause":       {"gale.checkpoint.pause", "s", "Time for which a checkpoint stops the task."},
@@ -103,7 +106,12 @@ func (p *Page) addTask(t *Task, spout bool, labels []attribute.KeyValue) {
 	p.Sum(restarts, float64(t.Restarts), labels...)
 	p.Sum(busy, (t.Busy + t.Full).Seconds(), labels...)
 	p.Sum(blocked, t.Blocked.Seconds(), labels...)
+	p.Sum(deadLettered, float64(t.DeadLettered), labels...)
+	if t.Watermark != nil {
+		p.Gauge(watermark, float64(t.Watermark.UnixMilli())/1000, labels...)
+	}
 	if !spout {
+		p.Sum(retried, float64(t.Retried), labels...)
 		p.Sum(executed, float64(t.Executed), labels...)
 		p.histogram(executeTime, &t.Latency, labels)
 		p.Gauge(queued, float64(t.Queued), labels...)
@@ -112,7 +120,6 @@ func (p *Page) addTask(t *Task, spout bool, labels []attribute.KeyValue) {
 	}
 	p.Sum(acked, float64(t.Acked), labels...)
 	p.Sum(replayed, float64(t.Replayed), labels...)
-	p.Sum(deadLettered, float64(t.DeadLettered), labels...)
 	p.histogram(completeTime, &t.Latency, labels)
 	if p.Gauge(pending, float64(t.Pending), labels...); t.Lag != nil {
 		p.Gauge(lag, float64(*t.Lag), labels...)

@@ -21,6 +21,7 @@ const scopeName = "github.com/gale-stream/gale"
 
 // Recorder is one worker's store of traces and failures. It runs no goroutine unless it exports.
 type Recorder struct {
+	Sampler  Sampler
 	Failures Failures
 	Tracer   trace.Tracer
 	// Life is a random name for this worker's run.

@@ -24,6 +24,12 @@ type Snapshot struct {
 	MemoryBytes uint64        `json:"memory_bytes"`
 	Tasks       []Task        `json:"tasks"`
 
+	// StallAfter is the time without progress that counts as a stall, unless the spouts are Paused.
+	StallAfter time.Duration `json:"stall_after,omitempty"`
+	Paused     bool          `json:"paused,omitempty"`
+	// Checkpointing is set by the worker that coordinates the checkpoints.
+	Checkpointing *Checkpointing `json:"checkpointing,omitempty"`
+
 	// Graph and Failures leave out what the asker has seen. Serial counts the changes to the failures.
 	Graph    *Graph    `json:"graph,omitempty"`
 	Failures []Failure `json:"failures,omitempty"`
@@ -38,6 +44,7 @@ type Task struct {
 	Component string `json:"component"`
 	Totals
 	Levels
+	Waits Waits `json:"waits,omitzero"`
 	// Sent counts the tuples on each of the component's output edges.
 	Sent []uint64          `json:"sent,omitempty"`
 	Own  map[string]Metric `json:"own,omitempty"`
@@ -51,6 +58,7 @@ type Totals struct {
 	// Failed is in the order of driver.Causes.
 	Failed       [len(driver.Causes)]uint64 `json:"failed,omitzero"`
 	Replayed     uint64                     `json:"replayed,omitempty"`
+	Retried      uint64                     `json:"retried,omitempty"`
 	DeadLettered uint64                     `json:"dead_lettered,omitempty"`
 	Restarts     uint64                     `json:"restarts,omitempty"`
 
@@ -70,6 +78,8 @@ type Levels struct {
 	Working int64  `json:"working,omitempty"`
 	Pending int64  `json:"pending,omitempty"`
 	Lag     *int64 `json:"lag,omitempty"`
+	// Watermark is nil until the task has one, and again once its input has ended.
+	Watermark *time.Time `json:"watermark,omitempty"`
 }
 
 // Metric is one of a component's own.

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"math"
 	"time"
 
 	"github.com/gale-stream/gale/topology/driver"
@@ -68,6 +69,7 @@ func (t *Totals) AddGrowth(from, to *Totals) {
 		t.Failed[i] += to.Failed[i] - from.Failed[i]
 	}
 	t.Replayed += to.Replayed - from.Replayed
+	t.Retried += to.Retried - from.Retried
 	t.DeadLettered += to.DeadLettered - from.DeadLettered
 	t.Restarts += to.Restarts - from.Restarts
 	t.Busy += max(to.Busy-from.Busy, 0) // a reading may fall between a task's look at the clock and its use
@@ -87,7 +89,7 @@ func (t *Totals) AllFailed() (n uint64) {
 	return n
 }
 
-// Add sums two tasks.
+// Add sums two tasks. Their watermark is the earlier one.
 func (l *Levels) Add(other Levels) {
 	l.Queued += other.Queued
 	l.Held += other.Held
@@ -99,16 +101,25 @@ func (l *Levels) Add(other Levels) {
 		}
 		l.Lag = sum
 	}
+	if other.Watermark != nil && (l.Watermark == nil || other.Watermark.Before(*l.Watermark)) {
+		l.Watermark = other.Watermark
+	}
 }
 
 // Read fills in what the counters that a task shares with the SDK have.
 func (t *Task) Read(c *driver.Counters) {
 	t.Emitted, t.Executed, t.Acked = c.Emitted.Load(), c.Executed.Load(), c.Acked.Load()
-	t.Replayed, t.DeadLettered = c.Replayed.Load(), c.DeadLettered.Load()
+	t.Replayed, t.Retried, t.DeadLettered = c.Replayed.Load(), c.Retried.Load(), c.DeadLettered.Load()
 	for i, cause := range driver.Causes {
 		t.Failed[i] = c.Failed(cause).Load()
 	}
 	t.Held, t.Working, t.Lag = c.Held.Load(), c.Working.Load(), c.Lag.Load()
+	if at := c.Watermark.Load(); at != math.MinInt64 && at != math.MaxInt64 {
+		t.Watermark = new(time.Unix(0, at).UTC())
+	}
+	if outage := c.Outage.Load(); outage != nil {
+		t.Waits.Outage, t.Waits.InOutage = driver.Clip(outage.Error, errorBytes), max(time.Since(outage.Since), 1)
+	}
 	for name, live := range c.Own.Range {
 		if t.Own == nil {
 			t.Own = map[string]Metric{}

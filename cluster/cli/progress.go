@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"text/tabwriter"
 	"time"
@@ -59,21 +60,33 @@ func hasTerminalToItself(types []string) bool {
 func (s *screen) showProgress(run *local.Run, began time.Time) {
 	go func() {
 		for range time.Tick(progressEvery) {
-			m := run.Measure()
-			total := m.Spouts.Total
-			line := fmt.Sprintf("%s  %d read  %d acked  %.0f/s  %d failed  %d dead-lettered", time.Since(began).Round(time.Second),
-				total.Emitted-min(total.Replayed, total.Emitted), total.Acked, m.Spouts.PerSecond.Acked, total.Failed, total.DeadLettered)
-			if m.Bottleneck != nil {
-				line += "  slowest: " + m.Bottleneck.Component
-			}
+			line := progressLine(run.Measure(), time.Since(began))
 			if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 {
-				line = line[:min(len(line), width-1)]
+				line = clip(line, width-1)
 			}
 			if !s.draw(line) {
 				return
 			}
 		}
 	}()
+}
+
+func progressLine(m api.Metrics, elapsed time.Duration) string {
+	elapsed = elapsed.Round(time.Second)
+	if m.Stall != nil { // the figures stand still, and the cause needs their room
+		_, cause, _ := strings.Cut(m.Stall.Reason, ", because ")
+		return fmt.Sprintf("%s  stalled: %s", elapsed, oneLine(cause))
+	}
+	total := m.Spouts.Total
+	line := fmt.Sprintf("%s  %d read  %d acked  %.0f/s  %d failed  %d dead-lettered", elapsed,
+		total.Emitted-min(total.Replayed, total.Emitted), total.Acked, m.Spouts.PerSecond.Acked, total.Failed, total.DeadLettered)
+	if total.Retried > 0 {
+		line += fmt.Sprintf("  %d retried", total.Retried)
+	}
+	if m.Bottleneck != nil {
+		line += "  slowest: " + m.Bottleneck.Component
+	}
+	return line
 }
 
 func (s *screen) draw(line string) (goOn bool) {
@@ -89,13 +102,21 @@ func printSummary(w io.Writer, m api.Metrics, name string, took time.Duration) {
 	s := m.Spouts.Total
 	fmt.Fprintf(w, "%s: finished in %s: %d emitted, %d acked, %d failed, %d dead-lettered\n", name, took.Round(time.Millisecond), s.Emitted, s.Acked, s.Failed, s.DeadLettered)
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "  COMPONENT\tIN\tOUT\tFAILED")
+	titles := "  COMPONENT\tIN\tOUT\tFAILED"
+	if s.Retried > 0 {
+		titles += "\tRETRIED"
+	}
+	fmt.Fprintln(table, titles)
 	for _, c := range m.Components {
 		in := fmt.Sprint(c.Total.Executed)
 		if c.Spout {
 			in = "-"
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%d\t%d\n", c.Name, in, c.Total.Emitted, c.Total.Failed)
+		fmt.Fprintf(table, "  %s\t%s\t%d\t%d", c.Name, in, c.Total.Emitted, c.Total.Failed)
+		if s.Retried > 0 {
+			fmt.Fprintf(table, "\t%d", c.Total.Retried)
+		}
+		fmt.Fprintln(table)
 	}
 	_ = table.Flush() // there is nowhere to report that standard error failed
 }

@@ -85,6 +85,9 @@ var topColumns = []topColumn{
 	{"RESTARTS", 9, func(r topRow) string { return amount(float64(r.Total.Restarts)) }},
 }
 
+// retriesColumn is shown once a bolt has retried a tuple.
+var retriesColumn = topColumn{"RETRY/S", 1, func(r topRow) string { return only(!r.spout, amount(r.PerSecond.Retried)) }}
+
 // lines fit the window. Rows make way for the findings below them, which matter more.
 func (v topView) lines() []styledLine {
 	head, foot := v.headline(), v.findings()
@@ -114,7 +117,11 @@ func (v topView) headline() []styledLine {
 	}
 	lines = append(lines, v.paragraph(bold, fmt.Sprintf("%s is %s: version %d, %s, submitted %s ago",
 		t.Name, t.State, t.Version, counted(len(t.Workers), "worker"), age(v.metrics.Time.Sub(t.Submitted))))...)
-	lines = append(lines, v.paragraph(plain, shorten(t.Reason, longestSummary))...)
+	if t.Stall != nil {
+		lines = append(lines, v.paragraph(red, shorten(t.Reason, 2*longestSummary))...)
+	} else {
+		lines = append(lines, v.paragraph(plain, shorten(t.Reason, longestSummary))...)
+	}
 	if len(v.metrics.Components) == 0 {
 		return append(lines, styledLine{"No worker has reported yet.", plain})
 	}
@@ -123,6 +130,9 @@ func (v topView) headline() []styledLine {
 		now += fmt.Sprintf(", latency p50 %s, p99 %s", lapse(all.Latency.P50Millis), lapse(all.Latency.P99Millis))
 	}
 	total := fmt.Sprintf("Total: %d emitted, %d acked, %d failed, %d dead-lettered", all.Total.Emitted, all.Total.Acked, all.Total.Failed, all.Total.DeadLettered)
+	if all.Total.Retried > 0 {
+		total += fmt.Sprintf(", %d retried", all.Total.Retried)
+	}
 	if all.Lag != nil {
 		total += ", lag " + amount(float64(*all.Lag))
 	}
@@ -145,6 +155,9 @@ func checkpointFigures(m api.Metrics) (text string) {
 		if took := c.Own["gale_checkpoint_duration"].Latency; took != nil {
 			text = fmt.Sprintf(", %s, p99 %s, %s", counted(uint64(sum("gale_checkpoints")), "checkpoint"), lapse(took.P99Millis), counted(uint64(sum("gale_rollbacks")), "rollback"))
 		}
+	}
+	if !m.LastCheckpoint.IsZero() {
+		text += ", last commit " + age(m.Time.Sub(m.LastCheckpoint)) + " ago"
 	}
 	if keys := sum("gale_state_keys"); keys > 0 {
 		text += fmt.Sprintf(", %s keys in %sB", amount(keys), amount(sum("gale_state_size_bytes")))
@@ -199,6 +212,10 @@ func (v topView) layOut(rows []topRow) []string {
 	if slices.ContainsFunc(rows, func(r topRow) bool { return r.Total.Restarts > 0 }) {
 		columns[len(columns)-1].spare = 2 // restarts are the first to go only while there are none
 	}
+	if v.metrics.Spouts.Total.Retried > 0 {
+		failures := slices.IndexFunc(columns, func(c topColumn) bool { return c.title == "FAIL/S" })
+		columns = slices.Insert(columns, failures+1, retriesColumn)
+	}
 	for {
 		cells := [][]string{{"  COMPONENT"}}
 		for _, r := range rows {
@@ -226,7 +243,7 @@ func (v topView) layOut(rows []topRow) []string {
 }
 
 func (v topView) findings() (lines []styledLine) {
-	if b := v.metrics.Bottleneck; b != nil {
+	if b := v.metrics.Bottleneck; b != nil && v.topology.Stall == nil {
 		lines = append(lines, styledLine{})
 		lines = append(lines, v.paragraph(yellow, fmt.Sprintf("▶ The bottleneck is %s. %s %s", placeOf(b.Component, b.Task), b.Reason, b.Advice))...)
 	}

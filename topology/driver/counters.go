@@ -33,6 +33,8 @@ type Counters struct {
 	Held, Working atomic.Int64
 	// Lag is nil until the source reports one.
 	Lag atomic.Pointer[int64]
+	// Reported is the latest error that the component gave to Task.Report, with secrets redacted.
+	Reported atomic.Pointer[string]
 	// Own maps a name to the component's own *Metric.
 	Own sync.Map
 

@@ -11,10 +11,14 @@ import (
 // Metrics is how a topology is doing. It has no components until a worker has reported.
 type Metrics struct {
 	Time time.Time `json:"time"`
-	// Spouts sums up all spouts, and so the topology.
+	// Spouts sums up all spouts, and so the topology. Its retries and dead letters include the bolts'.
 	Spouts Figures `json:"spouts"`
 	// Bottleneck is absent while the topology keeps up with its input.
 	Bottleneck *Bottleneck `json:"bottleneck,omitempty"`
+	// Stall is absent while the topology makes progress or has nothing to do.
+	Stall *telemetry.Stall `json:"stall,omitempty"`
+	// LastCheckpoint is absent until the present workers have completed one.
+	LastCheckpoint time.Time `json:"last_checkpoint,omitzero"`
 	// Components come after those that they read.
 	Components []ComponentMetrics `json:"components"`
 	Edges      []EdgeMetrics      `json:"edges"`
@@ -46,6 +50,8 @@ type Figures struct {
 	Queued  int64 `json:"queued"`
 	Held    int64 `json:"held"`
 	Pending int64 `json:"pending"`
+	// Watermark is the earliest among the tasks that have one.
+	Watermark *time.Time `json:"watermark,omitempty"`
 	// Lag is absent unless the source reports one.
 	Lag *int64               `json:"lag,omitempty"`
 	Own map[string]OwnMetric `json:"own,omitempty"`
@@ -60,6 +66,7 @@ type Counts struct {
 	Failed       uint64            `json:"failed"`
 	FailedBy     map[string]uint64 `json:"failed_by_cause,omitempty"`
 	Replayed     uint64            `json:"replayed"`
+	Retried      uint64            `json:"retried"`
 	DeadLettered uint64            `json:"dead_lettered"`
 	Restarts     uint64            `json:"restarts"`
 	// MeanMillis is the mean of the latency that [Latency] describes.
@@ -72,6 +79,7 @@ type Rates struct {
 	Executed float64 `json:"executed"`
 	Acked    float64 `json:"acked"`
 	Failed   float64 `json:"failed"`
+	Retried  float64 `json:"retried"`
 }
 
 // Latency is that of a bolt's call, or of a spout's tree from emit to ack. It is zero if there were none.

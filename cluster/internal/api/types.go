@@ -1,7 +1,11 @@
 // Package api is nimbus's HTTP interface: its messages and a client.
 package api
 
-import "time"
+import (
+	"time"
+
+	"github.com/gale-stream/gale/actors/telemetry"
+)
 
 // The routes are under Prefix.
 const (
@@ -60,7 +64,7 @@ type Pool struct {
 // Topology is a topology's status.
 type Topology struct {
 	Name string `json:"name"`
-	// State is waiting, starting, running, inactive, halted, degraded, updating, draining, finished or failed.
+	// State is waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, finished or failed.
 	State string `json:"state"`
 	// Reason says what it waits for, or what is wrong.
 	Reason    string            `json:"reason,omitempty"`
@@ -83,6 +87,9 @@ type Topology struct {
 	// Guarantee is known once it has run, and so are Checkpoints, if it stores any.
 	Guarantee   string       `json:"guarantee,omitempty"`
 	Checkpoints *Checkpoints `json:"checkpoints,omitempty"`
+
+	// Stall is set while the State is stalled.
+	Stall *telemetry.Stall `json:"stall,omitempty"`
 
 	// LogLevel is set if the workers' level has been changed.
 	LogLevel string `json:"log_level,omitempty"`

@@ -122,10 +122,11 @@ func newStanding(t *api.Topology, reports []*progress.Report, problems []string,
 		}
 	}
 	whole := len(problems) == 0 && len(reports) >= len(t.Workers)
+	isUp := t.State == "running" || t.State == "stalled"
 	switch {
 	case t.State == "finished":
 		s.State = t.State
-	case heard == 0 && whole && t.State == "running" && len(last.Sources)+len(last.Tables) == 0:
+	case heard == 0 && whole && isUp && len(last.Sources)+len(last.Tables) == 0:
 		return s // its components only have the names of a pipeline's, and it has no pools
 	case heard == 0:
 		s.State, s.Problems = "down", explain(t, problems, "none of its tasks is running")

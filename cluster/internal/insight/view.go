@@ -81,6 +81,13 @@ func (m *Monitor) Metrics(now time.Time) api.Metrics {
 		total := cmp.Or(m.components[c.Name], &tally{})
 		if component.Figures, component.Skew = all.figures(total, c.Spout), skewOf(component.Tasks, c.Spout); c.Spout {
 			spoutTotal.add(total)
+		} else {
+			spoutTotal.Retried += total.Retried
+			spoutTotal.DeadLettered += total.DeadLettered
+			spouts.rates.Retried += all.rates.Retried
+		}
+		if at := all.own["gale_checkpoint_timestamp"]; at != nil {
+			view.LastCheckpoint = time.UnixMilli(int64(1000 * at.Value)).UTC()
 		}
 		view.Components, working[c.Name] = append(view.Components, component), all.levels.Working
 	}
@@ -90,6 +97,7 @@ func (m *Monitor) Metrics(now time.Time) api.Metrics {
 	}
 	view.Spouts = spouts.figures(&spoutTotal, true)
 	view.Bottleneck = findBottleneck(view.Components, working)
+	view.Stall = m.stall(now)
 	return view
 }
 
@@ -124,6 +132,7 @@ func (s *sum) add(p pace, spout bool, own map[string]telemetry.Metric) {
 	s.rates.Executed += p.perSecond(p.Executed)
 	s.rates.Acked += p.perSecond(ackedOf(&p.Totals, spout, p.heldGrowth))
 	s.rates.Failed += p.perSecond(p.AllFailed())
+	s.rates.Retried += p.perSecond(p.Retried)
 	s.latency.AddGrowth(&telemetry.Histogram{}, &p.Latency)
 	s.levels.Add(p.levels)
 	s.capacity, s.blocked, s.tasks = max(s.capacity, p.capacity()), s.blocked+min(float64(p.Blocked)/float64(max(p.span, 1)), 1), s.tasks+1
@@ -142,10 +151,11 @@ func (s *sum) figures(total *tally, spout bool) api.Figures {
 		Total: api.Counts{
 			Emitted: total.Emitted, Transferred: total.transferred, Executed: total.Executed, Acked: ackedOf(&total.Totals, spout, s.levels.Held),
 			Failed: total.AllFailed(), FailedBy: map[string]uint64{}, Replayed: total.Replayed, DeadLettered: total.DeadLettered,
-			Restarts: total.Restarts, MeanMillis: api.Millis(total.Latency.Mean()),
+			Retried: total.Retried, Restarts: total.Restarts, MeanMillis: api.Millis(total.Latency.Mean()),
 		},
 		PerSecond: s.rates, Latency: latencyOf(&s.latency), Capacity: s.capacity, Blocked: s.blocked / float64(max(s.tasks, 1)),
 		Queued: s.levels.Queued, Held: s.levels.Held, Pending: s.levels.Pending, Lag: s.levels.Lag, Own: map[string]api.OwnMetric{},
+		Watermark: s.levels.Watermark,
 	}
 	for i, cause := range driver.Causes {
 		if total.Failed[i] > 0 {

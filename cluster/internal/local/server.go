@@ -94,7 +94,8 @@ func (b *backend) handler() http.Handler {
 	}
 	mux.HandleFunc(rest.ProfileRoute.FullPattern(), func(w http.ResponseWriter, r *http.Request) { rest.ProfileRoute.Handle(w, r, struct{}{}, identify(r)) })
 	return rest.Site(mux, func(context.Context) error {
-		if state := b.Topologies(nil)[0].State; state != "running" && state != "inactive" {
+		// A stalled run stays ready, so that its UI and its metrics can still be reached.
+		if state := b.Topologies(nil)[0].State; state != "running" && state != "stalled" && state != "inactive" {
 			return errors.New("the topology is " + state)
 		}
 		return nil

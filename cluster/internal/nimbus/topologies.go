@@ -43,6 +43,9 @@ func (l *leader) Topologies(r *request) []api.Topology {
 			}
 		}
 	})
+	for i := range list {
+		l.Monitor(list[i].Name).MarkStalled(&list[i], time.Now())
+	}
 	return list
 }
 
@@ -53,6 +56,9 @@ func (l *leader) Topology(r *request, name string) (status api.Topology, err err
 			status = statusOf(t, o)
 		}
 	})
+	if err == nil {
+		l.Monitor(name).MarkStalled(&status, time.Now())
+	}
 	return status, err
 }
 

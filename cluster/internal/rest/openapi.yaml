@@ -576,7 +576,7 @@ components:
     Duration: {type: string, pattern: '^(((\d+d )?\d+h )?\d+m )?\d+s$', example: 1h 2m 3s}
     Window: {type: string, pattern: '^(\d+|:all-time)$'}
     StormStatus: {type: string, enum: [ACTIVE, INACTIVE, REBALANCING, KILLED]}
-    State: {type: string, enum: [waiting, starting, running, inactive, halted, degraded, updating, draining, finished, failed]}
+    State: {type: string, enum: [waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, finished, failed]}
     Role: {type: string, enum: [viewer, operator, admin]}
     StormSettings: {type: object, additionalProperties: {nullable: true}, description: "Each key with a number, a boolean, a string or null"}
     StormCount: {oneOf: [{type: integer, minimum: 1}, {type: string, pattern: '^\d+$'}]}
@@ -888,6 +888,7 @@ components:
         failure: {type: string}
         guarantee: {type: string, enum: [at-most-once, at-least-once, exactly-once]}
         checkpoints: {$ref: "#/components/schemas/Checkpoints"}
+        stall: {$ref: "#/components/schemas/Stall"}
         log_level: {type: string}
         spouts: {$ref: "#/components/schemas/Figures"}
         bottleneck: {$ref: "#/components/schemas/Bottleneck"}
@@ -967,9 +968,20 @@ components:
         time: {type: string, format: date-time}
         spouts: {$ref: "#/components/schemas/Figures"}
         bottleneck: {$ref: "#/components/schemas/Bottleneck"}
+        stall: {$ref: "#/components/schemas/Stall"}
+        last_checkpoint: {type: string, format: date-time}
         components: {type: array, items: {$ref: "#/components/schemas/ComponentMetrics"}}
         edges: {type: array, items: {$ref: "#/components/schemas/EdgeMetrics"}}
         workers: {type: array, items: {$ref: "#/components/schemas/WorkerMetrics"}}
+    Stall:
+      description: Why a topology that has work makes no durable progress.
+      type: object
+      required: [cause, seconds, reason]
+      properties:
+        cause: {type: string, enum: [outage, rollbacks, retries, failures, barrier, held, call, queue, store, publish, restore, unknown]}
+        component: {type: string}
+        seconds: {type: number, description: "How long there has been no progress"}
+        reason: {type: string}
     Bottleneck:
       type: object
       required: [component, reason, advice]
@@ -992,11 +1004,12 @@ components:
         held: {type: integer, format: int64}
         pending: {type: integer, format: int64}
         lag: {type: integer, format: int64}
+        watermark: {type: string, format: date-time, description: "The earliest among the tasks that have one"}
         own: {type: object, additionalProperties: {$ref: "#/components/schemas/OwnMetric"}}
     Counts:
       description: Exact, from the start of the topology's version.
       type: object
-      required: [emitted, transferred, executed, acked, failed, replayed, dead_lettered, restarts, mean_latency_ms]
+      required: [emitted, transferred, executed, acked, failed, replayed, retried, dead_lettered, restarts, mean_latency_ms]
       properties:
         emitted: {type: integer, format: int64}
         transferred: {type: integer, format: int64}
@@ -1005,17 +1018,19 @@ components:
         failed: {type: integer, format: int64}
         failed_by_cause: {type: object, additionalProperties: {type: integer, format: int64}}
         replayed: {type: integer, format: int64}
+        retried: {type: integer, format: int64, description: "Failed tries that bolts repeated themselves"}
         dead_lettered: {type: integer, format: int64}
         restarts: {type: integer, format: int64}
         mean_latency_ms: {type: number}
     Rates:
       type: object
-      required: [emitted, executed, acked, failed]
+      required: [emitted, executed, acked, failed, retried]
       properties:
         emitted: {type: number}
         executed: {type: number}
         acked: {type: number}
         failed: {type: number}
+        retried: {type: number}
     Latency:
       type: object
       required: [mean_ms, p50_ms, p99_ms]

@@ -28,7 +28,7 @@ func TestUptimesHaveEveryUnitFromTheLargest(t *testing.T) {
 
 func TestEveryStateHasAStormStatus(t *testing.T) {
 	for want, states := range map[string][]string{
-		"ACTIVE": {"waiting", "starting", "running", "degraded"}, "INACTIVE": {"inactive", "finished", "failed"}, "REBALANCING": {"updating"}, "KILLED": {"draining"},
+		"ACTIVE": {"waiting", "starting", "running", "stalled", "degraded"}, "INACTIVE": {"inactive", "finished", "failed"}, "REBALANCING": {"updating"}, "KILLED": {"draining"},
 	} {
 		for _, state := range states {
 			if got := stormStatus(api.Topology{State: state}); got != want {

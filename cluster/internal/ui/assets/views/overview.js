@@ -1,7 +1,7 @@
 // A topology at a glance: what is slow, what fails, the graph and the charts.
 
 import { h } from '../lib/dom.js';
-import { NONE, ago, clip, count, latency, percent, plural, rate, size } from '../lib/format.js';
+import { NONE, ago, clip, clock, count, latency, percent, plural, rate, size } from '../lib/format.js';
 import { banner, stats } from '../lib/parts.js';
 import { link } from '../lib/route.js';
 import { componentDetail, measured } from './components.js';
@@ -10,6 +10,7 @@ import { graphCard } from './graph.js';
 import { historyCard } from './history.js';
 
 function bottleneckBanner({ name, topology }, { bottleneck: b }) {
+  if (topology.stall) return false; // the page's own banner has the cause
   if (b) {
     return banner({
       tone: 'warn', symbol: 'gauge', class: 'bottleneck', title: `${b.component}${b.task ? ` (task ${b.task})` : ''} is the bottleneck.`,
@@ -33,20 +34,22 @@ function headline({ total, per_second: now, latency: took, pending, lag, blocked
     ['Emitted', rate(now.emitted), `${count(total.emitted)} in all`],
     ['Acked', rate(now.acked), `${count(total.acked)} in all`],
     ['Failed', h('span', { class: now.failed > 0 && 'bad-text' }, rate(now.failed)), `${count(total.failed)} in all, ${count(total.dead_lettered)} given up`],
+    total.retried > 0 && ['Retried', rate(now.retried), `${count(total.retried)} in all`],
     ['Latency p99', latency(took.p99_ms), `p50 ${latency(took.p50_ms)}`],
     ['Pending trees', count(pending), `blocked ${percent(blocked)} of the time`],
     ['Source lag', lag === undefined ? NONE : count(lag), lag === undefined ? 'no source reports one' : 'waiting to be read'],
-  ]);
+  ].filter(Boolean));
 }
 
 /** Gathers what the engine reports among the components' own metrics. */
-function checkpointFigures({ topology }, { components }) {
+function checkpointFigures({ topology }, { components, last_checkpoint: last }) {
   const all = (name) => components.map((c) => c.own?.[name]).filter(Boolean);
   const sum = (name) => all(name).reduce((total, m) => total + m.value, 0);
   const [took] = all('gale_checkpoint_duration').map((m) => m.latency);
   const pause = Math.max(0, ...all('gale_checkpoint_pause').map((m) => m.latency?.p99_ms ?? 0));
   return (took || topology.checkpoints) && stats([
     ['Checkpoints', count(sum('gale_checkpoints')), topology.checkpoints ? 'stored' : 'in memory, for this run'],
+    ['Last checkpoint', last ? ago(last) : NONE, last ? clock(last) : 'none yet'],
     ['Checkpoint p99', latency(took?.p99_ms), pause ? `a task pauses ${latency(pause)}` : 'until it is durable'],
     ['Rollbacks', count(sum('gale_rollbacks')), 'after a failure'],
     ['Keys in state', count(sum('gale_state_keys')), size(sum('gale_state_size_bytes'))],
