@@ -59,7 +59,12 @@ func TestSourceRetriesWithBackoffThenDeadLetters(t *testing.T) {
 		}}.add(h, "bolt", source.Shuffle())
 		letters := topologytest.Capture(h, topology.DeadLetters(source))
 		finish(t, h)
-		equalSlices(t, "tried at", tries.all(), 0, 100, 300, 700, 1500)
+		at := tries.all()
+		for i, most := range []int64{100, 200, 400, 800} {
+			if wait := at[i+1] - at[i]; wait < most*3/4-1 || wait > most+1 {
+				t.Errorf("tried at %v, where wait %d should be up to a quarter under %d ms", at, i+1, most)
+			}
+		}
 		equalSlices(t, "dead letters", letters.Values(), topology.DeadLetter[int]{
 			Record: 1, Position: "10", Tries: 5, Failure: topology.Failure{Cause: topology.CauseError, Component: "bolt", Text: "no"},
 		})

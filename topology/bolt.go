@@ -27,11 +27,14 @@ import (
 // final Close, makes the run end with that error.
 //
 // In a topology with checkpoints, each calls Flush and waits until the bolt holds
-// no tuple, and any failure anywhere replaces the instance.
+// no tuple, and a rollback replaces the instance.
 type Bolt[In, Out any] interface {
 	// Execute processes one tuple. Returning nil acks it, unless it is held, and
 	// returning an error fails its trees. A panic fails it and the held tuples,
 	// and replaces the instance.
+	//
+	// In a topology with checkpoints, the task takes back a failed call's emits and
+	// changes to state, and calls Execute with the tuple again, up to config.MaxTries.
 	Execute(in In, out *Emitter[Out]) error
 }
 
@@ -67,7 +70,7 @@ func addBolt[In, Out any](b *Builder, name string, newBolt func() Bolt[In, Out],
 	c := addComponent[Out](b, name)
 	c.node.instanceType = reflect.TypeFor[Bolt[In, Out]]()
 	c.node.newBolt = func(host driver.Host) driver.Bolt {
-		return &boltTask[Out]{taskCore: newTaskCore(host, c.node), node: c.node, newBolt: func() any { return newBolt() }}
+		return newBoltTask[Out](host, c.node, func() any { return newBolt() })
 	}
 	subscribe(c.node, inputs, func(instance any) Bolt[In, Out] { return instance.(Bolt[In, Out]) })
 	return c

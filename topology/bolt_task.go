@@ -28,6 +28,14 @@ type boltTask[Out any] struct {
 	runners  []runner
 }
 
+func newBoltTask[Out any](host driver.Host, n *node, newBolt func() any) *boltTask[Out] {
+	t := &boltTask[Out]{taskCore: newTaskCore(host, n), node: n, newBolt: newBolt}
+	if t.retriesCalls() {
+		t.intake.EnableRetries(t)
+	}
+	return t
+}
+
 func (t *boltTask[Out]) Open(ctx context.Context) error {
 	task := t.newInstance(ctx)
 	newBolt := t.newBolt
@@ -38,9 +46,13 @@ func (t *boltTask[Out]) Open(ctx context.Context) error {
 	if err := task.loadState(instance); err != nil {
 		return err
 	}
+	t.intake.Calls.Opening = true
+	defer func() { t.intake.Calls.Opening = false }()
 	if err := callOpen(instance, task); err != nil {
 		return err
 	}
+	t.state.takesOver = false
+	t.intake.SetTraits(t.traitsOf(instance))
 	t.instance, t.out, t.runners = instance, Output[Out]{}.Of(task), nil
 	for _, s := range t.node.inputs {
 		t.runners = append(t.runners, s.newRunner(instance, t.out))
@@ -50,11 +62,18 @@ func (t *boltTask[Out]) Open(ctx context.Context) error {
 
 func (t *boltTask[Out]) Close() error {
 	instance := t.instance
-	t.instance, t.runners, t.state.parts = nil, nil, nil
+	t.instance, t.runners = nil, nil
 	return callClose(instance)
 }
 
 func (t *boltTask[Out]) Execute(b *driver.Batch, interrupt *atomic.Bool) {
+	if t.intake.Prepare() {
+		interrupt = driver.AfterEachCall
+	}
+	t.Run(b, interrupt)
+}
+
+func (t *boltTask[Out]) Run(b *driver.Batch, interrupt *atomic.Bool) {
 	t.runners[t.host.Plan().Edges[b.Stamp.Edge].Input].Run(&t.intake, b, interrupt)
 }
 
@@ -71,7 +90,10 @@ func (t *boltTask[Out]) Tick() error { return t.instance.(ticker[Out]).Tick(t.ou
 
 func (t *boltTask[Out]) Flush() error {
 	if hook, ok := t.instance.(flusher[Out]); ok {
-		return hook.Flush(t.out)
+		if err := hook.Flush(t.out); err != nil {
+			return err
+		}
+		t.intake.NoteFlushed()
 	}
 	return nil
 }
@@ -92,16 +114,16 @@ func (t *boltTask[Out]) Finish() error {
 	return nil
 }
 
-func (t *boltTask[Out]) Restore(from *wirepb.Manifest, blobs driver.Blobs, tolerant bool) {
-	t.restore(from, blobs, tolerant)
-}
+func (t *boltTask[Out]) Restore(from *wirepb.Manifest, blobs driver.Blobs) { t.restore(from, blobs) }
 
-func (t *boltTask[Out]) Freeze(checkpoint uint64) error { return t.freeze(t.instance, checkpoint) }
+func (t *boltTask[Out]) Freeze(checkpoint uint64) error {
+	t.intake.NoteFlushed()
+	return t.freeze(t.instance, checkpoint)
+}
 
 func (t *boltTask[Out]) Capture() (driver.Save, error) { return t.capture() }
 
 func (t *boltTask[Out]) Commit(published func()) {
-	t.commit()
 	if sink, ok := t.instance.(interface{ publish(func()) }); ok {
 		sink.publish(published)
 	} else {

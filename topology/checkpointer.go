@@ -2,48 +2,40 @@ package topology
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
-	"github.com/gale-stream/gale/topology/deadletter"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/kept"
 	"github.com/gale-stream/gale/topology/internal/retry"
-	"github.com/gale-stream/gale/topology/ledger"
 )
-
-// tolerantFor is how long after the last one a bolt goes on making dead letters of failed orphans.
-const tolerantFor = time.Minute
 
 // checkpointer is a task's state, from its restoring to its saving.
 type checkpointer struct {
 	from  *wirepb.Manifest
 	blobs driver.Blobs
-	// parts are in the order of the component's State, and saves has those of them that are captured.
+	// parts are in the order of the component's State. They stay after their instance is closed, since the next
+	// can be made from them. Saves has those of them that are captured.
 	parts      []kept.Part
 	saves      []kept.Save
 	checkpoint uint64
-
-	tolerantUntil time.Time
+	// takesOver says that the next instance goes on from the parts as they are, and not from the checkpoint.
+	takesOver bool
+	letters   stagedLetters
 }
 
 // Checkpointed reports whether the topology takes checkpoints. If so, a spout hears Ack only once one is durable.
 func (t *Task) Checkpointed() bool { return t.host.Plan().Checkpointed }
 
-func (c *taskCore) restore(from *wirepb.Manifest, blobs driver.Blobs, tolerant bool) {
+func (c *taskCore) restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	c.intake.Lock()
 	defer c.intake.Unlock()
-	c.state.from, c.state.blobs, c.state.tolerantUntil = from, blobs, time.Now().Add(tolerantFor)
+	c.state.from, c.state.blobs, c.state.saves, c.state.takesOver = from, blobs, nil, false
+	c.state.letters.rollBack()
 	c.watermark = math.MinInt64
-	if c.intake.Orphans.Tolerant = tolerant; c.host.Plan().Ackers > 0 {
-		c.intake.Orphans.Failed = c.failOrphan
-	}
 }
 
 // loadState fills a new instance's parts.
@@ -51,25 +43,49 @@ func (t *Task) loadState(instance any) error {
 	if !t.Checkpointed() {
 		return nil
 	}
-	s, parts := &t.state, partsOf(instance)
-	s.parts, s.saves = nil, nil
-	for _, spec := range t.host.Component().State {
-		part := parts[spec.Name]
+	s, parts, specs := &t.state, partsOf(instance), t.host.Component().State
+	if s.parts == nil {
+		s.parts = make([]kept.Part, len(specs))
+	}
+	parts[driver.LettersPart] = &s.letters
+	for i, spec := range specs {
+		part, previous := parts[spec.Name], s.parts[i]
 		if part == nil {
 			return Permanent(fmt.Errorf("its State method listed %q when the topology was built, and does not now", spec.Name))
 		}
-		var stored *wirepb.Part
-		if i := slices.IndexFunc(s.from.Parts, func(p *wirepb.Part) bool { return p.Component == spec.Component && p.Name == spec.Name }); i >= 0 {
-			stored = s.from.Parts[i]
-		}
-		home := kept.Home{
-			Blobs: s.blobs, Task: t.Index(), Tasks: t.Count(), Spec: spec,
-			GroupInHand: t.intake.GroupInHand, Stop: func(err error) { t.Crash(Permanent(err)) },
-		}
-		if err := part.Restore(t.ctx, home, stored); err != nil {
+		s.parts[i] = nil // one that is half loaded is of no use to the next instance
+		if err := t.loadPart(part, previous, spec); err != nil {
 			return Permanent(fmt.Errorf("state %q of checkpoint %d cannot be restored: %w", spec.Name, s.from.Number, err))
 		}
-		s.parts = append(s.parts, part)
+		s.parts[i] = part
+	}
+	return nil
+}
+
+func (t *Task) loadPart(part, previous kept.Part, spec *wirepb.Part) error {
+	if undoable, ok := part.(kept.Undoable); ok && t.state.takesOver {
+		return undoable.TakeOver(previous)
+	}
+	home := t.homeOf(spec)
+	home.Previous = previous
+	return part.Restore(t.ctx, home, t.state.stored(spec))
+}
+
+func (c *taskCore) homeOf(spec *wirepb.Part) kept.Home {
+	component := c.host.Component()
+	return kept.Home{
+		Blobs: c.state.blobs, Task: c.host.TaskID() - component.FirstTask, Tasks: component.Tasks, Spec: spec,
+		GroupInHand: c.intake.GroupInHand, Calls: &c.intake.Calls,
+		Stop: func(err error) { c.host.Crash(c.instance, Permanent(err)) },
+	}
+}
+
+// stored returns a part as the restored checkpoint has it, or nil.
+func (s *checkpointer) stored(spec *wirepb.Part) *wirepb.Part {
+	for _, p := range s.from.Parts {
+		if p.Component == spec.Component && p.Name == spec.Name {
+			return p
+		}
 	}
 	return nil
 }
@@ -110,38 +126,6 @@ func (c *taskCore) capture() (driver.Save, error) {
 		}
 		return parts, nil
 	}, nil
-}
-
-func (c *taskCore) commit() {
-	c.intake.Lock()
-	defer c.intake.Unlock()
-	c.intake.Orphans.Tolerant = c.intake.Orphans.Tolerant && time.Now().Before(c.state.tolerantUntil)
-}
-
-// failOrphan has the topology try again, until the coordinator says that it has tried enough.
-func (c *taskCore) failOrphan(f *ledger.Failure, tuple string) {
-	if !c.intake.Orphans.Tolerant {
-		c.host.FailOrphan(f)
-		return
-	}
-	c.state.tolerantUntil = time.Now().Add(tolerantFor)
-	c.host.Counters().DeadLettered.Add(1)
-	name, settings := c.host.Component().Name, c.host.Component().Config
-	if settings.DeadLetterDir == "" {
-		c.host.Defect(fmt.Errorf("a tuple that has no source is dropped, since there is no dead-letter folder: %s", f.Text))
-		return
-	}
-	files, err := deadletter.Open(settings.DeadLetterDir, c.host.Plan().Name)
-	if err == nil {
-		err = files.Add(name, []deadletter.Letter{{
-			Time: time.Now().UTC(), Spout: name, Position: "its input", Cause: string(f.Cause), Component: name, Error: f.Text, Raw: tuple,
-		}}, settings.MaxDeadLetterBytes)
-	}
-	if err != nil {
-		c.host.FailOrphan(c.intake.FailureOf(errors.Join(errors.New(f.Text), fmt.Errorf("its dead letter cannot be stored: %w", err))))
-		return
-	}
-	c.host.Defect(fmt.Errorf("a tuple that has no source is a dead letter in %s: %s", files.Path(name), f.Text))
 }
 
 // persist calls try until it succeeds, and holds the topology back meanwhile.

@@ -18,6 +18,9 @@ type Anchor = flow.Anchor
 //
 // An emit waits while the receiver has no room. One that cannot be made, such as
 // a tuple too large to serialize, fails the tuples that it is anchored to.
+//
+// In a topology with checkpoints, what a call emits is sent when it returns nil,
+// and what is emitted for one held tuple is sent when that is acked.
 type Emitter[T any] struct {
 	task   *Task
 	output *flow.Output[T]
@@ -29,8 +32,7 @@ func (e *Emitter[T]) Emit(v T) { e.output.Emit(v, e.target) }
 
 // EmitAnchored emits v anchored to held tuples: if v fails, all of their trees do.
 func (e *Emitter[T]) EmitAnchored(v T, anchors ...Anchor) {
-	defer e.lock().Unlock()
-	flow.EmitAnchored(e.output, v, anchors, e.target)
+	flow.EmitAnchoredInCall(e.output, v, anchors, e.target)
 }
 
 // EmitUnanchored emits v outside any tree: if it fails, it is lost.
@@ -52,15 +54,15 @@ func (e *Emitter[T]) Ack(anchors ...Anchor) {
 	in.Held.Ack(anchors)
 }
 
-// Fail fails the trees of held tuples, or with no anchors, those of the tuple in hand.
+// Fail fails held tuples, or with no anchors, the tuple in hand, as an error from Execute does.
 func (e *Emitter[T]) Fail(err error, anchors ...Anchor) {
 	if in := &e.task.intake; len(anchors) == 0 && in.Batch != nil {
-		in.FailInHand(in.FailureOf(orUnexplained(err)))
+		in.FailCall(orUnexplained(err))
 		return
 	}
 	in := e.lock()
 	defer in.Unlock()
-	in.Held.Fail(in.FailureOf(orUnexplained(err)), anchors)
+	in.Held.Fail(orUnexplained(err), anchors)
 }
 
 // Extend restarts the timeouts of held tuples' trees, or with no anchors, those of the tuple in hand.

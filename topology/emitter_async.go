@@ -26,9 +26,9 @@ func (a AsyncEmitter[T]) Ack(anchors ...Anchor) {
 	a.use(func(in *flow.Intake) { in.Held.Ack(anchors) })
 }
 
-// Fail fails the trees of held tuples.
+// Fail fails held tuples.
 func (a AsyncEmitter[T]) Fail(err error, anchors ...Anchor) {
-	a.use(func(in *flow.Intake) { in.Held.Fail(in.FailureOf(orUnexplained(err)), anchors) })
+	a.use(func(in *flow.Intake) { in.Held.Fail(orUnexplained(err), anchors) })
 }
 
 // Extend restarts the timeouts of held tuples' trees.

@@ -87,6 +87,8 @@ type sourceClock[T, P any] struct {
 	saved kept.List[[]eventtime.Latest]
 	// frozen and committed are what a source that cannot rewind goes back to.
 	frozen, committed []eventtime.Latest
+	// decisive has the records before the last barrier without which other records might be judged differently.
+	decisive []eventtime.Records
 
 	// reading says that the source is active and is not being replayed, and caughtUp that its last Read had nothing.
 	reading, caughtUp bool
@@ -115,12 +117,13 @@ func (c *sourceClock[T, P]) open(task *Task, source Source[T, P]) {
 func (c *sourceClock[T, P]) rollBack() {
 	if c != nil {
 		c.clock, c.reading = eventtime.New(c.Lag, cmp.Or(c.Idle, time.Minute), c.committed), false
+		c.clock.TracksRecords = c.task.retriesCalls()
 		c.frozen = c.committed
 	}
 }
 
 // observe comes just before the record's emit.
-func (c *sourceClock[T, P]) observe(record T, position P) {
+func (c *sourceClock[T, P]) observe(id uint64, record T, position P) {
 	partition, s := c.only, &c.task.spout
 	if c.partitioned != nil {
 		partition = c.partitioned.Partition(position)
@@ -129,7 +132,7 @@ func (c *sourceClock[T, P]) observe(record T, position P) {
 		s.idle = false
 		c.task.sendWatermark()
 	}
-	if watermark, late := c.clock.Observe(partition, c.Of(record)); late {
+	if watermark, late := c.clock.Observe(partition, id, c.Of(record)); late {
 		s.behind = new(watermark)
 		s.sampler.alert()
 	}
@@ -176,7 +179,7 @@ func (c *sourceClock[T, P]) review() {
 
 func (c *sourceClock[T, P]) freeze() {
 	if c != nil {
-		c.frozen = c.clock.Save()
+		c.frozen, c.decisive = c.clock.Save(), c.clock.TakeDecisive()
 		c.saved.Own = [][]eventtime.Latest{c.frozen}
 	}
 }

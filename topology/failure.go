@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
@@ -33,8 +34,6 @@ type Failure struct {
 	Text string
 	// Permanent says that another try would fail too.
 	Permanent bool
-
-	blameless bool `gale:"-"`
 }
 
 func (f Failure) String() string {
@@ -45,7 +44,7 @@ func (f Failure) String() string {
 }
 
 func failureOf(f *ledger.Failure) Failure {
-	return Failure{Cause(f.Cause), f.Component, f.Text, f.Permanent, f.Blameless}
+	return Failure{Cause(f.Cause), f.Component, f.Text, f.Permanent}
 }
 
 // Permanent marks an error as one that another try cannot cure. A tuple that
@@ -56,4 +55,14 @@ func Permanent(err error) error {
 		return nil
 	}
 	return &driver.PermanentError{Err: err}
+}
+
+// Outage marks an error as the fault of a service and not of the tuple. The call is repeated with backoff and uses
+// no try, while the topology is held back. After config.MaxOutage the topology stops. It may be returned from
+// Execute, given to Fail, or be an entry of [RecordErrors], in which case that record alone is written again.
+func Outage(err error) error { return OutageFor(err, 0) }
+
+// OutageFor is [Outage] for a service that has said how long to wait before the next try.
+func OutageFor(err error, wait time.Duration) error {
+	return &driver.OutageError{Err: orUnexplained(err), RetryAfter: wait}
 }

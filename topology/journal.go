@@ -5,29 +5,34 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/gale-stream/gale/topology/config"
-
 	"github.com/gale-stream/gale/topology/internal/kept"
 	"github.com/gale-stream/gale/topology/internal/retry"
+	"github.com/gale-stream/gale/topology/ledger"
 )
 
-// journal is the spout around a source in a checkpointed topology, where no record is retried
-// alone. A record's id is its number. The engine acks in order, once a checkpoint is durable.
+// journal is the spout around a source in a checkpointed topology, where the bolts retry failed tuples.
+// A record's id is its number. The engine acks in order, once a checkpoint is durable.
 type journal[T, P any] struct {
 	sourceShell[T, P]
 	// holder has the source's state, even in a run that does not open it.
-	holder  Source[T, P]
-	inquest *retry.Inquest[Failure]
-	// setsAside says that a permanent failure may go to the dead-letter file without a rollback.
-	rewinds, setsAside bool
-	replays            kept.List[[]replayProgress]
+	holder   Source[T, P]
+	register *retry.Register
+	rewinds  bool
+	replays  kept.List[[]replayProgress]
 
-	// records is beside positions, if they may be needed without reading them again.
+	// records is beside positions. If the source rewinds, it has only those whose trees may yet fail.
 	positions numbered[P]
 	records   numbered[T]
 	rare      map[uint64]*rareParts[T]
 	// The records before acked are done with, cut is where the last barrier went, and next is emitted next.
 	acked, cut, next uint64
+
+	// lettersDue lists the records that were set aside and have yet to go on the dead-letter stream.
+	lettersDue []uint64
+	// unacked has the positions of committed records whose letters were not published when the topology rolled back.
+	unacked []P
+	// copiesReachEffects caches driver.CopiesReachEffects by component.
+	copiesReachEffects map[string]bool
 }
 
 func (j *journal[T, P]) ownParts() map[string]kept.Part {
@@ -40,22 +45,24 @@ func (j *journal[T, P]) ownParts() map[string]kept.Part {
 }
 
 func (j *journal[T, P]) Open(task *Task) error {
-	s := &task.spout
-	if j.rewinds = task.host.Component().Rewinds; !j.rewinds { // it may now give other records, so their numbers mean nothing
-		s.inquest = retry.Inquest[Failure]{}
+	j.rewinds, j.register = task.host.Component().Rewinds, &task.spout.register
+	if !j.rewinds { // it may now give other records, so their numbers mean nothing
+		*j.register = retry.Register{}
 	}
-	j.inquest, j.rare, s.inquest.MaxTries = &s.inquest, map[uint64]*rareParts[T]{}, task.Config().MaxTries
-	first := s.inquest.Settled
+	j.rare, j.copiesReachEffects = map[uint64]*rareParts[T]{}, map[string]bool{}
+	first := j.register.Committed
 	j.acked, j.cut, j.next = first, first, first
 	j.positions, j.records = numbered[P]{first: first, end: first}, numbered[T]{first: first, end: first}
-	err := j.open(task)
-	j.setsAside = task.Config().Guarantee == config.AtLeastOnce && !j.dead.output.Subscribed()
-	return err
+	return j.open(task)
 }
 
-func (j *journal[T, P]) Close() error { return j.close() }
-func (j *journal[T, P]) Activate()    { j.setActive(true) }
-func (j *journal[T, P]) Deactivate()  { j.setActive(false) }
+func (j *journal[T, P]) Close() error {
+	j.ackPublished()
+	return j.close()
+}
+
+func (j *journal[T, P]) Activate()   { j.setActive(true) }
+func (j *journal[T, P]) Deactivate() { j.setActive(false) }
 
 func (j *journal[T, P]) Drain(out *SpoutEmitter[T]) error {
 	j.beginDrain()
@@ -64,7 +71,7 @@ func (j *journal[T, P]) Drain(out *SpoutEmitter[T]) error {
 
 func (j *journal[T, P]) Next(out *SpoutEmitter[T]) error {
 	switch {
-	case !j.inquest.MayRead(j.next):
+	case !j.register.MayRead(j.next):
 		j.task.host.Hurry()
 		return ErrIdle
 	case j.next < j.positions.end:
@@ -95,9 +102,8 @@ func (j *journal[T, P]) Next(out *SpoutEmitter[T]) error {
 }
 
 func (j *journal[T, P]) add(record T, position P, rare *rareParts[T]) {
-	if j.positions.add(position); !j.rewinds || j.setsAside {
-		j.records.add(record)
-	}
+	j.positions.add(position)
+	j.records.add(record)
 	if rare != nil {
 		j.rare[j.next] = rare
 	}
@@ -118,14 +124,15 @@ func (j *journal[T, P]) passOn(out *SpoutEmitter[T], record T, position P) {
 
 func (j *journal[T, P]) emit(out *SpoutEmitter[T], record T, position P, rare *rareParts[T]) {
 	id := j.next
-	if j.next++; (j.inquest.Open() || rare != nil) && j.divert(id, record, rare) {
+	j.next++
+	if (!j.register.Empty() || rare != nil) && j.divert(id, record, rare) {
 		return
 	}
 	if rare != nil {
 		out = routed[T](j.task, rare.route)
 	}
 	if rare == nil || rare.replay == nil {
-		j.introduce(out, record, position)
+		j.introduce(out, id, record, position)
 	}
 	out.EmitTracked(record, id)
 }
@@ -142,52 +149,64 @@ func (j *journal[T, P]) key(id uint64) string {
 }
 
 func (j *journal[T, P]) Ack(id uint64) {
-	if len(j.rare) > 0 && j.rare[id] != nil {
+	switch {
+	case id&letterTree != 0:
+		return
+	case len(j.rare) > 0 && j.rare[id] != nil:
 		j.ackRare(id, j.rare[id])
-	} else if j.acks != nil {
+	case j.acks != nil:
 		j.acks.Ack(j.positions.at(id))
 	}
-	if j.acked = id + 1; j.acked == j.cut || j.acked > j.cut && j.acked%pageItems == 0 {
+	j.acked = id + 1
+	if j.acked == j.cut || j.acked > j.cut && j.acked%pageItems == 0 {
 		j.positions.dropBefore(j.acked)
 		j.records.dropBefore(j.acked)
 	}
 }
 
-// Fail comes for every record since the last checkpoint, as the topology rolls back.
-func (j *journal[T, P]) Fail(id uint64, f Failure) {
-	blame := blameFor(f)
-	if f.Cause == CauseTimeout { // all that was queued behind a slow record times out with it
-		blame = retry.Suspect
+func (j *journal[T, P]) release(id uint64) {
+	if j.rewinds {
+		j.records.dropBefore(id)
 	}
-	if blame != retry.Blameless {
-		rare := j.rare[id]
-		j.inquest.Fail(id, j.key(id), rare != nil && rare.letter != nil, f.Cause == CausePanic, blame, f)
+}
+
+// failTree comes for every record since the last checkpoint, as the topology rolls back.
+func (j *journal[T, P]) failTree(id uint64, f *ledger.Failure) {
+	// The loss of a whole worker says nothing about any one source's records.
+	if f.Blameless || f.Cause == ledger.CauseTaskLost && f.Component == "" {
+		return
+	}
+	id &^= letterTree
+	maxTries := j.task.Config().MaxTries
+	if rare := j.rare[id]; rare != nil && rare.letter != nil {
+		j.register.FailLetter(id, j.key(id), f, maxTries)
+	} else {
+		j.register.Fail(id, j.key(id), f, maxTries)
 	}
 }
 
 func (j *journal[T, P]) rollBack() {
 	j.task.host.Counters().Replayed.Add(j.next - j.acked)
 	for id, rare := range j.rare {
-		if rare.aside { // the rest of its tree may be what caused this rollback, unheard
-			rare.aside = false
-			j.inquest.Fail(id, j.key(id), false, false, retry.Hopeless, rare.letter.Failure)
+		if rare.aside != nil { // it has had its tries
+			j.register.Fail(id, j.key(id), rare.aside, j.task.Config().MaxTries)
+			rare.aside = nil
 		}
 	}
-	j.inquest.RollBack(j.next)
-	if j.next > j.acked {
-		j.letters.take() // their records come again
-	}
-	j.next, j.cut = j.acked, j.acked
+	j.register.RollBack(j.next)
+	j.letters.take() // their records come again
+	j.next, j.cut, j.lettersDue = j.acked, j.acked, nil
 	j.clock.rollBack()
 }
 
 func (j *journal[T, P]) Snapshot() error {
+	j.ackPublished()
 	j.cut = j.next
 	j.clock.freeze()
 	return callSnapshot(j.source)
 }
 
 func (j *journal[T, P]) commit() {
-	j.inquest.Commit(j.cut)
+	j.register.Commit(j.cut)
 	j.clock.commit()
 }

@@ -1,27 +1,37 @@
 package topology
 
 import (
-	"context"
 	"fmt"
-	"slices"
 
+	"github.com/gale-stream/gale/topology/deadletter"
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/ledger"
 )
 
 // This file takes a journal's records to its dead letters.
 
+// letterTree is added to a record's id for the tree of its letter, if the record has had a tree of its own.
+const letterTree = 1 << 63
+
 // divert makes a dead letter of a record that is malformed or has been given up, and reports whether it did.
 func (j *journal[T, P]) divert(id uint64, record T, rare *rareParts[T]) bool {
-	found := j.inquest.Find(j.key(id))
+	found := j.register.Find(id, j.key(id))
 	if found != nil && found.GivenUp {
 		rare = j.rareOf(id)
-		rare.letter = &DeadLetter[T]{Record: record, Failure: found.Failure, Tries: found.Tries}
+		rare.letter = &DeadLetter[T]{Record: record, Failure: failureOf(&found.Failure), Tries: found.Tries}
 	}
 	if rare == nil || rare.letter == nil {
+		if found != nil && found.Suspect() {
+			j.task.spout.markSuspect()
+		}
 		return false
 	}
 	rare.placeLetter(j.positions.at(id))
-	if rare.filed = !j.dead.output.Subscribed() || found != nil && found.LetterGivenUp; !rare.filed {
+	rare.filed = false
+	if j.hasLetterStream() && (found == nil || !found.LetterGivenUp) {
+		if found != nil && found.LetterIsSuspect() {
+			j.task.spout.markSuspect()
+		}
 		j.dead.EmitTracked(*rare.letter, id)
 		return true
 	}
@@ -39,71 +49,101 @@ func (j *journal[T, P]) rareOf(id uint64) *rareParts[T] {
 	return j.rare[id]
 }
 
+// file sends a letter to the dead-letter store, by way of the next checkpoint.
 func (j *journal[T, P]) file(id uint64, rare *rareParts[T]) {
-	if !j.letters.enabled {
+	rare.filed = true
+	if !keepsLetters(j.task.host) {
 		return
 	}
-	if j.letters.add(id, *rare.letter, rare.route); j.letters.bytes >= letterBatchBytes {
+	if full := j.letters.add(id, *rare.letter, rare.route); full {
 		j.task.host.Hurry()
 	}
 }
 
-// setAside files a record that has failed for good, and reports whether it could. That spares a rollback, which
-// would repeat the output of its good neighbours, but leaves whatever the rest of its tree has done.
-func (j *journal[T, P]) setAside(id uint64, f Failure) bool {
-	if !j.setsAside || !f.Permanent || f.Cause != CauseError || followsState(j.task.host.Plan(), f.Component) {
+// setAside gives up a record or its letter without a rollback, if it has left no trace, and reports whether it did.
+func (j *journal[T, P]) setAside(id uint64, f *ledger.Failure) bool {
+	if !f.GivenUp || !f.NoEffects || j.hasCopiesWithEffects(f.Component) {
 		return false
 	}
+	id &^= letterTree
 	rare := j.rareOf(id)
-	rare.letter, rare.filed, rare.aside = &DeadLetter[T]{Record: j.records.at(id), Failure: f, Tries: 1}, true, true
+	if rare.letter != nil {
+		j.file(id, rare)
+		return true
+	}
+	rare.letter, rare.aside = &DeadLetter[T]{Record: j.records.at(id), Failure: failureOf(f), Tries: f.Tries}, f
 	rare.placeLetter(j.positions.at(id))
-	j.file(id, rare)
+	if j.hasLetterStream() {
+		j.lettersDue = append(j.lettersDue, id)
+	} else {
+		j.file(id, rare)
+	}
 	return true
 }
 
-// followsState reports whether a bolt with state comes before a component. It would take a replayed letter for a repeat.
-func followsState(plan *driver.Plan, component string) bool {
-	after := map[*driver.Component]bool{}
-	for grew := true; grew; {
-		grew = false
-		for _, e := range plan.Edges {
-			if !after[e.To] && (after[e.From] || e.From.NewBolt != nil && len(e.From.State) > 0) {
-				after[e.To], grew = true, true
-			}
-		}
+func (j *journal[T, P]) hasCopiesWithEffects(component string) bool {
+	reach, known := j.copiesReachEffects[component]
+	if !known {
+		reach = driver.CopiesReachEffects(j.task.host.Component(), component)
+		j.copiesReachEffects[component] = reach
 	}
-	return slices.ContainsFunc(plan.Components, func(c *driver.Component) bool { return c.Name == component && after[c] })
+	return reach
 }
 
-// takeLetters returns what stores the letters before the barrier, once all of their trees are settled.
-// So those of a run that is rolled back are not stored twice.
-func (j *journal[T, P]) takeLetters() func(context.Context) error {
-	letters := j.letters.takeBefore(j.cut)
-	if len(letters) == 0 {
-		return func(context.Context) error { return nil }
+// reconsider looks for a record that was set aside, but whose event time has moved the watermark in a way that shows.
+func (j *journal[T, P]) reconsider() *ledger.Failure {
+	if j.clock == nil {
+		return nil
 	}
-	files, task := j.letters.files, j.task
-	return func(ctx context.Context) error {
-		return persist(ctx, task.host, "storing dead letters", func() error {
-			return files.Add(task.Component(), letters, task.Config().MaxDeadLetterBytes)
-		})
+	for _, latest := range j.clock.decisive {
+		first, last := j.rare[latest.First], j.rare[latest.Last]
+		if first != nil && first.aside != nil && last != nil && last.aside != nil {
+			return first.aside
+		}
 	}
+	return nil
 }
+
+func (j *journal[T, P]) hasLetterStream() bool { return j.dead.output.Subscribed() }
+
+func (j *journal[T, P]) emitLetters() {
+	for _, id := range j.lettersDue {
+		j.dead.EmitTracked(*j.rare[id].letter, id|letterTree)
+	}
+	j.lettersDue = j.lettersDue[:0]
+}
+
+func (j *journal[T, P]) takeLetters() []deadletter.Letter { return j.letters.takeBefore(j.cut) }
 
 func (j *journal[T, P]) ackRare(id uint64, rare *rareParts[T]) {
 	delete(j.rare, id)
-	position, safe := j.positions.at(id), !rare.filed || j.letters.enabled
+	host := j.task.host
+	position, safe := j.positions.at(id), !rare.filed || keepsLetters(host)
 	if l := rare.letter; l != nil {
 		j.noteDeadLetter(id, position, rare)
 		if !safe {
-			j.task.host.Defect(fmt.Errorf("the record at %s is left out: it failed with %v, and there is no dead-letter folder or bolt to take it", l.Position, l.Failure))
+			host.Defect(fmt.Errorf("the record at %s is left out: it failed with %v, "+
+				"and there is no dead-letter folder or bolt to take it", l.Position, l.Failure))
 		} else if rare.filed {
-			j.task.host.Defect(fmt.Errorf("the record at %s is a dead letter in %s: %v", l.Position, j.letters.files.Path(j.task.Component()), l.Failure))
+			host.Defect(fmt.Errorf("the record at %s is a dead letter in %s: %v", l.Position, letterPlace(host), l.Failure))
 		}
 	}
-	if rare.replay != nil {
+	switch {
+	case rare.replay != nil:
 		j.letters.settle(rare.replay, safe)
-	} else if safe && j.acks != nil {
+	case !safe || j.acks == nil:
+	case rare.filed && j.task.state.letters.unpublished.Load():
+		j.unacked = append(j.unacked, position)
+	default:
+		j.acks.Ack(position)
+	}
+}
+
+// ackPublished tells the source of the records that waited for their letters to be published.
+func (j *journal[T, P]) ackPublished() {
+	for len(j.unacked) > 0 && !j.task.state.letters.unpublished.Load() {
+		position := j.unacked[0]
+		j.unacked = j.unacked[1:]
 		j.acks.Ack(position)
 	}
 }

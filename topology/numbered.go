@@ -35,7 +35,7 @@ func (n *numbered[T]) at(number uint64) T {
 
 // dropBefore lets go of the items before a number. Their pages are kept for the items to come.
 func (n *numbered[T]) dropBefore(number uint64) {
-	offset := min(number, n.end) - n.first
+	offset := max(min(number, n.end), n.first) - n.first
 	whole := offset / pageItems
 	for _, page := range n.pages[:whole] {
 		clear(page[:])

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/flow"
 	"github.com/gale-stream/gale/topology/internal/kept"
 	"github.com/gale-stream/gale/topology/state"
@@ -116,6 +117,7 @@ func (n *node) compileState(settings config.Config) []*wirepb.Part {
 	if n.commits(settings) {
 		parts = []*wirepb.Part{{Component: n.name, Name: stagedPart, Kind: wirepb.Part_STAGED}}
 	}
+	parts = append(parts, &wirepb.Part{Component: n.name, Name: driver.LettersPart, Kind: wirepb.Part_STAGED})
 	for _, p := range parts {
 		p.Global = p.Kind == wirepb.Part_KEYED && n.isGlobal()
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/topology/internal/retry"
+	"github.com/gale-stream/gale/topology/ledger"
 )
 
 // readsPerCall bounds one Next that meets nothing but malformed input.
@@ -15,7 +16,7 @@ const readsPerCall = 1024
 type replayer[T, P any] struct {
 	sourceShell[T, P]
 
-	book retry.Book[pendingRecord[T, P]]
+	queue retry.Queue[pendingRecord[T, P]]
 	// handedBack has the records that a relay was asked to retry, by position.
 	handedBack map[any]earlierTries
 	// flushed says that bolts have been asked to settle what is in flight.
@@ -30,10 +31,14 @@ type pendingRecord[T, P any] struct {
 }
 
 func (r *replayer[T, P]) Open(task *Task) error {
-	c := task.Config()
-	r.book.Policy = retry.Policy{
-		Task: task.Index(), Tasks: task.Count(), MaxTries: c.MaxTries, Backoff: c.RetryBackoff, MaxBackoff: c.MaxRetryBackoff,
-		MaxWaitingBytes: c.MaxSpoutWaitingBytes,
+	r.queue.Settings = &task.host.Component().Config
+	for _, c := range task.host.Plan().Components {
+		if c == task.host.Component() {
+			r.queue.Task = r.queue.Tasks + task.Index()
+		}
+		if c.NewSpout != nil {
+			r.queue.Tasks += c.Tasks
+		}
 	}
 	return r.open(task)
 }
@@ -60,24 +65,24 @@ func (r *replayer[T, P]) Next(out *SpoutEmitter[T]) error {
 		return nil
 	}
 	for reads := 0; ; reads++ {
-		if r.book.Waiting() && r.emitRetry() {
+		if r.queue.Waiting() && r.emitRetry() {
 			return nil
 		}
-		if r.exhausted || !r.book.HasRoom() {
+		if r.exhausted || !r.queue.HasRoom() {
 			return r.rest(out)
 		}
 		record, position, err := r.source.Read()
 		if r.clock.noteRead(err != nil && errors.Is(err, ErrIdle)); err == nil {
-			r.introduce(out, record, position)
+			r.introduce(out, 0, record, position)
 			if r.flushed = false; r.relay != nil {
 				r.passOn(record, position)
 			} else {
-				out.EmitTracked(record, r.book.Add(pendingRecord[T, P]{record: record, position: position}))
+				out.EmitTracked(record, r.queue.Add(pendingRecord[T, P]{record: record, position: position}))
 			}
 			return nil
 		}
 		if bad, ok := errors.AsType[*malformed](err); ok {
-			id := r.book.Add(pendingRecord[T, P]{position: position, rare: &rareParts[T]{}})
+			id := r.queue.Add(pendingRecord[T, P]{position: position, rare: &rareParts[T]{}})
 			if r.giveUp(id, malformedLetter[T](bad.raw, bad)); reads < readsPerCall {
 				continue
 			}
@@ -95,14 +100,14 @@ func (r *replayer[T, P]) rest(out *SpoutEmitter[T]) error {
 	if r.storeLetters() {
 		r.task.Wake() // that may have made room
 	}
-	if r.book.Sifting() && !r.flushed { // nothing more is coming until what is in flight has settled
+	if r.queue.Isolating() && !r.flushed { // nothing more is coming until what is in flight has settled
 		r.flushed = true
 		out.Flush()
 	}
-	if at, ok := r.book.NextDue(); ok {
+	if at, ok := r.queue.NextDue(); ok {
 		r.task.WakeAfter(time.Until(at))
 	}
-	if r.exhausted && !r.book.Waiting() && (r.draining || !r.letters.replaying()) {
+	if r.exhausted && !r.queue.Waiting() && (r.draining || !r.letters.replaying()) {
 		return ErrFinished
 	}
 	return ErrIdle
@@ -110,19 +115,22 @@ func (r *replayer[T, P]) rest(out *SpoutEmitter[T]) error {
 
 func (r *replayer[T, P]) emitRetry() bool {
 	for {
-		id, ok := r.book.Due(time.Now())
+		id, ok := r.queue.Due(time.Now())
 		if !ok {
 			return false
 		}
 		r.flushed = false
-		p := r.book.Record(id)
+		p := r.queue.Record(id)
+		if r.queue.Attempts(id).Suspect() {
+			r.task.spout.markSuspect()
+		}
 		if p.rare.letter != nil {
 			r.dead.EmitTracked(*p.rare.letter, id)
 			return true
 		}
 		r.task.host.Counters().Replayed.Add(1)
 		// A suspect must go alone, and a relay that is no longer read could not return the record.
-		if r.relay == nil || r.exhausted || r.book.Sifting() || p.rare.replay != nil {
+		if r.relay == nil || r.exhausted || r.queue.Isolating() || p.rare.replay != nil {
 			out := routed[T](r.task, p.rare.route)
 			if r.traces != nil && p.rare.replay == nil {
 				out.Continue(r.traces.TraceParent(p.position))
@@ -135,9 +143,9 @@ func (r *replayer[T, P]) emitRetry() bool {
 }
 
 func (r *replayer[T, P]) Ack(id uint64) {
-	p := r.book.Record(id)
+	p := r.queue.Record(id)
 	position, rare := p.position, p.rare
-	if r.book.Remove(id); rare != nil {
+	if r.queue.Remove(id); rare != nil {
 		r.forgetTry(id)
 	}
 	if rare != nil && rare.replay != nil {
@@ -147,21 +155,24 @@ func (r *replayer[T, P]) Ack(id uint64) {
 	}
 }
 
-func (r *replayer[T, P]) Fail(id uint64, f Failure) {
+func (r *replayer[T, P]) failTree(id uint64, f *ledger.Failure) {
 	if r.task.ctx.Err() != nil { // the instance is ending, and its successor reads the record again
 		return
 	}
-	p := r.book.Record(id)
+	p := r.queue.Record(id)
 	if p.rare == nil {
 		p.rare = &rareParts[T]{}
 	}
-	p.rare.failure = f
-	switch tries, givenUp := r.book.Fail(id, blameFor(f), r.sizeOf(p), time.Now()); {
-	case !givenUp:
+	p.rare.failure = failureOf(f)
+	verdict := r.queue.Fail(id, *f, r.sizeOf(p), time.Now())
+	switch {
+	case verdict == retry.TryAgain:
+	case verdict == retry.Stop:
+		r.task.Crash(Permanent(fmt.Errorf("an outage has lasted for %v: %v", r.queue.Settings.MaxOutage, p.rare.failure)))
 	case p.rare.letter != nil:
-		r.fileLetter(id, fmt.Sprintf("so did its dead letter (%v)", f))
+		r.fileLetter(id, fmt.Sprintf("so did its dead letter (%v)", p.rare.failure))
 	default:
-		r.giveUp(id, &DeadLetter[T]{Record: p.record, Failure: f, Tries: tries})
+		r.giveUp(id, &DeadLetter[T]{Record: p.record, Failure: p.rare.failure, Tries: r.queue.Attempts(id).Tries})
 	}
 }
 
@@ -177,25 +188,13 @@ func (r *replayer[T, P]) sizeOf(p *pendingRecord[T, P]) int {
 
 // giveUp makes a dead letter of a record in flight.
 func (r *replayer[T, P]) giveUp(id uint64, letter *DeadLetter[T]) {
-	p := r.book.Record(id)
+	p := r.queue.Record(id)
 	p.rare.letter = letter
 	p.rare.placeLetter(p.position)
 	r.noteDeadLetter(id, p.position, p.rare)
 	if r.dead.output.Subscribed() {
-		r.book.Restart(id, r.sizeOf(p), time.Now())
+		r.queue.Restart(id, r.sizeOf(p), time.Now())
 	} else {
 		r.fileLetter(id, "nothing subscribes to topology.DeadLetters")
 	}
-}
-
-func blameFor(f Failure) retry.Blame {
-	switch {
-	case f.Permanent:
-		return retry.Hopeless
-	case f.Cause != CauseTaskLost:
-		return retry.Guilty
-	case f.blameless:
-		return retry.Blameless
-	}
-	return retry.Suspect
 }

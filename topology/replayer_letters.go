@@ -9,7 +9,7 @@ import (
 
 // fileLetter sends a dead letter that no bolt takes toward the file. Its record stays in flight until it is there.
 func (r *replayer[T, P]) fileLetter(id uint64, why string) {
-	p := r.book.Record(id)
+	p := r.queue.Record(id)
 	if !r.letters.enabled {
 		r.abandon(id, why)
 		return
@@ -28,7 +28,7 @@ func (r *replayer[T, P]) storeLetters() bool {
 			r.abandon(id, fmt.Sprintf("its dead letter cannot be stored: %v", err))
 			continue
 		}
-		letter := r.book.Record(id).rare.letter
+		letter := r.queue.Record(id).rare.letter
 		r.task.host.Defect(fmt.Errorf("the record at %s is a dead letter in %s: %v", letter.Position, path, letter.Failure))
 		r.Ack(id)
 	}
@@ -37,9 +37,9 @@ func (r *replayer[T, P]) storeLetters() bool {
 
 // abandon drops a record without acking it, so that the source still has it.
 func (r *replayer[T, P]) abandon(id uint64, why string) {
-	rare := r.book.Record(id).rare
+	rare := r.queue.Record(id).rare
 	r.task.host.Defect(fmt.Errorf("the record at %s is not acked: it failed with %v, and %s", rare.letter.Position, rare.letter.Failure, why))
-	r.book.Remove(id)
+	r.queue.Remove(id)
 	r.forgetTry(id)
 	if rare.replay != nil {
 		r.letters.settle(rare.replay, false)
@@ -51,14 +51,14 @@ func (r *replayer[T, P]) attendToLetters() bool {
 	if r.letters.overdue(time.Now()) {
 		r.storeLetters()
 	}
-	for !r.draining && r.book.HasRoom() {
+	for !r.draining && r.queue.HasRoom() {
 		letter, replay := r.letters.nextReplay()
 		if replay == nil {
 			break
 		}
 		record, err := r.letters.recordOf(letter)
 		rare := &rareParts[T]{route: Route{Stream: letter.Stream, Task: letter.Task}, replay: replay}
-		id := r.book.Add(pendingRecord[T, P]{record: record, rare: rare})
+		id := r.queue.Add(pendingRecord[T, P]{record: record, rare: rare})
 		if err != nil {
 			r.giveUp(id, malformedLetter[T](letter.Raw+string(letter.Record), err))
 			continue

@@ -10,7 +10,7 @@ import (
 const mostHandedBack = 10 * retry.MaxWaiting
 
 type earlierTries struct {
-	retry.History
+	retry.Attempts
 	span trace.SpanContext
 }
 
@@ -31,9 +31,9 @@ func (r *replayer[T, P]) passOn(record T, position P) {
 			out.Emit(record)
 			return
 		}
-		id := r.book.Add(pendingRecord[T, P]{record, position, &rareParts[T]{route: route}})
+		id := r.queue.Add(pendingRecord[T, P]{record, position, &rareParts[T]{route: route}})
 		if history, ok := r.handedBack[position]; ok {
-			r.book.Resume(id, history.History)
+			*r.queue.Attempts(id) = history.Attempts
 			r.task.spout.sampler.noteFailure(id, history.span)
 			delete(r.handedBack, position)
 		}
@@ -45,9 +45,9 @@ func (r *replayer[T, P]) handBack(id uint64) {
 	if r.handedBack == nil || len(r.handedBack) >= mostHandedBack {
 		r.handedBack = map[any]earlierTries{}
 	}
-	p := *r.book.Record(id)
-	r.handedBack[p.position] = earlierTries{r.book.HistoryOf(id), r.task.spout.sampler.failed[id]}
-	r.book.Remove(id)
+	p := *r.queue.Record(id)
+	r.handedBack[p.position] = earlierTries{*r.queue.Attempts(id), r.task.spout.sampler.failed[id]}
+	r.queue.Remove(id)
 	r.forgetTry(id)
 	r.relay.Retry(p.position, p.rare.failure)
 }

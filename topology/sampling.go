@@ -112,8 +112,9 @@ func (e *SpoutEmitter[T]) emitWithCare(v T, id uint64, tracked bool) {
 		}
 	}
 	sampled, parent, earlier := e.task.spout.sampler.decide(id, tracked)
-	from := driver.Lineage{Parent: parent, Quiet: !sampled, Behind: e.task.spout.behind}
-	if e.task.spout.behind = nil; !sampled && !parent.IsValid() && from.Behind == nil {
+	from := driver.Lineage{Parent: parent, Quiet: !sampled, Behind: e.task.spout.behind, Alone: e.task.spout.suspect}
+	e.task.spout.behind, e.task.spout.suspect = nil, false
+	if !sampled && !parent.IsValid() && from.Behind == nil && !from.Alone {
 		emit()
 		return
 	}

@@ -2,7 +2,6 @@ package topology
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -36,38 +35,6 @@ func (e RecordErrors) Error() string {
 	}
 	first := slices.Min(slices.Collect(maps.Keys(e)))
 	return fmt.Sprintf("%d records failed; record %d: %v", len(e), first, e[first])
-}
-
-// Outage marks an entry of [RecordErrors] as the server's fault and not the record's. That record
-// alone is written again, as a whole batch is after any other error from Write.
-func Outage(err error) error { return &outage{orUnexplained(err)} }
-
-type outage struct{ error }
-
-func (o *outage) Unwrap() error { return o.error }
-
-func isOutage(err error) bool {
-	_, ok := errors.AsType[*outage](err)
-	return ok
-}
-
-// outage returns the first error that is one, or nil.
-func (e RecordErrors) outage() error {
-	for _, i := range slices.Sorted(maps.Keys(e)) {
-		if isOutage(e[i]) {
-			return e[i]
-		}
-	}
-	return nil
-}
-
-func (e RecordErrors) blamesARecord() bool {
-	for _, err := range e {
-		if err != nil && !isOutage(err) {
-			return true
-		}
-	}
-	return false
 }
 
 // AddSink adds a sink. Each task, and each restart of one, gets a new instance from newSink.

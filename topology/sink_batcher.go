@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/topology/config"
-	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/flow"
-	"github.com/gale-stream/gale/topology/internal/retry"
 )
 
 // batcher is the bolt around a sink or a batch bolt. One goroutine writes while the task fills the next batch.
@@ -42,6 +40,8 @@ type batcher[T, Out any] struct {
 type sinkBatch[T any] struct {
 	records []T
 	anchors []Anchor
+	// tries counts the failures of those records that have had any.
+	tries map[Anchor]int
 }
 
 func (b *sinkBatch[T]) keep(from, to int) {
@@ -170,72 +170,4 @@ func (s *batcher[T, Out]) take(batch *sinkBatch[T]) error {
 			return s.task.ctx.Err()
 		}
 	}
-}
-
-// write settles every record of the batch, which it leaves empty, or returns why the task cannot go on.
-func (s *batcher[T, Out]) write(batch *sinkBatch[T]) error {
-	ctx := s.task.ctx
-	giveUpAt := time.Now().Add(s.settings.MaxOutage)
-	for failures, tries := 1, 0; ; failures++ {
-		err := s.call(batch)
-		byRecord, partial := errors.AsType[RecordErrors](err)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if before := len(batch.records); err == nil || partial {
-			if byRecord.blamesARecord() {
-				tries++
-			}
-			if err := s.settle(batch, byRecord, tries); err != nil || len(batch.records) == 0 {
-				return err
-			}
-			if err = byRecord.outage(); err != nil && len(batch.records) < before { // a server that takes some is only busy
-				failures, giveUpAt = 1, time.Now().Add(s.settings.MaxOutage)
-			}
-		}
-		switch {
-		case err == nil:
-		case driver.IsPermanent(err):
-			return err
-		case !time.Now().Before(giveUpAt):
-			return Permanent(fmt.Errorf("writes have failed for %v: %w", s.settings.MaxOutage, err))
-		default:
-			s.task.host.NoteIncident(driver.Incident{Cause: driver.CauseOutage, Error: err.Error()})
-			s.task.host.Warn("a write failed and will be tried again", "records", len(batch.records), "error", err)
-		}
-		if err := retry.Pause(ctx, &s.settings, failures); err != nil {
-			return err
-		}
-	}
-}
-
-// settle acks or fails what it can, and leaves in the batch what is to be tried again.
-func (s *batcher[T, Out]) settle(batch *sinkBatch[T], errs RecordErrors, tries int) error {
-	for i := range errs {
-		if i < 0 || i >= len(batch.records) {
-			return Permanent(fmt.Errorf("the sink reported an error for record %d of %d", i, len(batch.records)))
-		}
-	}
-	if len(errs) == 0 {
-		s.forgetTraces(batch.anchors...)
-		s.out.Ack(batch.anchors...)
-		batch.keep(0, 0)
-		return nil
-	}
-	again := 0
-	for i, anchor := range batch.anchors {
-		switch err := errs[i]; {
-		case err == nil:
-			s.forgetTraces(anchor)
-			s.out.Ack(anchor)
-		case !isOutage(err) && (driver.IsPermanent(err) || tries >= s.settings.MaxTries):
-			s.forgetTraces(anchor)
-			s.out.Fail(Permanent(err), anchor)
-		default:
-			batch.records[again], batch.anchors[again] = batch.records[i], anchor
-			again++
-		}
-	}
-	batch.keep(0, again)
-	return nil
 }

@@ -30,8 +30,8 @@ type rareParts[T any] struct {
 	// letter is set once the record is given up, and filed says that a journal has sent it to the file.
 	letter *DeadLetter[T]
 	filed  bool
-	// aside says that it was given up after its emit.
-	aside bool
+	// aside is the failure of a record that was given up without a rollback.
+	aside *ledger.Failure
 	// replay is set if the record came from the dead-letter file, and not from the source.
 	replay *replayedLetter
 }
@@ -86,12 +86,12 @@ func (s *sourceShell[T, P]) beginDrain() {
 }
 
 // introduce tells the next emit what the source knows of its record.
-func (s *sourceShell[T, P]) introduce(out *SpoutEmitter[T], record T, position P) {
+func (s *sourceShell[T, P]) introduce(out *SpoutEmitter[T], id uint64, record T, position P) {
 	if s.traces != nil {
 		out.Continue(s.traces.TraceParent(position))
 	}
 	if s.clock != nil {
-		s.clock.observe(record, position)
+		s.clock.observe(id, record, position)
 	}
 }
 

@@ -1,51 +1,73 @@
 package topology
 
 import (
-	"context"
 	"math"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
+	"github.com/gale-stream/gale/topology/deadletter"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
 )
 
-// journaled is the spout around a source in a checkpointed topology.
+// journaled is the spout around a source in a checkpointed topology. Its methods are those of driver.Spout.
 type journaled interface {
-	takeLetters() func(context.Context) error
-	setAside(id uint64, f Failure) bool
+	setAside(id uint64, f *ledger.Failure) bool
+	reconsider() *ledger.Failure
+	hasLetterStream() bool
+	emitLetters()
+	release(id uint64)
+	takeLetters() []deadletter.Letter
 	commit()
 	rollBack()
 }
 
-func (s *spoutTask[T]) Restore(from *wirepb.Manifest, blobs driver.Blobs, tolerant bool) {
-	s.restore(from, blobs, tolerant)
+func (s *spoutTask[T]) Restore(from *wirepb.Manifest, blobs driver.Blobs) {
+	s.restore(from, blobs)
 	s.spout.watermark, s.spout.watermarkDue, s.spout.idle = math.MinInt64, false, false
 }
 
+func (s *spoutTask[T]) IsSource() bool { return s.isSource }
+
 func (s *spoutTask[T]) SetAside(id uint64, f *ledger.Failure) bool {
 	j, ok := s.instance.(journaled)
-	return ok && j.setAside(id, failureOf(f))
+	return ok && j.setAside(id, f)
+}
+
+func (s *spoutTask[T]) Reconsider() *ledger.Failure {
+	if j, ok := s.instance.(journaled); ok {
+		return j.reconsider()
+	}
+	return nil
+}
+
+func (s *spoutTask[T]) HasLetterStream() bool {
+	j, ok := s.instance.(journaled)
+	return ok && j.hasLetterStream()
+}
+
+func (s *spoutTask[T]) EmitLetters() {
+	if j, ok := s.instance.(journaled); ok {
+		j.emitLetters()
+	}
+}
+
+func (s *spoutTask[T]) Release(id uint64) {
+	if j, ok := s.instance.(journaled); ok {
+		j.release(id)
+	}
 }
 
 func (s *spoutTask[T]) Freeze(checkpoint uint64) error { return s.freeze(s.instance, checkpoint) }
 
+// Capture comes once the trees before the barrier are closed, and only then are all of their letters known.
 func (s *spoutTask[T]) Capture() (driver.Save, error) {
-	save, err := s.capture()
-	j, ok := s.instance.(journaled)
-	if save == nil || !ok {
-		return save, err
+	if j, ok := s.instance.(journaled); ok {
+		s.state.letters.frozen = append(s.state.letters.frozen, j.takeLetters()...)
 	}
-	storeLetters := j.takeLetters()
-	return func(ctx context.Context) ([]*wirepb.Part, error) {
-		if err := storeLetters(ctx); err != nil {
-			return nil, err
-		}
-		return save(ctx)
-	}, nil
+	return s.capture()
 }
 
 func (s *spoutTask[T]) Commit(published func()) {
-	s.commit()
 	if j, ok := s.instance.(journaled); ok {
 		j.commit()
 	}

@@ -22,7 +22,9 @@ type spoutState struct {
 	// reviewTime is set for a source with an event time, and behind for its next emit if that is late.
 	reviewTime func()
 	behind     *int64
-	inquest    retry.Inquest[Failure]
+	// suspect says that the next emit must run alone in each bolt.
+	suspect  bool
+	register retry.Register
 }
 
 func (s *spoutState) advance(watermark int64) {
@@ -35,6 +37,12 @@ func (c *taskCore) sendWatermark() {
 	c.spout.watermarkDue = false
 	c.host.Counters().Watermark.Store(c.spout.watermark)
 	c.intake.SendMark(driver.Mark{Kind: driver.MarkWatermark, Value: c.spout.watermark, Idle: c.spout.idle})
+}
+
+// markSuspect makes every bolt run the next emit's tree alone, so that a crash can be traced to it.
+func (s *spoutState) markSuspect() {
+	s.suspect = true
+	s.sampler.alert()
 }
 
 func (s *spoutState) emitsPlainly() bool {
@@ -127,7 +135,10 @@ func (s *spoutTask[T]) Ack(id uint64) {
 
 func (s *spoutTask[T]) Fail(id uint64, f *ledger.Failure, span trace.SpanContext) {
 	s.spout.sampler.noteFailure(id, span)
-	if hook, ok := s.instance.(failer); ok {
+	switch hook := s.instance.(type) {
+	case interface{ failTree(uint64, *ledger.Failure) }:
+		hook.failTree(id, f)
+	case failer:
 		hook.Fail(id, failureOf(f))
 	}
 }

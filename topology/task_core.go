@@ -17,6 +17,8 @@ type taskCore struct {
 	intake flow.Intake
 	spout  spoutState
 	state  checkpointer
+	// instance is the context of the present instance.
+	instance context.Context
 	// watermark is a bolt's.
 	watermark int64
 	// outputs maps a stream's name to its *flow.Output.
@@ -32,6 +34,11 @@ func newTaskCore(host driver.Host, n *node) *taskCore {
 	c.spout.watermark = math.MinInt64
 	host.Counters().Watermark.Store(math.MinInt64)
 	c.intake.Outbox = flow.NewOutbox(host)
+	c.intake.Calls.MaxLogBytes = host.Component().Config.MaxHeldBytes
+	c.state.letters.task = c
+	if c.retriesCalls() {
+		c.intake.Orphans.GiveUp = c.state.letters.addOrphan
+	}
 	for _, s := range n.streams {
 		c.outputs[s.name] = s.newOutput(c.intake.Outbox, host.Component().Outputs)
 	}
@@ -39,6 +46,7 @@ func newTaskCore(host driver.Host, n *node) *taskCore {
 }
 
 func (c *taskCore) newInstance(ctx context.Context) *Task {
+	c.instance = ctx
 	c.intake.Begin(ctx)
 	return &Task{taskCore: c, ctx: ctx}
 }

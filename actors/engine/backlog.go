@@ -3,6 +3,7 @@ package engine
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gale-stream/gale/topology/ledger"
 )
@@ -22,6 +23,11 @@ type backlogWatch struct {
 	reports atomic.Int64
 	// fullChecks counts the checks since the bolt began to refuse input, from 1. It is 0 while it takes input.
 	fullChecks atomic.Int64
+
+	// stuckAt is when a call last took long enough for the queue behind it to time out, and zero if none has lately.
+	// While it is set, inHand has the trees of the tuple that is being executed.
+	stuckAt atomic.Int64
+	inHand  atomic.Pointer[[]ledger.Trees]
 
 	mu    sync.Mutex
 	turns uint64
@@ -59,6 +65,12 @@ func (w *backlogWatch) check() {
 		return
 	}
 	w.watch()
+	if stuck && b.worker.plan.Checkpointed {
+		w.stuckAt.Store(int64(b.worker.now()))
+	}
+	if culprits := w.inHand.Load(); stuck && culprits != nil {
+		old, stuck = without(old, *culprits), false
+	}
 	if !stuck {
 		b.reportTrees(old, func(r *ledger.Report) *[]ledger.Trees { return &r.Extends })
 	}
@@ -67,4 +79,27 @@ func (w *backlogWatch) check() {
 	} else if n > 0 && w.fullChecks.CompareAndSwap(n, n+1) && n%(checksPerTimeout+1) == 0 {
 		b.mailbox.Signal(signalStalled)
 	}
+}
+
+// isolateFor is how long after a stuck call the bolt notes each tuple that it takes in hand.
+const isolateFor = 10 * time.Minute
+
+// isolating reports whether the next stuck call must time out alone, without the tuples that are queued behind it.
+func (w *backlogWatch) isolating() bool {
+	at := w.stuckAt.Load()
+	if at != 0 && w.bolt.worker.now()-time.Duration(at) > isolateFor {
+		w.stuckAt.CompareAndSwap(at, 0)
+	}
+	return at != 0
+}
+
+func without(all, unwanted []ledger.Trees) []ledger.Trees {
+	for i := range all {
+		for _, trees := range unwanted {
+			if all[i].Family == trees.Family {
+				all[i].Members &^= trees.Members
+			}
+		}
+	}
+	return all
 }

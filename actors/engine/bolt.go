@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -35,9 +36,13 @@ type bolt struct {
 	flushes map[uint32]int64
 
 	// A Flush that failed is tried again, since nothing else may come to settle what the bolt holds.
-	flushAgain        alarm
-	flushFailures     int
-	flushFailingSince time.Time
+	flushAgain  alarm
+	flushOutage driver.OutageBackoff
+	// retryDue ends the wait between two tries of a tuple.
+	retryDue   alarm
+	congestion congestionWatch
+	// hurried says that the bolt has asked for a checkpoint since the last commit.
+	hurried atomic.Bool
 
 	ending    ending
 	watermark int64
@@ -49,6 +54,7 @@ type bolt struct {
 func newBolt(t *task) *bolt {
 	b := &bolt{task: t, tick: newAlarm(t.mailbox, signalTick), flushes: map[uint32]int64{}, watermark: math.MinInt64}
 	b.flushAgain = newAlarm(t.mailbox, signalFlush)
+	b.retryDue = newAlarm(t.mailbox, signalWork)
 	b.backlog.init(b)
 	b.ending.patience = newAlarm(t.mailbox, signalWork)
 	t.role = b
@@ -65,7 +71,7 @@ func (b *bolt) Track(uint64, []uint64, []uint32) bool { panic("engine: a bolt ca
 func (b *bolt) TrackSpan(ledger.Trees, trace.Span)    { panic("engine: a bolt cannot begin a tree") }
 
 func (b *bolt) opened() {
-	b.didWork, b.flushFailures = false, 0
+	b.didWork, b.flushOutage = false, driver.OutageBackoff{}
 	switch every := b.component.Config.TickEvery; {
 	case !b.user.Ticks():
 	case every > 0:
@@ -134,8 +140,12 @@ func (b *bolt) onTick() {
 
 func (b *bolt) work() {
 	for b.phase == open {
+		if b.user.Retrying() && !b.retry() {
+			return
+		}
 		if b.barrier.Kind != 0 && !b.passBarrier() {
 			b.user.Ship()
+			b.wakeIfRetrying()
 			return
 		}
 		if b.capturing {
@@ -151,9 +161,13 @@ func (b *bolt) work() {
 		case batch == nil || b.holdsTooMuch():
 			b.user.Ship()
 			b.windDown()
+			b.wakeIfRetrying()
 			return
 		default:
 			b.execute(batch)
+			if b.user.Retrying() && !b.retry() { // an instance that must be replaced gets no other message first
+				return
+			}
 		}
 		if b.interrupted() {
 			return
@@ -186,22 +200,24 @@ func (b *bolt) holdsTooMuch() bool {
 
 func (b *bolt) flush() {
 	b.unflushed = false
-	err, settings := b.user.Flush(), &b.component.Config
+	err := b.user.Flush()
 	if err == nil {
-		b.flushFailures = 0
+		if b.flushOutage.Failing() {
+			b.counters.EndOutage()
+		}
+		b.flushOutage = driver.OutageBackoff{}
 		b.flushAgain.stop()
 		return
 	}
-	if b.flushFailures++; b.flushFailures == 1 {
-		b.flushFailingSince = time.Now()
-	}
-	if driver.IsPermanent(err) || time.Since(b.flushFailingSince) >= settings.MaxOutage {
+	wait, ok := b.flushOutage.Next(&b.component.Config, 0)
+	if driver.IsPermanent(err) || !ok {
 		b.Crash(b.instance, &driver.PermanentError{Err: fmt.Errorf("in Flush: %w", err)})
 		return
 	}
+	b.counters.NoteOutage(b.worker.plan.Redact("in Flush: " + err.Error()))
 	b.NoteIncident(driver.Incident{Cause: driver.CauseOutage, Error: "in Flush: " + err.Error()})
 	b.Warn("Flush failed and will be tried again", "error", err)
-	b.flushAgain.set(driver.Backoff(b.flushFailures, settings.RetryBackoff, settings.MaxRetryBackoff))
+	b.flushAgain.set(wait)
 }
 
 func (b *bolt) onMark(m driver.Mark) {
@@ -236,18 +252,26 @@ func (b *bolt) warnOf(hook string, err error) {
 }
 
 func (b *bolt) abandon(why ledger.Failure) (onTuple, didWork bool) {
-	b.tick.stop()
-	b.flushAgain.stop()
-	b.ending.patience.stop()
 	if b.phase == ended {
 		b.backlog.alarm.stop()
 	} else if b.ending.step == finished {
 		b.Defect(fmt.Errorf("it crashed as it finished: %s", why.Text))
 	}
+	didWork = b.leaveInstance()
+	return b.user.Abandon(why), didWork
+}
+
+// leaveInstance stops the timers of an instance that is ending, and reports whether that did any work.
+func (b *bolt) leaveInstance() (didWork bool) {
+	b.tick.stop()
+	b.flushAgain.stop()
+	b.retryDue.stop()
+	b.ending.patience.stop()
 	didWork = b.didWork || b.running != nil && b.running.Cursor > b.firstRow+1
 	if b.running != nil {
 		b.counters.Executed.Add(uint64(b.running.Cursor - b.firstRow))
 	}
 	b.running = nil
-	return b.user.Abandon(why), didWork
+	b.backlog.inHand.Store(nil)
+	return didWork
 }

@@ -32,7 +32,7 @@ func (b *bolt) windDown() {
 		e.step = flushed
 		b.flush()
 	}
-	if e.step == flushed && b.flushFailures == 0 && b.backgroundSettled() {
+	if e.step == flushed && !b.flushOutage.Failing() && b.backgroundSettled() {
 		e.step = finished
 		if err := b.user.Finish(); err != nil {
 			b.Defect(fmt.Errorf("in Finish: %w", err))

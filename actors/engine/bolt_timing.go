@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/gale-stream/gale/topology/driver"
@@ -14,23 +13,22 @@ const (
 	longPause = 25 * time.Millisecond
 )
 
-// afterEach is an interrupt that is always set.
-var afterEach = func() *atomic.Bool {
-	var set atomic.Bool
-	set.Store(true)
-	return &set
-}()
-
 // runTimed runs some of a batch, and adds the calls to the latency. Time blocked on credit is not in it.
 func (b *bolt) runTimed(batch *driver.Batch) {
 	interrupt := &b.mailbox.Interrupt
-	if b.meanCall >= slowCall {
-		interrupt = afterEach
+	isolating := b.backlog.isolating()
+	if b.meanCall >= slowCall || isolating {
+		interrupt = driver.AfterEachCall
+	}
+	if isolating {
+		b.backlog.inHand.Store(new(batch.TreesAtCursor()))
+		defer b.backlog.inHand.Store(nil)
 	}
 	began := b.busy.read(b.worker.now())
 	b.user.Execute(batch, interrupt)
 	took, calls := b.busy.read(b.worker.now())-began, batch.Cursor-b.firstRow
 	b.counters.Executed.Add(uint64(calls))
+	b.watchCongestion(took, calls)
 
 	// A run is interrupted after the flush interval, so what it took beyond that was in its last call.
 	if interval := b.component.Config.FlushInterval; calls > 1 && took > interval+longPause {

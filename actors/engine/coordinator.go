@@ -152,7 +152,10 @@ func (c *coordinator) restore() error {
 	}
 	c.progress.enter(telemetry.StepRestoring)
 	began := time.Now()
-	if err := c.ask(&wirepb.Order{Kind: wirepb.Order_RESTORE, Manifest: c.writer.Last(), Tolerant: c.tolerant()}, wirepb.Answer_OPENED); err != nil {
+	order := &wirepb.Order{
+		Kind: wirepb.Order_RESTORE, Manifest: c.writer.Last(), ShortQueuesMillis: c.shortQueues.Milliseconds(),
+	}
+	if err := c.ask(order, wirepb.Answer_OPENED); err != nil {
 		return err
 	}
 	c.worker.tasks[0].metric("gale_state_restore_duration", driver.TimerMetric).Times.Add(time.Since(began), 1)

@@ -96,6 +96,9 @@ func (c *coordinator) hear(a *wirepb.Answer) {
 		c.progress.heldBy(c.componentOf(a.Task).Name)
 		c.holdBack()
 	case wirepb.Answer_FAILED:
+		if a.Congested && (c.awaited != wirepb.Answer_SAVED || c.answers[a.Task] != nil) { // no barrier waits for it
+			return
+		}
 		if c.failure == nil || !c.failed && !a.SpoutFollows {
 			c.failure = a
 		}

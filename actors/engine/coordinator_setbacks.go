@@ -7,8 +7,8 @@ import (
 	"github.com/gale-stream/gale/topology/driver"
 )
 
-// orphanMemory is how long a component's failures on tuples that have no source are added up.
-const orphanMemory = 5 * time.Minute
+// After a rollback for congestion, queues stay short for firstShortPeriod, and twice as long each time that it recurs.
+const firstShortPeriod, mostShortPeriod = 10 * time.Second, 10 * time.Minute
 
 // setbacks paces the rollbacks, and bounds them.
 type setbacks struct {
@@ -16,12 +16,10 @@ type setbacks struct {
 	inARow  int
 	since   time.Time
 	backoff time.Duration
-	orphans map[string]orphanTries
-}
-
-type orphanTries struct {
-	used int
-	last time.Time
+	// congestions counts the rollbacks for congestion, the last of them at congestedAt.
+	congestions int
+	congestedAt time.Time
+	shortQueues time.Duration
 }
 
 // noteSetback follows each generation that failed, and returns an error if there should be no other.
@@ -29,7 +27,8 @@ func (c *coordinator) noteSetback() error {
 	first, settings, checkpoint := c.worker.tasks[0], c.worker.plan.Config, c.writer.Last().Number
 	first.metric("gale_rollbacks", driver.CounterMetric).Value.Add(1)
 	f := c.failure
-	if c.backoff = 0; f == nil {
+	c.backoff, c.shortQueues = 0, 0
+	if f == nil {
 		c.worker.log.Warn("a worker was lost, so the topology rolls back", "checkpoint", checkpoint)
 		return nil
 	}
@@ -40,35 +39,23 @@ func (c *coordinator) noteSetback() error {
 		return fmt.Errorf("the topology has rolled back %d times in %v without reaching a checkpoint; the last failure: %s", c.inARow, settings.MaxOutage, f.Error)
 	}
 	first.Warn("the topology rolls back", "checkpoint", checkpoint, "because", string(f.Error))
-	if c.backoff = driver.Backoff(c.inARow, component.Config.RetryBackoff, component.Config.MaxRetryBackoff); f.Permanent {
-		c.backoff = driver.Backoff(c.inARow/component.Config.MaxTries, firstTupleBackoff, component.Config.MaxRestartBackoff)
-	}
-	if f.Orphan {
-		c.countOrphan(component, f.Permanent)
+	switch own := &component.Config; {
+	case f.Congested:
+		c.noteCongestion(settings.CheckpointEvery)
+	case f.Permanent:
+		c.backoff = driver.Backoff(c.inARow/own.MaxTries, firstTupleBackoff, own.MaxRestartBackoff)
+	default:
+		c.backoff = driver.RetryWait(c.inARow, own)
 	}
 	return nil
 }
 
-func (s *setbacks) countOrphan(component *driver.Component, hopeless bool) {
-	if s.orphans == nil {
-		s.orphans = map[string]orphanTries{}
+func (s *setbacks) noteCongestion(checkpointEvery time.Duration) {
+	if time.Since(s.congestedAt) > 2*mostShortPeriod {
+		s.congestions = 0
 	}
-	tries := s.orphans[component.Name]
-	if time.Since(tries.last) > orphanMemory {
-		tries.used = 0
-	}
-	if tries.used++; hopeless {
-		tries.used = component.Config.MaxTries
-	}
-	s.orphans[component.Name] = orphanTries{tries.used, time.Now()}
-}
-
-// tolerant lists the components whose orphans are on their last try.
-func (c *coordinator) tolerant() (names []string) {
-	for _, component := range c.worker.plan.Components {
-		if tries, ok := c.orphans[component.Name]; ok && tries.used >= component.Config.MaxTries-1 && time.Since(tries.last) <= orphanMemory {
-			names = append(names, component.Name)
-		}
-	}
-	return names
+	s.congestions++
+	s.congestedAt = time.Now()
+	// The input since the last checkpoint comes again first, and short queues make that slower.
+	s.shortQueues = max(driver.Backoff(s.congestions, firstShortPeriod, mostShortPeriod), 4*checkpointEvery)
 }

@@ -31,11 +31,12 @@ type lane struct {
 	// lasting has the marks that a new process in the peer's place must be told again.
 	lasting map[driver.MarkKind]driver.Mark
 
-	maxTuples, maxBytes int64
+	window   creditWindow
+	maxBytes int64
 	// tuples and bytes are sent and not yet processed.
 	tuples, bytes atomic.Int64
 	awaited       atomic.Bool
-	// joining keeps a late credit from being taken off the next generation's.
+	// joining guards the window, and keeps a late credit from being taken off the next generation's.
 	joining sync.Mutex
 
 	// spout is set when the sender is one, and dry while it knows the lane to be out of credit.
@@ -49,10 +50,11 @@ func (t *task) Lanes(edge *driver.Edge) []driver.Lane {
 		receiver := uint32(edge.To.FirstTask + i)
 		l := &lane{
 			from: t, receiver: receiver, to: t.worker.bolts[receiver], spout: t.worker.spouts[uint32(t.id)],
-			sent:      &t.sent[slices.Index(t.component.Outputs, edge)],
-			stamp:     driver.Stamp{Sender: uint32(t.id), Edge: uint32(edge.ID), Life: t.worker.place.Life},
-			maxTuples: int64(t.component.Config.CreditTuples), maxBytes: int64(t.component.Config.CreditBytes),
+			sent:     &t.sent[slices.Index(t.component.Outputs, edge)],
+			stamp:    driver.Stamp{Sender: uint32(t.id), Edge: uint32(edge.ID), Life: t.worker.place.Life},
+			maxBytes: int64(t.component.Config.CreditBytes),
 		}
+		l.window.init(t.component.Config.CreditTuples, t.worker.plan.Checkpointed)
 		if l.Local() {
 			l.inlet = l.to.inbox.AddInlet(func(b *driver.Batch) { l.release(b.Stamp, int64(b.Len), int64(b.Bytes)) })
 		} else {
@@ -68,22 +70,22 @@ func (l *lane) Local() bool   { return l.to != nil }
 func (l *lane) Encoded() bool { return !l.Local() || l.from.component.Config.SerializeLocalEdges }
 
 func (l *lane) Credit(firstBytes int) (tuples, bytes int) {
-	usedTuples, usedBytes := l.tuples.Load(), l.bytes.Load()
+	usedTuples, usedBytes, maxTuples := l.tuples.Load(), l.bytes.Load(), l.window.tuples.Load()
 	// A quarter of the window for each batch keeps sender and receiver working at once.
 	share := l.maxBytes/4 + 1
 	switch {
 	case usedTuples == 0: // even an oversized tuple passes now
-		return int(l.maxTuples), int(share)
-	case usedTuples < l.maxTuples && usedBytes+int64(firstBytes) <= l.maxBytes:
-		return int(l.maxTuples - usedTuples), int(min(share, l.maxBytes-usedBytes))
-	case l.spout != nil && usedTuples < spoutOverdraft*l.maxTuples && usedBytes < spoutOverdraft*l.maxBytes:
-		return int(l.maxTuples), int(share)
+		return int(maxTuples), int(share)
+	case usedTuples < maxTuples && usedBytes+int64(firstBytes) <= l.maxBytes:
+		return int(maxTuples - usedTuples), int(min(share, l.maxBytes-usedBytes))
+	case l.spout != nil && usedTuples < spoutOverdraft*l.window.most && usedBytes < spoutOverdraft*l.maxBytes:
+		return int(maxTuples), int(share)
 	}
 	return 0, 0
 }
 
 func (l *lane) exhausted() bool {
-	return l.tuples.Load() >= l.maxTuples || l.bytes.Load() >= l.maxBytes
+	return l.tuples.Load() >= l.window.tuples.Load() || l.bytes.Load() >= l.maxBytes
 }
 
 func (l *lane) AwaitCredit(ctx context.Context, firstBytes int, meanwhile func()) bool {
@@ -137,6 +139,11 @@ func (l *lane) Send(b *driver.Batch) {
 func (l *lane) charge(b *driver.Batch) {
 	l.tuples.Add(int64(b.Len))
 	l.bytes.Add(int64(b.Bytes))
+	if l.window.adapts {
+		l.joining.Lock()
+		defer l.joining.Unlock()
+		l.window.noteSent(l.tuples.Load(), l.from.worker.now())
+	}
 }
 
 // throughFrame gives a local batch the form that one from another worker has.
@@ -164,8 +171,12 @@ func (l *lane) release(stamp driver.Stamp, tuples, bytes int64) {
 	if stamp == l.stamp {
 		l.bytes.Add(-bytes)
 		l.tuples.Add(-tuples)
+		if l.window.adapts {
+			l.window.noteReleased(tuples, l.from.worker.now())
+		}
 	}
-	if l.joining.Unlock(); l.awaited.Load() && l.awaited.Swap(false) {
+	l.joining.Unlock()
+	if l.awaited.Load() && l.awaited.Swap(false) {
 		select {
 		case l.from.credit <- struct{}{}:
 		default:
@@ -183,4 +194,12 @@ func (l *lane) join(generation uint64) {
 	l.stamp.Generation = generation
 	l.tuples.Store(0)
 	l.bytes.Store(0)
+	l.window.sampled = 0
+}
+
+// keepShort follows a rollback that was caused by long queues.
+func (l *lane) keepShort(period time.Duration) {
+	l.joining.Lock()
+	defer l.joining.Unlock()
+	l.window.restart(l.from.worker.now() + period)
 }

@@ -37,6 +37,7 @@ func reportParcel(shard int, stamp driver.Stamp, r *ledger.Report) *wirepb.Parce
 		wire.Fails = append(wire.Fails, &wirepb.Report_Fail{
 			Family: fail.Family, Members: fail.Members, Cause: string(f.Cause), Component: f.Component,
 			Text: []byte(f.Text[:min(len(f.Text), failureTextBytes)]), Permanent: f.Permanent, Blameless: f.Blameless,
+			Outage: f.Outage, Alone: f.Alone, Tries: uint32(f.Tries), GivenUp: f.GivenUp, NoEffects: f.NoEffects,
 		})
 	}
 	return &wirepb.Parcel{Index: uint32(shard), Content: &wirepb.Parcel_Report{Report: wire}}
@@ -60,7 +61,11 @@ func (m *reportMessage) parse(wire *wirepb.Report) error {
 		r.Extends = append(r.Extends, trees(words))
 	}
 	for _, f := range wire.GetFails() {
-		why := &ledger.Failure{Cause: ledger.Cause(f.Cause), Component: f.Component, Text: string(f.Text), Permanent: f.Permanent, Blameless: f.Blameless}
+		why := &ledger.Failure{
+			Cause: ledger.Cause(f.Cause), Component: f.Component, Text: string(f.Text),
+			Permanent: f.Permanent, Blameless: f.Blameless, Outage: f.Outage, Alone: f.Alone,
+			Tries: int(f.Tries), GivenUp: f.GivenUp, NoEffects: f.NoEffects,
+		}
 		r.Fails = append(r.Fails, ledger.Fail{Trees: ledger.Trees{Family: f.Family, Members: f.Members}, Failure: why})
 	}
 	return nil

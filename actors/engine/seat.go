@@ -80,5 +80,5 @@ type guestSupervisor struct {
 }
 
 func (g guestSupervisor) EscalateFailure(reason, _ any) {
-	g.task.crash(fmt.Errorf("a child actor failed: %v", reason))
+	g.task.crashOn(fmt.Errorf("a child actor failed: %v", reason), true)
 }

@@ -190,6 +190,9 @@ func (s *spout) next() bool {
 	}
 	acked := len(s.due) > 0
 	s.ackDue()
+	if s.errored > 0 && (emitted || err == nil || errors.Is(err, driver.ErrIdle) || errors.Is(err, driver.ErrFinished)) {
+		s.counters.EndOutage()
+	}
 	if emitted {
 		s.emptyPolls, s.errored, s.notBefore = 0, 0, 0
 		if err == nil {
@@ -214,10 +217,11 @@ func (s *spout) next() bool {
 		s.crash(err)
 	default:
 		s.errored++
-		delay := driver.Backoff(s.errored, settings.RetryBackoff, settings.MaxRetryBackoff)
+		delay := driver.RetryWait(s.errored, settings)
 		if errors.Is(err, io.EOF) {
 			err = fmt.Errorf("%w (at the end of the input, return topology.ErrFinished)", err)
 		}
+		s.counters.NoteOutage(s.worker.plan.Redact(err.Error()))
 		s.NoteIncident(driver.Incident{Cause: driver.CauseOutage, Error: err.Error()})
 		s.Warn("the spout failed to read and will try again", "error", err, "after", delay)
 		s.notBefore = s.worker.now() + delay
@@ -227,7 +231,10 @@ func (s *spout) next() bool {
 }
 
 // waitsForBolts reports whether the spout can do nothing until open trees close.
-func (s *spout) waitsForBolts() bool { return s.finished || s.mode != emitting || s.trees.Room() == 0 }
+func (s *spout) waitsForBolts() bool {
+	drains := s.uncommitted != nil && s.uncommitted.barrier != nil
+	return s.finished || s.mode != emitting || s.trees.Room() == 0 || drains
+}
 
 // announceEnd tells the bolts that only retries follow, so that they let go of what they hold.
 func (s *spout) announceEnd() {
@@ -246,6 +253,7 @@ func (s *spout) abandon(why ledger.Failure) (onTuple, didWork bool) {
 	if s.phase == crashed && s.mode == draining && s.uncommitted == nil {
 		s.Defect(fmt.Errorf("it crashed during the drain, so what it had open is not acked: %s", why.Text))
 	}
+	s.counters.EndOutage()
 	s.pause.stop()
 	s.watchdog.stop()
 	s.scan.stop()

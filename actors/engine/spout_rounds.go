@@ -2,11 +2,8 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/gale-stream/gale/topology/config"
-
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/driver"
@@ -17,13 +14,12 @@ import (
 // the barrier is acked, so a checkpoint never holds the work of a tree that failed.
 
 const (
-	// A spout goes on for a while after an error, so that one rollback deals with many poison records.
-	gatherFor  = 100 * time.Millisecond
-	mostBlamed = 10_000
 	// ackedPerTurn bounds the pause in which a spout hears of a checkpoint.
 	ackedPerTurn = 8192
 	// entryBytes is what it costs to remember a record until its checkpoint, without the record.
 	entryBytes = 16
+	// releaseBytes is how much a source emits before it is told which records it need no longer keep.
+	releaseBytes = 256 << 10
 )
 
 // uncommitted is the trees that a spout has begun since its last durable checkpoint.
@@ -33,47 +29,51 @@ type uncommitted struct {
 	durable, cut    int
 	bytes, cutBytes int
 	// weighsTuples says that the source or a sink may keep the tuples until then.
-	weighsTuples bool
+	weighsTuples    bool
+	unreleasedBytes int
+	// barrier is an order that waits until no tree is open, and lettersDue says that a record has been set aside.
+	barrier    *wirepb.Order
+	lettersDue bool
+	// reconsidered says that the spout has looked again at the records that it set aside before the barrier.
+	reconsidered bool
 
 	hurried, held, hadInput bool
 	// failing is set while a rollback gives the ids their Fail.
 	failing bool
 
-	failures map[uint64]failedTree
-	// report is what the coordinator will be told of them, from reportAt on.
-	report   *wirepb.Answer
-	reportAt time.Duration
-	reported bool
-	alarm    alarm
-}
-
-type failedTree struct {
-	why  *ledger.Failure
-	span trace.SpanContext
+	failures
 }
 
 func newUncommitted(t *task) *uncommitted {
-	stages := func(c *driver.Component) bool { return len(c.State) > 0 && c.State[0].Kind == wirepb.Part_STAGED }
+	stages := func(c *driver.Component) bool {
+		return slices.ContainsFunc(c.State, func(p *wirepb.Part) bool {
+			return p.Kind == wirepb.Part_STAGED && p.Name != driver.LettersPart
+		})
+	}
 	return &uncommitted{
 		weighsTuples: t.component.Config.Guarantee != config.ExactlyOnce || slices.ContainsFunc(t.worker.plan.Components, stages),
-		failures:     map[uint64]failedTree{}, alarm: newAlarm(t.mailbox, signalWork),
+		failures:     failures{alarm: newAlarm(t.mailbox, signalWork)},
 	}
 }
 
 func (s *spout) remember(ids []uint64, sizes []uint32) {
 	u := s.uncommitted
 	u.ids.push(ids)
-	if u.bytes += entryBytes * len(ids); u.weighsTuples {
-		for _, size := range sizes {
-			u.bytes += int(size)
-		}
+	bytes := 0
+	for _, size := range sizes {
+		bytes += int(size)
+	}
+	u.bytes += entryBytes * len(ids)
+	u.unreleasedBytes += entryBytes*len(ids) + bytes
+	if u.weighsTuples {
+		u.bytes += bytes
 	}
 }
 
 // mayGoOn says whether checkpoints let the spout emit.
 func (s *spout) mayGoOn() bool {
 	u := s.uncommitted
-	if !s.live || u.held || s.generation.Load().ctx.Err() != nil || u.report != nil && s.worker.now() >= u.reportAt-gatherFor {
+	if !s.live || u.held || s.generation.Load().ctx.Err() != nil || u.barrier != nil || u.report != nil && s.worker.now() >= u.stopAt {
 		return false
 	}
 	return s.hasRoom()
@@ -105,18 +105,28 @@ func (s *spout) obey(o *wirepb.Order) {
 	case wirepb.Order_HOLD:
 		u.held = true
 	case wirepb.Order_BARRIER:
-		if u.report != nil {
-			u.reportAt = 0
-			return
-		}
 		s.ackDurable(u.ids.len)
-		u.cut, u.cutBytes = u.ids.len, u.bytes
-		if s.trees.Cut(); s.freeze(o.Checkpoint) {
-			s.user.SendMark(driver.Mark{Kind: driver.MarkBarrier, Value: int64(o.Checkpoint), Ending: driver.Ending(o.Ending)})
+		switch {
+		case u.report != nil:
+			s.stopGathering()
+		case s.user.HasLetterStream(): // a record's letter must not be behind the barrier that the record is before
+			u.barrier = o
+			s.flush()
+		default:
+			s.sendBarrier(o)
 		}
 	case wirepb.Order_COMMIT:
 		u.durable, u.bytes, u.cutBytes = u.cut, u.bytes-u.cutBytes, 0
 		u.hurried, u.held = false, false
+	}
+}
+
+func (s *spout) sendBarrier(o *wirepb.Order) {
+	u := s.uncommitted
+	u.cut, u.cutBytes, u.barrier, u.reconsidered = u.ids.len, u.bytes, nil, false
+	s.trees.Cut()
+	if s.freeze(o.Checkpoint) {
+		s.user.SendMark(driver.Mark{Kind: driver.MarkBarrier, Value: int64(o.Checkpoint), Ending: driver.Ending(o.Ending)})
 	}
 }
 
@@ -131,39 +141,37 @@ func (s *spout) ackDurable(most int) {
 // attendToCheckpoints comes at the start of each turn of work.
 func (s *spout) attendToCheckpoints() {
 	u := s.uncommitted
-	if s.ackDurable(ackedPerTurn); u.durable > 0 {
+	if u.durable > 0 && s.published.Load() {
+		s.ackDurable(ackedPerTurn)
 		s.mailbox.Signal(signalWork)
 	}
-	for s.capturing && u.report == nil && s.trees.BeforeCut() == 0 && s.phase == open {
+	if u.unreleasedBytes >= releaseBytes {
+		u.unreleasedBytes = 0
+		s.user.Release(s.trees.LeastID())
+	}
+	if u.report != nil || s.generation.Load().ctx.Err() != nil {
+		return
+	}
+	if u.lettersDue {
+		u.lettersDue = false
+		s.user.EmitLetters()
+		s.user.Ship()
+	}
+	if u.barrier != nil && s.trees.Open() == 0 {
+		s.sendBarrier(u.barrier)
+	}
+	if !s.capturing || s.trees.BeforeCut() > 0 {
+		return
+	}
+	if !u.reconsidered {
+		u.reconsidered = true
+		if f := s.user.Reconsider(); f != nil {
+			s.beginReport(f)
+			return
+		}
+	}
+	for s.capturing && s.phase == open {
 		s.captureSome(u.hadInput)
-	}
-}
-
-// doom notes a tree that failed. The spout hears of it in the rollback that follows.
-func (s *spout) doom(id uint64, f *ledger.Failure, span trace.SpanContext) {
-	u := s.uncommitted
-	if s.generation.Load().ctx.Err() != nil { // it may have failed only because the rollback has begun
-		return
-	}
-	if s.user.SetAside(id, f) {
-		return
-	}
-	if u.failures[id] = (failedTree{f, span}); u.report == nil {
-		u.report, u.reportAt = failedAnswer(f), s.worker.now()+2*gatherFor
-		u.report.Permanent = true
-		u.alarm.set(2 * gatherFor)
-	}
-	u.report.Permanent = u.report.Permanent && (f.Permanent || f.Cause == ledger.CausePanic || f.Cause == ledger.CauseTaskLost)
-	if f.Cause != ledger.CauseError || len(u.failures) >= mostBlamed {
-		u.reportAt = 0
-	}
-}
-
-// reportFailures comes when the spout can do no more for now.
-func (s *spout) reportFailures() {
-	if u := s.uncommitted; u.report != nil && !u.reported && (s.trees.Active() == 0 || s.worker.now() >= u.reportAt) {
-		u.reported, u.reportAt = true, 0
-		s.answer(s.generation.Load(), &wirepb.Answer{Kind: wirepb.Answer_FAILED, Error: u.report.Error, Permanent: u.report.Permanent})
 	}
 }
 
@@ -194,7 +202,7 @@ func (s *spout) rollBack(why *ledger.Failure) {
 		s.tellSafely(func() {
 			for u.ids.len > 0 {
 				id := u.ids.pop()
-				f, own := u.failures[id]
+				f, own := u.failed[id]
 				if !own {
 					f.why = why
 				}
@@ -204,7 +212,7 @@ func (s *spout) rollBack(why *ledger.Failure) {
 	}
 	s.user.RollBack()
 	u.alarm.stop()
-	*u = uncommitted{ids: u.ids, weighsTuples: u.weighsTuples, failures: map[uint64]failedTree{}, alarm: u.alarm}
+	*u = uncommitted{ids: u.ids, weighsTuples: u.weighsTuples, failures: failures{alarm: u.alarm}}
 	s.finished, s.notBefore = false, 0
 	s.publish()
 }

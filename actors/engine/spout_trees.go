@@ -121,7 +121,7 @@ func (s *spout) fail(id uint64, tree ledger.Trees, f *ledger.Failure) {
 		s.NoteIncident(driver.Incident{Cause: f.Cause, Error: f.Text, Span: span})
 	}
 	if s.uncommitted != nil {
-		s.doom(id, f, span)
+		s.noteFailure(id, f, span)
 		return
 	}
 	s.finished = false // it may want to retry

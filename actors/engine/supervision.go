@@ -64,8 +64,8 @@ type crash struct {
 	hasOpened bool
 	// wasHealthy says that the instance did useful work, which resets the backoff.
 	wasHealthy bool
-	// rollback says that nothing is wrong with this task.
-	rollback bool
+	// atOnce says that nothing is wrong with this task, or that it paces the tries of the tuple in hand itself.
+	atOnce bool
 }
 
 func escalate(ctx actor.Context, reason any) { ctx.(actor.Supervisor).EscalateFailure(reason, nil) }
@@ -134,7 +134,10 @@ func (s *supervisor) HandleFailure(system *actor.ActorSystem, _ actor.Supervisor
 
 // decide returns how long to wait before the restart, or why there should be none.
 func (r *record) decide(c crash, settings config.Config) (time.Duration, error) {
-	if c.rollback {
+	if c.atOnce {
+		if !c.opening {
+			r.failedOpens, r.downSince = 0, time.Now()
+		}
 		return 0, nil
 	}
 	if c.wasHealthy {

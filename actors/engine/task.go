@@ -70,6 +70,10 @@ type task struct {
 	// generation is nil without checkpoints. With them, the coordinator says when the task may open, and when it is live.
 	generation               atomic.Pointer[generation]
 	mayOpen, live, capturing bool
+	// published is set once the output and the dead letters of the last commit are out.
+	published *atomic.Bool
+	// heldBack says that the task's outage is one of the store or of publishing, which ends with the next commit.
+	heldBack atomic.Bool
 }
 
 type phase uint8
@@ -162,7 +166,7 @@ func (t *task) handle(ctx actor.Context, message any) {
 	switch m := message.(type) {
 	case crashRequest:
 		if m.instance == t.instance || m.instance == nil {
-			t.crash(m.err)
+			t.crashOn(m.err, m.instance != nil)
 		}
 		return
 	case mailbox.Signal:

@@ -12,7 +12,10 @@ import (
 )
 
 // crash fails the trees that the instance touched, at once, and then leaves the restart to the supervisor.
-func (t *task) crash(err error) {
+func (t *task) crash(err error) { t.crashOn(err, false) }
+
+// crashOn is crash, where requested says that the component or one of its child actors has asked for it.
+func (t *task) crashOn(err error, requested bool) {
 	if t.phase >= crashed {
 		return
 	}
@@ -20,7 +23,7 @@ func (t *task) crash(err error) {
 	if g != nil && t.phase == opening && t.instance.Err() != nil { // a rollback cut Open short
 		t.phase, t.mayOpen = crashed, false
 		t.seat.vacate()
-		escalate(t.self, crash{rollback: true})
+		escalate(t.self, crash{atOnce: true, opening: true})
 		return
 	}
 	c := crash{who: t.String(), err: err, opening: t.phase == opening, hasOpened: t.hasOpened}
@@ -42,10 +45,9 @@ func (t *task) crash(err error) {
 
 	t.phase = crashed
 	t.cancel()
-	if !c.opening {
+	if !c.opening && !t.recoverInPlace(&c, why, requested) {
 		hadTrees := t.holdsTrees()
 		c.onTuple, c.wasHealthy = t.role.abandon(why)
-		c.wasHealthy = c.wasHealthy || time.Since(t.openedAt) > 2*t.component.Config.MaxRestartBackoff
 		t.closeForRestart("after the crash")
 		if g != nil && !driver.IsPermanent(err) {
 			a := failedAnswer(&why)
@@ -54,8 +56,22 @@ func (t *task) crash(err error) {
 			t.answer(g, a)
 		}
 	}
+	c.wasHealthy = c.wasHealthy || !c.opening && time.Since(t.openedAt) > 2*t.component.Config.MaxRestartBackoff
 	t.seat.vacate()
 	escalate(t.self, c)
+}
+
+// recoverInPlace closes a bolt's instance if the next can take over from it without a rollback, and reports whether it did.
+func (t *task) recoverInPlace(c *crash, why ledger.Failure, requested bool) (recovered bool) {
+	b, ok := t.role.(*bolt)
+	if !ok || !t.live || driver.IsPermanent(c.err) {
+		return false
+	}
+	recovered, c.atOnce, c.wasHealthy = b.recoverLocally(why, requested)
+	if recovered {
+		t.closeForRestart("after the crash")
+	}
+	return recovered
 }
 
 // closeForRestart sends the failures of an abandoned instance on their way, and closes it.

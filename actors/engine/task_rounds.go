@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
@@ -18,12 +19,16 @@ func (t *task) obey(o orderMessage) {
 		return
 	}
 	switch {
-	case o.generation.ctx.Err() != nil:
+	// A spout must hear of a commit even if a rollback follows, or it would take those records for uncommitted.
+	case o.generation.ctx.Err() != nil && (o.Kind != wirepb.Order_COMMIT || t.component.NewSpout == nil):
 	case o.Kind == wirepb.Order_STOP:
 		t.close("the task ended")
 		t.self.Stop(t.self.Self())
 	case o.Kind == wirepb.Order_RESTORE:
-		t.sdk.Restore(o.Manifest, watchedStore{t.worker.rounds.store.Patient(t.HoldBack), &t.worker.rounds}, slices.Contains(o.Tolerant, t.component.Name))
+		t.sdk.Restore(o.Manifest, watchedStore{t.worker.rounds.store.Patient(t.HoldBack), &t.worker.rounds})
+		for i := 0; o.ShortQueuesMillis > 0 && i < len(t.lanes); i++ {
+			t.lanes[i].keepShort(time.Duration(o.ShortQueuesMillis) * time.Millisecond)
+		}
 		if t.mayOpen = true; t.phase == open {
 			t.tell(wirepb.Answer_OPENED)
 		} else {
@@ -33,10 +38,40 @@ func (t *task) obey(o orderMessage) {
 		t.live = t.live || o.Kind == wirepb.Order_RUN
 		t.role.obey(o.Order)
 		if o.Kind == wirepb.Order_COMMIT {
-			t.sdk.Commit(func() { t.answer(o.generation, &wirepb.Answer{Kind: wirepb.Answer_PUBLISHED}) })
+			t.commit(o.generation)
 		}
 		t.mailbox.Signal(signalWork)
 	}
+}
+
+// commit publishes the task's output, and then its dead letters.
+func (t *task) commit(g *generation) {
+	publishLetters, published := t.sdk.TakeLetters(), new(atomic.Bool)
+	t.published = published
+	done := func() {
+		published.Store(true)
+		if t.heldBack.Swap(false) {
+			t.counters.EndOutage()
+		}
+		t.Wake()
+		t.answer(g, &wirepb.Answer{Kind: wirepb.Answer_PUBLISHED})
+	}
+	if publishLetters == nil {
+		t.sdk.Commit(done)
+		return
+	}
+	t.sdk.Commit(func() {
+		t.worker.rounds.background.Go(func() {
+			err := publishLetters(g.ctx)
+			switch {
+			case g.ctx.Err() != nil:
+			case err != nil:
+				t.worker.stop(fmt.Errorf("%s cannot go on: %w", t, err))
+			default:
+				done()
+			}
+		})
+	})
 }
 
 func (t *task) tell(kind wirepb.Answer_Kind) {
@@ -62,7 +97,7 @@ func (t *task) halt(next *generation) {
 	}
 	t.generation.Store(next)
 	if t.tell(wirepb.Answer_HALTED); replaced {
-		escalate(t.self, crash{rollback: true})
+		escalate(t.self, crash{atOnce: true})
 	}
 }
 
@@ -74,7 +109,7 @@ func failedAnswer(f *ledger.Failure) *wirepb.Answer {
 	if f.Component != "" {
 		text = fmt.Sprintf("in %s, %s", f.Component, text)
 	}
-	return &wirepb.Answer{Kind: wirepb.Answer_FAILED, Error: []byte(text), Permanent: f.Permanent}
+	return &wirepb.Answer{Kind: wirepb.Answer_FAILED, Error: []byte(text), Permanent: f.Permanent || f.GivenUp}
 }
 
 // freeze reports whether the task is still open.
@@ -154,12 +189,10 @@ func (t *task) noteOutage(err error) {
 }
 
 func (t *task) HoldBack(err error) {
+	t.heldBack.Store(true)
+	t.counters.NoteOutage(t.worker.plan.Redact(err.Error()))
 	t.noteOutage(err)
 	t.tell(wirepb.Answer_OUTAGE)
 }
 
-func (t *task) FailOrphan(f *ledger.Failure) {
-	a := failedAnswer(f)
-	a.Orphan = true
-	t.answer(t.generation.Load(), a)
-}
+func (t *task) RollBack(f *ledger.Failure) { t.answer(t.generation.Load(), failedAnswer(f)) }

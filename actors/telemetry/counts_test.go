@@ -229,7 +229,13 @@ func (k *keeper) Execute(n int, out *emitter) error {
 	out.Task().Gauge("state_keys").Set(-1)
 	out.Task().Gauge("gale_state_keys").Set(-2)
 	out.Task().Counter("gale.rollbacks").Add(1)
-	if k.seen.Put(n, true); !k.failed.Swap(true) {
+	k.seen.Put(n, true)
+	return nil
+}
+
+// Snapshot causes one rollback.
+func (k *keeper) Snapshot() error {
+	if !k.failed.Swap(true) {
 		return errors.New("once")
 	}
 	return nil

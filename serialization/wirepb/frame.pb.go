@@ -91,6 +91,7 @@ type Frame struct {
 	// members, the edge, and the first row in the low half with the row after the last in the high half.
 	Links []uint64 `protobuf:"fixed64,6,rep,packed,name=links,proto3" json:"links,omitempty"`
 	// With links, a byte for each row: its member, or 255 for all those of its links.
+	// 64 is added to the member if the row's record may have had effects by another way.
 	Members []byte `protobuf:"bytes,7,opt,name=members,proto3" json:"members,omitempty"`
 	// Set in place of rows.
 	Mark *Mark `protobuf:"bytes,8,opt,name=mark,proto3" json:"mark,omitempty"`
@@ -204,7 +205,9 @@ type Trace struct {
 	// The context is only passed on.
 	Quiet bool `protobuf:"varint,5,opt,name=quiet,proto3" json:"quiet,omitempty"`
 	// Set if the row comes of a record that was behind this watermark when it was read.
-	Behind        *int64 `protobuf:"zigzag64,6,opt,name=behind,proto3,oneof" json:"behind,omitempty"`
+	Behind *int64 `protobuf:"zigzag64,6,opt,name=behind,proto3,oneof" json:"behind,omitempty"`
+	// The row is suspected of crashing a task, which must hold no other beside it.
+	Alone         bool `protobuf:"varint,7,opt,name=alone,proto3" json:"alone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +282,13 @@ func (x *Trace) GetBehind() int64 {
 		return *x.Behind
 	}
 	return 0
+}
+
+func (x *Trace) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
 }
 
 // Span is a W3C trace context.
@@ -520,14 +530,15 @@ const file_serialization_wirepb_frame_proto_rawDesc = "" +
 	"\x05links\x18\x06 \x03(\x06R\x05links\x12\x18\n" +
 	"\amembers\x18\a \x01(\fR\amembers\x12#\n" +
 	"\x04mark\x18\b \x01(\v2\x0f.gale.wire.MarkR\x04mark\x12(\n" +
-	"\x06traces\x18\t \x03(\v2\x10.gale.wire.TraceR\x06traces\"\xc0\x01\n" +
+	"\x06traces\x18\t \x03(\v2\x10.gale.wire.TraceR\x06traces\"\xd6\x01\n" +
 	"\x05Trace\x12\x10\n" +
 	"\x03row\x18\x01 \x01(\rR\x03row\x12'\n" +
 	"\x06parent\x18\x02 \x01(\v2\x0f.gale.wire.SpanR\x06parent\x12%\n" +
 	"\x05links\x18\x03 \x03(\v2\x0f.gale.wire.SpanR\x05links\x12\x17\n" +
 	"\asent_at\x18\x04 \x01(\x03R\x06sentAt\x12\x14\n" +
 	"\x05quiet\x18\x05 \x01(\bR\x05quiet\x12\x1b\n" +
-	"\x06behind\x18\x06 \x01(\x12H\x00R\x06behind\x88\x01\x01B\t\n" +
+	"\x06behind\x18\x06 \x01(\x12H\x00R\x06behind\x88\x01\x01\x12\x14\n" +
+	"\x05alone\x18\a \x01(\bR\x05aloneB\t\n" +
 	"\a_behind\"f\n" +
 	"\x04Span\x12\x19\n" +
 	"\btrace_id\x18\x01 \x01(\fR\atraceId\x12\x17\n" +

@@ -483,6 +483,11 @@ type Report_Fail struct {
 	Text          []byte `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
 	Permanent     bool   `protobuf:"varint,6,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	Blameless     bool   `protobuf:"varint,7,opt,name=blameless,proto3" json:"blameless,omitempty"`
+	Outage        bool   `protobuf:"varint,8,opt,name=outage,proto3" json:"outage,omitempty"`
+	Alone         bool   `protobuf:"varint,9,opt,name=alone,proto3" json:"alone,omitempty"`
+	Tries         uint32 `protobuf:"varint,10,opt,name=tries,proto3" json:"tries,omitempty"`
+	GivenUp       bool   `protobuf:"varint,11,opt,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
+	NoEffects     bool   `protobuf:"varint,12,opt,name=no_effects,json=noEffects,proto3" json:"no_effects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +571,41 @@ func (x *Report_Fail) GetBlameless() bool {
 	return false
 }
 
+func (x *Report_Fail) GetOutage() bool {
+	if x != nil {
+		return x.Outage
+	}
+	return false
+}
+
+func (x *Report_Fail) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
+func (x *Report_Fail) GetTries() uint32 {
+	if x != nil {
+		return x.Tries
+	}
+	return 0
+}
+
+func (x *Report_Fail) GetGivenUp() bool {
+	if x != nil {
+		return x.GivenUp
+	}
+	return false
+}
+
+func (x *Report_Fail) GetNoEffects() bool {
+	if x != nil {
+		return x.NoEffects
+	}
+	return false
+}
+
 var File_serialization_wirepb_link_proto protoreflect.FileDescriptor
 
 const file_serialization_wirepb_link_proto_rawDesc = "" +
@@ -596,13 +636,13 @@ const file_serialization_wirepb_link_proto_rawDesc = "" +
 	"\x06Credit\x12&\n" +
 	"\x05stamp\x18\x01 \x01(\v2\x10.gale.wire.StampR\x05stamp\x12\x16\n" +
 	"\x06tuples\x18\x02 \x01(\x04R\x06tuples\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\"\xe7\x02\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\"\xe5\x03\n" +
 	"\x06Report\x12&\n" +
 	"\x05stamp\x18\x01 \x01(\v2\x10.gale.wire.StampR\x05stamp\x12\x18\n" +
 	"\atoggles\x18\x02 \x03(\x06R\atoggles\x12\x14\n" +
 	"\x05rests\x18\x03 \x03(\x06R\x05rests\x12\x18\n" +
 	"\aextends\x18\x04 \x03(\x06R\aextends\x12,\n" +
-	"\x05fails\x18\x05 \x03(\v2\x16.gale.wire.Report.FailR\x05fails\x1a\xbc\x01\n" +
+	"\x05fails\x18\x05 \x03(\v2\x16.gale.wire.Report.FailR\x05fails\x1a\xba\x02\n" +
 	"\x04Fail\x12\x16\n" +
 	"\x06family\x18\x01 \x01(\x06R\x06family\x12\x18\n" +
 	"\amembers\x18\x02 \x01(\x06R\amembers\x12\x14\n" +
@@ -610,7 +650,14 @@ const file_serialization_wirepb_link_proto_rawDesc = "" +
 	"\tcomponent\x18\x04 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04text\x18\x05 \x01(\fR\x04text\x12\x1c\n" +
 	"\tpermanent\x18\x06 \x01(\bR\tpermanent\x12\x1c\n" +
-	"\tblameless\x18\a \x01(\bR\tblamelessB2Z0github.com/gale-stream/gale/serialization/wirepbb\x06proto3"
+	"\tblameless\x18\a \x01(\bR\tblameless\x12\x16\n" +
+	"\x06outage\x18\b \x01(\bR\x06outage\x12\x14\n" +
+	"\x05alone\x18\t \x01(\bR\x05alone\x12\x14\n" +
+	"\x05tries\x18\n" +
+	" \x01(\rR\x05tries\x12\x19\n" +
+	"\bgiven_up\x18\v \x01(\bR\agivenUp\x12\x1d\n" +
+	"\n" +
+	"no_effects\x18\f \x01(\bR\tnoEffectsB2Z0github.com/gale-stream/gale/serialization/wirepbb\x06proto3"
 
 var (
 	file_serialization_wirepb_link_proto_rawDescOnce sync.Once

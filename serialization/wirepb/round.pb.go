@@ -104,7 +104,7 @@ const (
 	Answer_EXHAUSTED Answer_Kind = 6
 	// A spout waits for a checkpoint.
 	Answer_HURRY Answer_Kind = 7
-	// The store or a sink is out of reach.
+	// The spouts must wait for the next commit: the store or a sink is out of reach, or a sink has staged all that it may.
 	Answer_OUTAGE Answer_Kind = 8
 )
 
@@ -167,8 +167,8 @@ type Order struct {
 	Kind       Order_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=gale.wire.Order_Kind" json:"kind,omitempty"`
 	Generation uint64                 `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
 	Manifest   *Manifest              `protobuf:"bytes,3,opt,name=manifest,proto3" json:"manifest,omitempty"`
-	// With RESTORE: the bolts in which a failed tuple that has no source becomes a dead letter.
-	Tolerant []string `protobuf:"bytes,4,rep,name=tolerant,proto3" json:"tolerant,omitempty"`
+	// With RESTORE: the rollback is because queues had grown too long, so they are to stay short for this many milliseconds.
+	ShortQueuesMillis int64 `protobuf:"varint,7,opt,name=short_queues_millis,json=shortQueuesMillis,proto3" json:"short_queues_millis,omitempty"`
 	// With BARRIER: its number, and whether it is the last, as in a Mark.
 	Checkpoint    uint64 `protobuf:"varint,5,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Ending        uint32 `protobuf:"varint,6,opt,name=ending,proto3" json:"ending,omitempty"`
@@ -227,11 +227,11 @@ func (x *Order) GetManifest() *Manifest {
 	return nil
 }
 
-func (x *Order) GetTolerant() []string {
+func (x *Order) GetShortQueuesMillis() int64 {
 	if x != nil {
-		return x.Tolerant
+		return x.ShortQueuesMillis
 	}
-	return nil
+	return 0
 }
 
 func (x *Order) GetCheckpoint() uint64 {
@@ -264,9 +264,10 @@ type Answer struct {
 	Error []byte `protobuf:"bytes,7,opt,name=error,proto3" json:"error,omitempty"`
 	// Trees failed with the task, so a spout is about to say which.
 	SpoutFollows bool `protobuf:"varint,8,opt,name=spout_follows,json=spoutFollows,proto3" json:"spout_follows,omitempty"`
-	// A tuple that has no source failed, and whether another try would fail too.
-	Orphan        bool `protobuf:"varint,9,opt,name=orphan,proto3" json:"orphan,omitempty"`
-	Permanent     bool `protobuf:"varint,10,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	// Waiting before the rollback would not help.
+	Permanent bool `protobuf:"varint,10,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	// Nothing failed, but the checkpoint waits behind queues that would take long to drain.
+	Congested     bool `protobuf:"varint,11,opt,name=congested,proto3" json:"congested,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,16 +358,16 @@ func (x *Answer) GetSpoutFollows() bool {
 	return false
 }
 
-func (x *Answer) GetOrphan() bool {
+func (x *Answer) GetPermanent() bool {
 	if x != nil {
-		return x.Orphan
+		return x.Permanent
 	}
 	return false
 }
 
-func (x *Answer) GetPermanent() bool {
+func (x *Answer) GetCongested() bool {
 	if x != nil {
-		return x.Permanent
+		return x.Congested
 	}
 	return false
 }
@@ -375,14 +376,14 @@ var File_serialization_wirepb_round_proto protoreflect.FileDescriptor
 
 const file_serialization_wirepb_round_proto_rawDesc = "" +
 	"\n" +
-	" serialization/wirepb/round.proto\x12\tgale.wire\x1a%serialization/wirepb/checkpoint.proto\"\xb6\x02\n" +
+	" serialization/wirepb/round.proto\x12\tgale.wire\x1a%serialization/wirepb/checkpoint.proto\"\xd0\x02\n" +
 	"\x05Order\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.gale.wire.Order.KindR\x04kind\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12/\n" +
-	"\bmanifest\x18\x03 \x01(\v2\x13.gale.wire.ManifestR\bmanifest\x12\x1a\n" +
-	"\btolerant\x18\x04 \x03(\tR\btolerant\x12\x1e\n" +
+	"\bmanifest\x18\x03 \x01(\v2\x13.gale.wire.ManifestR\bmanifest\x12.\n" +
+	"\x13short_queues_millis\x18\a \x01(\x03R\x11shortQueuesMillis\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x05 \x01(\x04R\n" +
 	"checkpoint\x12\x16\n" +
@@ -396,7 +397,7 @@ const file_serialization_wirepb_round_proto_rawDesc = "" +
 	"\n" +
 	"\x06COMMIT\x10\x05\x12\b\n" +
 	"\x04HOLD\x10\x06\x12\b\n" +
-	"\x04STOP\x10\a\"\xb1\x03\n" +
+	"\x04STOP\x10\aJ\x04\b\x04\x10\x05\"\xbd\x03\n" +
 	"\x06Answer\x12*\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x16.gale.wire.Answer.KindR\x04kind\x12\x1e\n" +
 	"\n" +
@@ -407,10 +408,10 @@ const file_serialization_wirepb_round_proto_rawDesc = "" +
 	"\thad_input\x18\x05 \x01(\bR\bhadInput\x12\x1c\n" +
 	"\tsuspended\x18\x06 \x01(\bR\tsuspended\x12\x14\n" +
 	"\x05error\x18\a \x01(\fR\x05error\x12#\n" +
-	"\rspout_follows\x18\b \x01(\bR\fspoutFollows\x12\x16\n" +
-	"\x06orphan\x18\t \x01(\bR\x06orphan\x12\x1c\n" +
+	"\rspout_follows\x18\b \x01(\bR\fspoutFollows\x12\x1c\n" +
 	"\tpermanent\x18\n" +
-	" \x01(\bR\tpermanent\"t\n" +
+	" \x01(\bR\tpermanent\x12\x1c\n" +
+	"\tcongested\x18\v \x01(\bR\tcongested\"t\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\n" +
 	"\n" +
@@ -424,7 +425,8 @@ const file_serialization_wirepb_round_proto_rawDesc = "" +
 	"\tEXHAUSTED\x10\x06\x12\t\n" +
 	"\x05HURRY\x10\a\x12\n" +
 	"\n" +
-	"\x06OUTAGE\x10\bB2Z0github.com/gale-stream/gale/serialization/wirepbb\x06proto3"
+	"\x06OUTAGE\x10\bJ\x04\b\t\x10\n" +
+	"B2Z0github.com/gale-stream/gale/serialization/wirepbb\x06proto3"
 
 var (
 	file_serialization_wirepb_round_proto_rawDescOnce sync.Once

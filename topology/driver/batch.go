@@ -27,6 +27,10 @@ type Batch struct {
 // Joint is the member of a row that is in several trees: all of those of its links.
 const Joint = 0xff
 
+// WithEffects is set in the member of a row whose record may have had effects by another way than this row: it has
+// changed state upstream, or has other tuples. If the row is given up, the topology must roll back. [Joint] includes it.
+const WithEffects = ledger.FamilySize
+
 // Rows is a batch's typed storage.
 type Rows interface {
 	// Recycle returns the storage, and the batch that it belongs to, to their pool.
@@ -43,6 +47,20 @@ type Link struct {
 
 // Done reports whether every row has been run.
 func (b *Batch) Done() bool { return b.Cursor >= b.Len }
+
+// TreesAtCursor returns the trees of the next row.
+func (b *Batch) TreesAtCursor() (trees []ledger.Trees) {
+	for _, l := range b.Links[b.LinkCursor:] {
+		if int(l.From) > b.Cursor {
+			break
+		}
+		if member := b.Members[b.Cursor]; member != Joint {
+			l.Members = 1 << (member % ledger.FamilySize)
+		}
+		trees = append(trees, l.Trees)
+	}
+	return trees
+}
 
 // Recycle ends the batch's life.
 func (b *Batch) Recycle() {

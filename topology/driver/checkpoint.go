@@ -8,15 +8,16 @@ import (
 
 // Checkpointer is the part of a [Task] that is used only if the plan is checkpointed.
 type Checkpointer interface {
-	// Restore begins a generation, and says what the next Open starts from. If tolerant is
-	// set, a failed tuple that is in no tree becomes a dead letter, and causes no rollback.
-	Restore(from *wirepb.Manifest, blobs Blobs, tolerant bool)
+	// Restore begins a generation, and says what the next Open starts from.
+	Restore(from *wirepb.Manifest, blobs Blobs)
 	// Freeze fixes the task's state for a checkpoint.
 	Freeze(checkpoint uint64) error
 	// Capture encodes some of the frozen state, and returns a Save once all is. Tuples may run in between.
 	Capture() (Save, error)
 	// Commit says that the last checkpoint is durable. Published is called, on any goroutine, once the task's output is out.
 	Commit(published func())
+	// TakeLetters comes before Commit. It returns what publishes the checkpoint's dead letters, or nil if there are none.
+	TakeLetters() func(context.Context) error
 }
 
 // Save stores what a task captured. It runs on a goroutine of its own.

@@ -50,6 +50,22 @@ type Outage struct {
 	Error string
 }
 
+// NoteOutage sets the error of the task's outage, which goes on if there is one.
+func (c *Counters) NoteOutage(redacted string) {
+	outage := &Outage{Since: time.Now(), Error: redacted}
+	if before := c.Outage.Load(); before != nil {
+		outage.Since = before.Since
+	}
+	c.Outage.Store(outage)
+}
+
+// EndOutage costs one load if there is none.
+func (c *Counters) EndOutage() {
+	if c.Outage.Load() != nil {
+		c.Outage.Store(nil)
+	}
+}
+
 // Causes lists the causes of failure.
 var Causes = [...]ledger.Cause{ledger.CauseError, ledger.CausePanic, ledger.CauseTimeout, ledger.CauseTaskLost}
 

@@ -38,8 +38,19 @@ type Spout interface {
 	SetActive(active bool)
 	// SendFlush sends a flush mark.
 	SendFlush()
-	// SetAside reports whether the spout has dealt with a failed tree, so that no rollback is needed.
+	// SetAside reports whether the spout has made a dead letter of a failed tree, so that no rollback is needed.
 	SetAside(id uint64, f *ledger.Failure) bool
+	// Reconsider comes once every tree before the barrier is closed. It returns the failure
+	// of a record that was set aside and has turned out to need a rollback after all, or nil.
+	Reconsider() *ledger.Failure
+	// IsSource reports whether the spout knows failed records again after a rollback.
+	IsSource() bool
+	// HasLetterStream reports whether a bolt takes the spout's dead letters. If so, EmitLetters emits
+	// those of the records that were set aside, which must come before the same barrier as their records.
+	HasLetterStream() bool
+	EmitLetters()
+	// Release says that every tree with a lower id is closed, in a topology with checkpoints.
+	Release(id uint64)
 	// RollBack comes once every tree since the last checkpoint has had its Fail.
 	RollBack()
 }
@@ -50,24 +61,19 @@ var (
 	ErrFinished = errors.New("the spout has finished")
 )
 
-// PermanentError marks an error that another try cannot cure.
-type PermanentError struct{ Err error }
-
-func (e *PermanentError) Error() string { return e.Err.Error() }
-func (e *PermanentError) Unwrap() error { return e.Err }
-
-// IsPermanent reports whether err is or wraps a PermanentError.
-func IsPermanent(err error) bool {
-	_, ok := errors.AsType[*PermanentError](err)
-	return ok
-}
-
 // Bolt is a task that takes tuples.
 type Bolt interface {
 	Task
 	// Execute runs tuples from the batch's cursor on. It returns when the batch is done or,
-	// after at least one tuple, when interrupt is set or the bolt holds all that it may.
+	// after at least one call, when interrupt is set, the bolt holds all that it may, or it is retrying.
 	Execute(b *Batch, interrupt *atomic.Bool)
+	// Retrying reports whether Retry must be called before Execute, any mark or a checkpoint.
+	Retrying() bool
+	// Retry does the next step of retrying the tuples that failed, and may run the user's code.
+	Retry() RetryStep
+	// Recover comes after a crash, once the instance's context has ended. It reports whether the next instance can take
+	// over the state and try the tuples again. If not, Abandon follows. Requested says that the bolt called Crash.
+	Recover(why ledger.Failure, requested bool) bool
 	// Abandon fails the tuple in hand and those held. The instance's context must have ended.
 	Abandon(inHand ledger.Failure) (hadTuple bool)
 	// InHand describes the tuple whose call has not returned, if there is one.
@@ -81,6 +87,23 @@ type Bolt interface {
 	// Full reports whether the bolt holds all that it may.
 	Full() bool
 	Holding() Holding
+}
+
+// AfterEachCall is an interrupt that is always set.
+var AfterEachCall = func() *atomic.Bool {
+	var set atomic.Bool
+	set.Store(true)
+	return &set
+}()
+
+// RetryStep is what a bolt that is retrying needs from the runtime. The zero step needs nothing.
+type RetryStep struct {
+	// Wait is how long until the next step, unless the bolt settles a tuple first.
+	Wait time.Duration
+	// Flush says that the bolt waits for the tuples that it holds, and Ran that it was given a tuple again.
+	Flush, Ran bool
+	// Restart says that the instance must be replaced by one that takes over its state.
+	Restart bool
 }
 
 // Holding describes the tuples that a bolt holds.
@@ -131,12 +154,13 @@ type Host interface {
 	// Defect logs a fault that no replay will mend, and makes the run end with an error.
 	Defect(err error)
 
-	// Hurry asks for a checkpoint now. Only a spout's own goroutine calls it.
+	// Hurry asks for a checkpoint now, and from a bolt holds the spouts back until that is committed.
+	// A spout calls it only on its own goroutine.
 	Hurry()
 	// HoldBack reports an outage, and stops the spouts until the next checkpoint is durable.
 	HoldBack(err error)
-	// FailOrphan rolls the topology back because of a tuple that is in no tree.
-	FailOrphan(*ledger.Failure)
+	// RollBack rolls the topology back because of a tuple that is in no tree.
+	RollBack(*ledger.Failure)
 }
 
 // Lane is the FIFO way from one task to another along one edge.

@@ -36,6 +36,8 @@ type Lineage struct {
 	Quiet bool
 	// Behind is the watermark that the tuple's record was already behind when it was read, if it was.
 	Behind *int64
+	// Alone says that the tuple's record is suspected of crashing a task, so no task may hold another tuple beside it.
+	Alone bool
 }
 
 // Trace is the lineage of one row of a batch.
@@ -47,7 +49,7 @@ type Trace struct {
 }
 
 func (t Trace) wire() *wirepb.Trace {
-	w := &wirepb.Trace{Row: uint32(t.Row), SentAt: t.SentAt, Quiet: t.Quiet, Behind: t.Behind, Parent: spanWire(t.Parent)}
+	w := &wirepb.Trace{Row: uint32(t.Row), SentAt: t.SentAt, Quiet: t.Quiet, Behind: t.Behind, Alone: t.Alone, Parent: spanWire(t.Parent)}
 	for _, link := range t.Links {
 		w.Links = append(w.Links, spanWire(link))
 	}
@@ -72,7 +74,7 @@ func parseTraces(f *wirepb.Frame) (traces []Trace, err error) {
 		if w.GetRow() >= f.RowCount || i > 0 && int(w.GetRow()) <= traces[i-1].Row {
 			return nil, errors.New("the traced rows are out of order or range")
 		}
-		t := Trace{Lineage{Parent: spanOf(w.GetParent()), Quiet: w.GetQuiet(), Behind: w.Behind}, int(w.GetRow()), w.GetSentAt()}
+		t := Trace{Lineage{Parent: spanOf(w.GetParent()), Quiet: w.GetQuiet(), Behind: w.Behind, Alone: w.GetAlone()}, int(w.GetRow()), w.GetSentAt()}
 		for _, link := range w.GetLinks() {
 			t.Links = append(t.Links, spanOf(link))
 		}

@@ -19,8 +19,17 @@ type Failure struct {
 	Component string
 	Text      string
 	Permanent bool
-	// Blameless marks a loss whose culprit is known to be another tuple.
+	// Blameless marks a failure that says nothing about the tuple: an outage, or a crash that another tuple caused.
 	Blameless bool
+	Outage    bool
+	// Alone marks a loss in a task that had no tuple of another tree.
+	Alone bool
+
+	// Tries is how many the bolt has used itself, and GivenUp says that the tuple is to have no more.
+	Tries   int
+	GivenUp bool
+	// NoEffects says that nothing on the way to this tuple changed state or had other tuples, and that its own calls were undone.
+	NoEffects bool
 }
 
 // Report is what one task tells one acker. A task's reports must be applied in

@@ -91,7 +91,7 @@ func (p *PerTask[V]) part() kept.Part {
 // Set gives the task's value. Until it is called, checkpoints keep what the task inherited.
 func (p *PerTask[V]) Set(value V) {
 	p.inherited, p.isSet = p.Inherited(), true
-	p.list.Own = []V{value}
+	p.list.Set(value)
 }
 
 // Restored returns the values that all tasks had in the checkpoint. The number

@@ -94,7 +94,7 @@ func AddJoinFunc[L, R any, K comparable, Out any](b *topology.Builder, name stri
 	}
 	LateLeft[L](c)
 	LateRight[R](c)
-	return c
+	return c.ValidatesFirst()
 }
 
 func (o *JoinOptions) complete(reject func(option string, err error)) {

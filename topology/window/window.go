@@ -47,12 +47,12 @@ func AddFunc[In any, K comparable, A, Out any](b *topology.Builder, name string,
 	}
 	d := definition[In, K, A, Out]{options, aggregate, emit}
 	if options.Count != 0 {
-		return topology.AddBolt(b, name, d.newCountBolt, inputs...)
+		return topology.AddBolt(b, name, d.newCountBolt, inputs...).ValidatesFirst()
 	}
 	if options.Time == nil {
-		return topology.AddBolt(b, name, d.newTickingBolt, inputs...)
+		return topology.AddBolt(b, name, d.newTickingBolt, inputs...).ValidatesFirst()
 	}
-	c := topology.AddBolt(b, name, d.newTimeBolt, inputs...).NeedEventTime()
+	c := topology.AddBolt(b, name, d.newTimeBolt, inputs...).NeedEventTime().ValidatesFirst()
 	Late[In](c)
 	return c
 }

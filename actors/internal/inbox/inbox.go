@@ -119,6 +119,21 @@ func (in *Inbox) Arrived() uint64 {
 	return in.arrived
 }
 
+// Queued counts the tuples that wait. Only the reader calls it.
+func (in *Inbox) Queued() (tuples int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for p := range in.queue.All() {
+		if p.batch != nil {
+			tuples += p.batch.Len - p.batch.Cursor
+		}
+	}
+	return tuples
+}
+
+// Inlets counts the lanes.
+func (in *Inbox) Inlets() int { return len(in.inlets) }
+
 // PushMark queues a mark. Marks take no credit, so one replaces its like where the order allows.
 func (in *Inbox) PushMark(from *Inlet, life driver.Life, m driver.Mark) {
 	in.mu.Lock()

@@ -6,6 +6,7 @@ package pending
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -235,6 +236,15 @@ func (t *Trees) Cut() { t.cut, t.beforeCut = t.added, t.open }
 
 // BeforeCut returns how many of those are still open.
 func (t *Trees) BeforeCut() int { return t.beforeCut }
+
+// LeastID returns an id that no open tree's is below.
+func (t *Trees) LeastID() uint64 {
+	least := uint64(math.MaxUint64)
+	for _, f := range t.families {
+		least = min(least, slices.Min(f.ids))
+	}
+	return least
+}
 
 func (t *Trees) oldestFirst(keep func(*family) bool) []*family {
 	kept := slices.DeleteFunc(slices.Collect(maps.Values(t.families)), func(f *family) bool { return !keep(f) })

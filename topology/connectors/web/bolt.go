@@ -26,6 +26,7 @@ type BoltOptions struct {
 	Headers          flux.Pairs    `yaml:"headers" help:"Headers for every request. Their values are never logged."`
 	Timeout          time.Duration `yaml:"timeout" default:"10s" min:"1ms" help:"How long one request may take, with its response."`
 	Concurrency      int           `yaml:"concurrency" default:"8" min:"1" max:"1024" help:"The most requests that a task makes at once. With 1, they are made in order."`
+	Order            string        `yaml:"order" default:"auto" enum:"auto,keep,any" help:"With keep, tuples are emitted in the order in which they came. With any, each is emitted when its answer comes. With auto, the order is kept if the topology takes checkpoints."`
 	Rate             float64       `yaml:"rate" min:"0.00001" help:"The most requests a second, of which each task gets an equal share. With 0 there is no limit."`
 	As               string        `yaml:"as" help:"A field to add for the response's body, which is parsed if its Content-Type is JSON. Without it, the tuple is passed on as it came."`
 	MaxResponseBytes int64         `yaml:"max_response_bytes" default:"1048576" min:"1" max:"16777216" help:"The most bytes in a response for as. A larger one fails the tuple for good."`
@@ -69,7 +70,9 @@ type bolt struct {
 	client  *client
 	limiter *rate.Limiter
 	timer   topology.Timer
-	jobs    chan job
+	jobs    chan *job
+	// order has the jobs in the order of their arrival. It is nil if the output need not keep that.
+	order   chan *job
 	workers sync.WaitGroup
 }
 
@@ -78,6 +81,11 @@ type job struct {
 	anchor topology.Anchor
 	// span is not valid unless the tuple is in a trace.
 	span trace.SpanContext
+
+	// done is closed once result or err is set, if the order is kept.
+	done   chan struct{}
+	result tuple.Tuple
+	err    error
 }
 
 // Config has a tuple ready for each worker, and the engine hold back the rest.
@@ -88,12 +96,16 @@ func (b *bolt) Config() []config.Option {
 func (b *bolt) Open(task *topology.Task) error {
 	b.task, b.out = task, topology.Output[tuple.Tuple]{}.Of(task).Async()
 	b.timer = task.Timer(requestTimer)
-	b.client, b.jobs = newClient(b.options, b.target), make(chan job, task.Config().MaxHeldTuples)
+	b.client, b.jobs = newClient(b.options, b.target), make(chan *job, task.Config().MaxHeldTuples)
 	if b.limiter = rate.NewLimiter(rate.Inf, 1); b.options.Rate > 0 {
 		b.limiter = rate.NewLimiter(rate.Limit(b.options.Rate/float64(task.Count())), 1)
 	}
 	for range b.options.Concurrency {
 		b.workers.Go(func() { b.work(task.Context()) })
+	}
+	if b.options.Order == "keep" || b.options.Order == "auto" && task.Checkpointed() {
+		b.order = make(chan *job, cap(b.jobs))
+		b.workers.Go(func() { b.settleInOrder(task.Context()) })
 	}
 	return nil
 }
@@ -107,11 +119,20 @@ func (b *bolt) Close() error {
 func (b *bolt) Execute(in tuple.Tuple, out *topology.Emitter[tuple.Tuple]) error {
 	anchor := out.Hold()
 	out.AwaitDurable(anchor) // each request has a timeout of its own, and waiting is no fault of the tuple's
+	j := &job{in: in, anchor: anchor, span: trace.SpanContextFromContext(out.Context())}
+	if b.order != nil {
+		j.done = make(chan struct{})
+		b.enqueue(b.order, j)
+	}
+	b.enqueue(b.jobs, j)
+	return nil
+}
+
+func (b *bolt) enqueue(queue chan<- *job, j *job) {
 	select {
-	case b.jobs <- job{in, anchor, trace.SpanContextFromContext(out.Context())}:
+	case queue <- j:
 	case <-b.task.Context().Done():
 	}
-	return nil
 }
 
 func (b *bolt) work(ctx context.Context) {
@@ -120,48 +141,51 @@ func (b *bolt) work(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case j := <-b.jobs:
-			result, err := b.deliver(ctx, j)
-			if _, lasting := errors.AsType[*outage](err); lasting {
-				b.task.Crash(topology.Permanent(err))
-				return
+			b.deliver(ctx, j)
+			if j.done != nil {
+				close(j.done)
+			} else {
+				b.settle(j)
 			}
-			if err != nil {
-				b.out.Fail(err, j.anchor)
-				continue
-			}
-			b.out.Extend(j.anchor) // the bolts after this one get a whole timeout
-			b.out.EmitAnchored(result, j.anchor)
-			b.out.Ack(j.anchor)
 		}
 	}
 }
 
-// deliver tries again through an outage, and returns one only if it has lasted too long.
-func (b *bolt) deliver(ctx context.Context, j job) (tuple.Tuple, error) {
-	settings := b.task.Config()
-	var giveUpAt time.Time
-	for resends, backoff := 0, settings.RetryBackoff; ; resends, backoff = resends+1, min(2*backoff, settings.MaxRetryBackoff) {
+// deliver makes the job's request until it succeeds or is given up.
+func (b *bolt) deliver(ctx context.Context, j *job) {
+	resends := -1
+	j.err = b.task.Retry(ctx, func() (err error) {
 		if err := b.limiter.Wait(ctx); err != nil {
-			return nil, err
+			return err
 		}
-		result, err := b.attempt(ctx, j, resends)
-		down, ok := errors.AsType[*outage](err)
-		if !ok || ctx.Err() != nil {
-			return result, err
-		}
-		if giveUpAt.IsZero() {
-			giveUpAt = time.Now().Add(settings.MaxOutage)
-		}
-		left := time.Until(giveUpAt)
-		if left <= 0 {
-			return nil, fmt.Errorf("requests have failed for %v: %w", settings.MaxOutage, err)
-		}
-		wait := min(max(backoff, down.retryAfter), left)
-		b.task.Report(err, "after", wait)
+		resends++
+		j.result, err = b.attempt(ctx, j, resends)
+		return err
+	})
+}
+
+func (b *bolt) settleInOrder(ctx context.Context) {
+	for {
 		select {
-		case <-time.After(wait):
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return
+		case j := <-b.order:
+			select {
+			case <-ctx.Done():
+				return
+			case <-j.done:
+				b.settle(j)
+			}
 		}
 	}
+}
+
+func (b *bolt) settle(j *job) {
+	if j.err != nil {
+		b.out.Fail(j.err, j.anchor)
+		return
+	}
+	b.out.Extend(j.anchor) // the bolts after this one get a whole timeout
+	b.out.EmitAnchored(j.result, j.anchor)
+	b.out.Ack(j.anchor)
 }

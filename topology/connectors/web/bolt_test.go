@@ -164,7 +164,7 @@ func TestALongOutageStopsTheTopology(t *testing.T) {
 	defer s.Close()
 	c := call(t, web.BoltOptions{URL: "https://" + s.Listener.Addr().String() + "/?secret"}, numbered(3), config.MaxOutage(100*time.Millisecond))
 	ending := fmt.Sprint(c.Wait())
-	expect(t, ending, "requests have failed for 100ms", "cannot connect")
+	expect(t, ending, "an outage has lasted for 100ms", "cannot connect")
 	if c.letters.String() != "" || strings.Contains(ending+c.logs.String(), "secret") {
 		t.Errorf("dead letters or a secret: %v %s", c.letters, ending)
 	}

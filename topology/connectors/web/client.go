@@ -25,12 +25,6 @@ const (
 	maxDiscarded = 64 << 10
 )
 
-// outage is a failure that says nothing about the tuple.
-type outage struct {
-	error
-	retryAfter time.Duration
-}
-
 // client makes single requests. It uses a bare transport, which follows no redirect and puts no URL in its errors.
 type client struct {
 	options   BoltOptions
@@ -80,7 +74,7 @@ func (c *client) exchange(ctx context.Context, in tuple.Tuple) (_ tuple.Tuple, e
 	}
 	response, err := c.transport.RoundTrip(request)
 	if err != nil && !connected.Load() {
-		return nil, &outage{error: fmt.Errorf("cannot connect: %w", err)}
+		return nil, topology.Outage(fmt.Errorf("cannot connect: %w", err))
 	} else if err != nil {
 		return nil, c.interruption(ctx, err)
 	}
@@ -121,9 +115,9 @@ func (c *client) interruption(ctx context.Context, err error) error {
 		return fmt.Errorf("no answer within %v", c.options.Timeout)
 	}
 	if network, ok := errors.AsType[*net.OpError](err); ok {
-		return &outage{error: network}
+		return topology.Outage(network)
 	}
-	return &outage{error: errors.New("the connection was closed, or the answer is not valid HTTP")}
+	return topology.Outage(errors.New("the connection was closed, or the answer is not valid HTTP"))
 }
 
 func statusError(response *http.Response) error {
@@ -134,8 +128,8 @@ func statusError(response *http.Response) error {
 	err := errors.New(strings.TrimSpace(fmt.Sprint("the answer is ", code, " ", http.StatusText(code))))
 	switch {
 	case code == http.StatusTooManyRequests, code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout:
-		return &outage{err, retryAfter(response.Header.Get("Retry-After"))}
-	case code/100 == 5:
+		return topology.OutageFor(err, retryAfter(response.Header.Get("Retry-After")))
+	case code/100 == 5, code == http.StatusRequestTimeout, code == http.StatusTooEarly:
 		return err
 	case code/100 == 3:
 		return topology.Permanent(fmt.Errorf("%w, and redirects are not followed", err))

@@ -20,7 +20,7 @@ const (
 )
 
 // attempt makes one request, which is timed, and has a span if its tuple is in a trace.
-func (b *bolt) attempt(ctx context.Context, j job, resends int) (_ tuple.Tuple, err error) {
+func (b *bolt) attempt(ctx context.Context, j *job, resends int) (_ tuple.Tuple, err error) {
 	if j.span.IsValid() {
 		var span trace.Span
 		// The URL's credentials, path and query may be secrets, so only the origin is shown.

@@ -25,8 +25,15 @@ type Latest struct {
 	Nanos     int64
 }
 
+// Records names the first and the last of the records that have had a partition's latest time.
+type Records struct{ First, Last uint64 }
+
 // Clock follows the partitions of one task.
 type Clock struct {
+	// TracksRecords must be set for TakeDecisive, which must then be called regularly.
+	TracksRecords bool
+	decisive      []Records
+
 	lag, idle  time.Duration
 	partitions map[string]*partition
 	recent     *partition
@@ -38,6 +45,9 @@ type Clock struct {
 type partition struct {
 	name   string
 	latest int64
+	// latestOf is valid if observed is set. Listed says that it is in the clock's decisive.
+	latestOf         Records
+	observed, listed bool
 	// fresh says that a record has come since activeAt was set.
 	fresh    bool
 	activeAt time.Time
@@ -72,15 +82,39 @@ func (c *Clock) watermarkOf(p *partition) int64 {
 }
 
 // Observe notes a record, and reports whether it is behind its partition's watermark. A time that does not fit counts as none.
-func (c *Clock) Observe(name string, at time.Time) (watermark int64, late bool) {
+func (c *Clock) Observe(name string, id uint64, at time.Time) (watermark int64, late bool) {
 	p := c.find(name)
 	if p.fresh = true; at.Unix() < -mostSeconds || at.Unix() > mostSeconds {
 		return 0, false
 	}
 	nanos := at.UnixNano()
-	p.latest = max(p.latest, nanos)
 	watermark = c.watermarkOf(p)
+	switch {
+	case nanos > p.latest:
+		p.latest, p.latestOf, p.observed, p.listed = nanos, Records{id, id}, c.TracksRecords, false
+		watermark = c.watermarkOf(p)
+	case nanos == p.latest:
+		p.latestOf.Last, p.listed = id, false
+	case nanos < watermark:
+		c.noteDecisive(p)
+	}
 	return watermark, nanos < watermark
+}
+
+func (c *Clock) noteDecisive(p *partition) {
+	if p.observed && !p.listed {
+		p.listed, c.decisive = true, append(c.decisive, p.latestOf)
+	}
+}
+
+// TakeDecisive returns the records since the last call whose time made another record late, or may yet do so.
+func (c *Clock) TakeDecisive() (decisive []Records) {
+	for _, p := range c.partitions {
+		c.noteDecisive(p)
+		p.observed = false
+	}
+	decisive, c.decisive = c.decisive, nil
+	return decisive
 }
 
 // Review returns the least watermark of the partitions that are not idle, or if all are, the greatest.

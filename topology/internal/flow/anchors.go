@@ -24,9 +24,6 @@ type Anchors struct {
 	// Serials from first up to abandoned belonged to earlier instances.
 	first, abandoned, next uint64
 
-	// orphans has the text of held tuples by their serials, while orphans are tolerated.
-	orphans map[uint64]string
-
 	// unannounced lists the slots that the ackers may need to hear about.
 	unannounced []uint32
 	// thisCall lists the anchors of the tuple in hand. Only the task's goroutine touches it.
@@ -46,6 +43,21 @@ type Anchors struct {
 	full                                           atomic.Bool
 	// allDurable makes each tuple wait for durability as it is held.
 	allDurable bool
+
+	// retaining says that held tuples may be tried again. The fields after it are used only then.
+	retaining bool
+	// inputs is beside slots, parked counts those that the bolt has let go of, and failed lists those to be judged.
+	inputs []heldInput
+	parked int
+	failed []uint32
+	// places is the order of output, from firstPlace on.
+	places                    []place
+	firstPlace, deferredBytes int
+	watermarks                []waitingWatermark
+	heldSinceWatermark        int
+	// unanchored counts the emits that belong to no call and no held tuple.
+	unanchored            atomic.Uint64
+	anyDeferred, anyAcked bool
 }
 
 type held struct {
@@ -60,7 +72,7 @@ type held struct {
 }
 
 func (a *Anchors) init(box *Outbox, maxCount, maxBytes int) {
-	a.box, a.maxCount, a.maxBytes, a.orphans = box, maxCount, maxBytes, map[uint64]string{}
+	a.box, a.maxCount, a.maxBytes = box, maxCount, maxBytes
 	a.first = rand.Uint64()>>1 + 1 // far from every other task's serials
 	a.abandoned, a.next = a.first, a.first
 }
@@ -101,9 +113,6 @@ func (a *Anchors) hold(trees []ledger.Trees, bytes int, inHand bool, span *tuple
 	}
 	a.account(h, +1)
 	a.list(anchor.slot)
-	if inHand && len(trees) == 0 && a.box.Orphans.Tolerant {
-		a.orphans[anchor.serial] = a.box.Orphans.inHand
-	}
 	if inHand {
 		a.thisCall = append(a.thisCall, anchor)
 	}
@@ -158,8 +167,9 @@ func (a *Anchors) find(anchor Anchor, action string) *held {
 
 func (a *Anchors) release(slot uint32) {
 	h := &a.slots[slot]
-	if a.account(h, -1); len(a.orphans) > 0 {
-		delete(a.orphans, h.serial)
+	a.account(h, -1)
+	if a.retaining {
+		a.forget(slot)
 	}
 	if h.serial = 0; h.span != nil {
 		h.span.release()
@@ -169,30 +179,44 @@ func (a *Anchors) release(slot uint32) {
 	a.free = append(a.free, slot)
 }
 
-// Ack finishes held tuples.
+// Ack says that held tuples are done.
 func (a *Anchors) Ack(anchors []Anchor) {
 	for _, anchor := range anchors {
-		h := a.find(anchor, "acked")
-		if h == nil {
+		if a.find(anchor, "acked") == nil {
 			continue
 		}
-		for _, l := range h.links {
-			if h.announced == ledger.Active {
-				a.box.ack(l.Trees, l.Edge)
-			} else {
-				a.move(l, h.announced, ledger.Acked)
-			}
-		}
-		a.release(anchor.slot)
 		a.oldestAcked = min(a.oldestAcked-1, anchor.serial-1) + 1 // zero wraps round to the greatest
+		if a.retaining {
+			a.ackRetained(anchor.slot)
+		} else {
+			a.finish(anchor.slot)
+		}
 	}
 }
 
-// Fail fails the trees of held tuples.
-func (a *Anchors) Fail(f *ledger.Failure, anchors []Anchor) {
+// finish closes a held tuple's edges.
+func (a *Anchors) finish(slot uint32) {
+	h := &a.slots[slot]
+	for _, l := range h.links {
+		if h.announced == ledger.Active {
+			a.box.ack(l.Trees, l.Edge)
+		} else {
+			a.move(l, h.announced, ledger.Acked)
+		}
+	}
+	a.release(slot)
+}
+
+// Fail says that held tuples have failed.
+func (a *Anchors) Fail(err error, anchors []Anchor) {
+	f := a.box.FailureOf(err)
 	for _, anchor := range anchors {
-		if h := a.find(anchor, "failed"); h != nil {
-			a.box.report(f, len(h.links) > 0, h.span, h.span.tuple, a.orphans[h.serial])
+		switch h := a.find(anchor, "failed"); {
+		case h == nil:
+		case a.retaining:
+			a.failRetained(anchor.slot, err)
+		default:
+			a.box.report(f, len(h.links) > 0, h.span, h.span.tuple, nil)
 			a.fail(anchor.slot, f)
 		}
 	}
@@ -214,16 +238,28 @@ func (a *Anchors) failThisCall(f *ledger.Failure) {
 }
 
 func (a *Anchors) failAll(f *ledger.Failure) {
-	if a.untracked > 0 && a.box.Orphans.Failed == nil {
+	if a.untracked > 0 && !a.retaining {
 		a.box.host.Warn("held tuples are lost, because they are not tracked", "tuples", a.untracked)
 	}
-	for slot := range a.slots {
-		if h := &a.slots[slot]; h.serial != 0 {
-			h.span.fail(f)
-			a.box.counters.Failed(f.Cause).Add(1)
-			a.fail(uint32(slot), f)
+	a.watermarks = nil
+	blameless := *f
+	blameless.Blameless = true
+	for slot := range uint32(len(a.slots)) {
+		h, why := &a.slots[slot], f
+		if h.serial == 0 {
+			continue
 		}
+		if a.retaining && a.inputs[slot].parked { // the bolt no longer had it
+			why = &blameless
+		}
+		if a.retaining && len(h.links) == 0 && !why.Blameless {
+			a.box.failOrphan(why, a.inputs[slot].text(slot))
+		}
+		h.span.fail(why)
+		a.box.counters.Failed(why.Cause).Add(1)
+		a.fail(slot, why)
 	}
+	a.failed, a.places, a.firstPlace, a.heldSinceWatermark = nil, nil, 0, 0
 	a.abandoned = a.next
 	a.publish()
 }
@@ -248,23 +284,37 @@ func (a *Anchors) Extend(anchors []Anchor) {
 	}
 }
 
-// EmitAnchored emits v as a child of held tuples.
+// EmitAnchored emits v as a child of held tuples. The caller has the lock.
 func EmitAnchored[T any](o *Output[T], v T, anchors []Anchor, target int) {
 	a := &o.box.Held
-	parents := a.parents[:0]
-	for _, anchor := range anchors {
-		if h := a.find(anchor, "emitted on"); h != nil {
-			for _, l := range h.links {
-				if last := len(parents) - 1; last >= 0 && parents[last].Family == l.Family {
-					parents[last].Members |= l.Members
-				} else {
-					parents = append(parents, l.Trees)
-				}
+	switch {
+	case !a.retaining:
+	case len(anchors) == 0:
+		a.unanchored.Add(1)
+	case len(anchors) == 1 && a.live(anchors[0]):
+		o.deferEmit(anchors[0].slot, v, target, false)
+		return
+	default: // it cannot be taken back for one of its anchors alone
+		for _, anchor := range anchors {
+			if a.live(anchor) {
+				a.inputs[anchor.slot].effects = true
+				a.sendDeferred(anchor.slot)
+				a.inputs[anchor.slot].sent = true
 			}
 		}
 	}
-	a.parents = parents
+	emitAnchoredNow(o, v, anchors, target)
+}
+
+func emitAnchoredNow[T any](o *Output[T], v T, anchors []Anchor, target int) {
+	a := &o.box.Held
+	a.parents = a.parents[:0]
+	for _, anchor := range anchors {
+		if a.find(anchor, "emitted on") != nil {
+			a.parents = a.appendTrees(a.parents, anchor.slot)
+		}
+	}
 	defer func(inHand *driver.Lineage) { o.box.lineage = inHand }(o.box.lineage)
-	o.box.lineage = a.lineageOf(anchors)
-	o.emitUnder(v, parents, target)
+	o.box.lineage, o.box.effects = a.lineageOf(anchors), driver.WithEffects
+	o.emitUnder(v, a.parents, target)
 }

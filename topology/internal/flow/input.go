@@ -2,22 +2,64 @@ package flow
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/internal/kept"
+	"github.com/gale-stream/gale/topology/internal/retry"
 	"github.com/gale-stream/gale/topology/ledger"
 )
 
-// Intake runs a bolt task's batches and acks them run by run.
+// Intake runs a bolt task's batches and acks them run by run. Only the task's goroutine uses its own fields.
 type Intake struct {
 	*Outbox
+	// Calls tells the task's state about the call in progress.
+	Calls kept.Calls
+
 	slab  serialization.Slab
-	input interface {
-		describe(*Intake) string
-		keyGroup(*driver.Batch) (int, bool)
-	}
+	input input
 	// span is that of the tuple in hand, if it is traced.
 	span *tupleSpan
+	// encodedRow is the rest of an encoded batch from the tuple in hand on.
+	encodedRow []byte
+
+	instanceCalls Instance
+	traits        Traits
+	// hidesEffects says that any call may have effects that the task cannot see.
+	hidesEffects bool
+	// ackedUnflushed says that a call has returned without holding its tuple since the bolt was last flushed.
+	ackedUnflushed bool
+
+	// attempts is that of the row at the cursor, if that has failed, and resumeAt is when its next try is due.
+	attempts *retry.Attempts
+	resumeAt time.Time
+	// watchNext has the next call take the slow path, which notes whether it succeeds.
+	watchNext bool
+	// toRedeliver has the slots of the held tuples that wait for another try, in the order of their arrival.
+	toRedeliver []uint32
+	redelivery  *redelivery
+	restartDue  bool
+
+	// cautiousUntil is set after a failure that could not be undone. See [Intake.Prepare].
+	cautiousUntil                time.Time
+	cautionDue, fieldsRemembered bool
+	// holdsOne makes every tuple run alone. The task waits until heldDeadline for the bolt to hold nothing.
+	holdsOne, waitedInVain bool
+	heldDeadline           time.Time
+}
+
+// input is an [Input] with its types erased.
+type input interface {
+	describe(*Intake) string
+	text(*driver.Batch) string
+	keyGroup(*driver.Batch) (int, bool)
+
+	retain(b *driver.Batch, slot uint32)
+	forget(slot uint32)
+	retainedText(slot uint32) string
+	describeRetained(x *Outbox, slot uint32) string
+	batchOf(slot uint32) *driver.Batch
 }
 
 // Input is one task's end of one subscription.
@@ -30,6 +72,8 @@ type Input[T, Out any] struct {
 	// Key is set if the grouping is by fields.
 	Key     *serialization.Key[T]
 	decoded T
+	// retained has the values of held tuples by their slots, if they may be tried again.
+	retained []T
 }
 
 // Run calls Execute on the batch's tuples, as driver.Bolt.Execute describes.
@@ -47,18 +91,54 @@ func (in *Input[T, Out]) Run(t *Intake, b *driver.Batch, interrupt *atomic.Bool)
 			case b.Cursor == watched:
 				in.executeWatched(t, b, values)
 				watched = t.nextWatched(b)
+			case t.Held.retaining:
+				err = in.executeUndoably(t, values, min(end, watched), interrupt)
 			case len(values) > 0:
 				err = in.executeTyped(t.Outbox, values[:min(end, watched)], interrupt)
 			default:
 				err = in.executeEncoded(t, min(end, watched), interrupt)
 			}
-			if err != nil {
-				t.FailInHand(t.FailureOf(err))
+			if err != nil || t.call.active {
+				t.endCall(err)
+				watched = t.nextWatched(b)
 			}
-			stop = t.Held.endCall() || interrupt.Load()
+			stop = t.Held.endCall() || interrupt.Load() || t.retrying.Load()
 		}
 	}
 	t.Batch = nil
+}
+
+// endCall follows every call that the fast paths have not settled.
+func (t *Intake) endCall(err error) {
+	if t.settleCall(err) {
+		t.attempts = nil
+	}
+	t.heedCaution()
+}
+
+// executeUndoably is executeTyped and executeEncoded for a task that retries failed calls.
+func (in *Input[T, Out]) executeUndoably(t *Intake, values []T, end int, interrupt *atomic.Bool) (err error) {
+	for b := t.Batch; b.Cursor < end; {
+		row := t.nextRow(b)
+		t.beginCall()
+		v := &in.decoded
+		if row < len(values) {
+			v = &values[row]
+		} else {
+			err = in.decode(t, b)
+		}
+		switch {
+		case err != nil:
+		case in.Func != nil:
+			err = in.Func(*v, in.Out)
+		default:
+			err = in.Bolt.Execute(*v, in.Out)
+		}
+		if err != nil || !t.commitCall() || interrupt.Load() {
+			break
+		}
+	}
+	return err
 }
 
 // executeTyped goes on until the values end, or a call leaves something to see to.
@@ -100,12 +180,12 @@ func (in *Input[T, Out]) execute(v T) error {
 	return in.Bolt.Execute(v, in.Out)
 }
 
-// nextWatched returns the next row that is traced, may be tapped or may be a tolerated orphan, or the batch's end.
+// nextWatched returns the next row that is traced, may be tapped or has to do with a failure, or the batch's end.
 func (t *Intake) nextWatched(b *driver.Batch) int {
 	for len(b.Traces) > 0 && b.Traces[0].Row < b.Cursor {
 		b.Traces = b.Traces[1:]
 	}
-	if t.Orphans.Tolerant {
+	if t.attempts != nil || t.watchNext || t.holdsOne || t.anyKnownOrphan.Load() {
 		return b.Cursor
 	}
 	if taps := t.counters.Taps.Load(); taps != nil {
@@ -123,31 +203,83 @@ func (t *Intake) nextWatched(b *driver.Batch) int {
 
 func (in *Input[T, Out]) executeWatched(t *Intake, b *driver.Batch, values []T) {
 	row := t.nextRow(b)
+	var err error
 	if row >= len(values) {
-		if err := in.decode(t, b); err != nil {
-			t.FailInHand(t.FailureOf(err))
-			return
-		}
+		err = in.decode(t, b)
 	}
-	if taps := t.counters.Taps.Load(); taps != nil {
+	traced := len(b.Traces) > 0 && b.Traces[0].Row == row
+	run, alone := true, false
+	if err == nil {
+		run, alone = t.admit(traced && b.Traces[0].Alone)
+	}
+	if !run {
+		return
+	}
+	if taps := t.counters.Taps.Load(); taps != nil && err == nil && t.attempts == nil {
 		in.Stream.offer(t.Outbox, *taps, true, in.inHand(b))
 	}
-	if len(b.Traces) > 0 && b.Traces[0].Row == row {
+	if traced && err == nil {
 		t.beginSpan(b, b.Traces[0])
 	}
-	var err error
-	if t.Orphans.Tolerant && len(t.current) == 0 {
-		err = in.executeOrphan(t, in.inHand(b))
-	} else {
+	t.watchNext = false
+	if t.Held.retaining {
+		t.beginCall()
+	}
+	if err == nil {
 		err = in.execute(in.inHand(b))
 	}
-	if err != nil {
-		t.FailInHand(t.FailureOf(err))
+	if err == nil && (!t.Held.retaining || t.commitCall()) {
+		t.noteSuccess(t.attempts)
 	}
+	t.endCall(err)
 	if t.span != nil {
 		t.endSpan()
 	}
+	if alone {
+		t.Lock()
+		defer t.Unlock()
+		t.awaitHeld()
+	}
 }
+
+// admit reports whether the tuple in hand may run now, and whether it runs alone. An orphan that
+// has been given up is skipped, and a tuple that must wait to be alone goes back into its batch.
+func (t *Intake) admit(suspect bool) (run, alone bool) {
+	alone = suspect || t.holdsOne || t.attempts != nil && t.attempts.Suspect()
+	mayBeKnown := len(t.current) == 0 && t.anyKnownOrphan.Load()
+	if !alone && !mayBeKnown {
+		return true, false
+	}
+	t.Lock()
+	defer t.Unlock()
+	if mayBeKnown {
+		text := t.textInHand()
+		known := t.findOrphan(text)
+		if known != nil && known.givenUp != nil {
+			t.Orphans.GiveUp(known.givenUp, text)
+			return false, false
+		}
+		alone = alone || known != nil && known.Suspect()
+	}
+	if alone && !t.mayRunAlone() {
+		t.putBack()
+		return false, false
+	}
+	return true, alone
+}
+
+// putBack moves the batch's cursor to the tuple in hand, so that it runs again.
+func (t *Intake) putBack() {
+	b := t.Batch
+	b.Cursor--
+	if b.Rows == nil {
+		b.Encoded = t.encodedRow
+	}
+}
+
+func (in *Input[T, Out]) text(b *driver.Batch) string { return in.Stream.text(in.inHand(b)) }
+
+func (t *Intake) textInHand() string { return t.input.text(t.Batch) }
 
 func (in *Input[T, Out]) inHand(b *driver.Batch) T {
 	if typed, ok := b.Rows.(*rows[T]); ok && b.Cursor <= len(typed.values) {
@@ -193,7 +325,7 @@ func (t *Intake) InHand() string {
 
 func (in *Input[T, Out]) decode(t *Intake, b *driver.Batch) error {
 	tuple, rest, err := serialization.CutRow(b.Encoded)
-	b.Encoded = rest
+	t.encodedRow, b.Encoded = b.Encoded, rest
 	if err == nil {
 		err = in.Stream.codec.Decode(tuple, &in.decoded, &t.slab)
 	}
@@ -203,42 +335,25 @@ func (in *Input[T, Out]) decode(t *Intake, b *driver.Batch) error {
 	return nil
 }
 
-// FailInHand fails the trees of the tuple in hand.
-func (t *Intake) FailInHand(f *ledger.Failure) {
-	t.Lock()
-	defer t.Unlock()
-	t.report(f, len(t.current) > 0, t.span, t.InHand, t.Orphans.inHand)
+// failTreesInHand fails the trees of the tuple in hand. The caller has the lock.
+func (t *Intake) failTreesInHand(f *ledger.Failure) {
+	t.report(f, len(t.current) > 0, t.span, t.InHand, t.textInHand)
 	for _, trees := range t.inHand() {
 		t.fail(trees, f)
 	}
-	t.Held.failThisCall(f)
 }
 
-// Hold gives the tuple in hand an edge of its own, which outlives the call.
-func (t *Intake) Hold() Anchor {
+// Hold gives the tuple in hand an edge of its own, which outlives the call. The caller has the lock.
+func (t *Intake) Hold() (anchor Anchor) {
 	if t.Batch == nil {
-		return t.Held.hold(nil, 0, false, nil)
+		anchor = t.Held.hold(nil, 0, false, nil)
+	} else {
+		anchor = t.Held.hold(t.inHand(), t.Batch.Bytes/t.Batch.Len, true, t.span)
 	}
-	return t.Held.hold(t.inHand(), t.Batch.Bytes/t.Batch.Len, true, t.span)
-}
-
-// Abandon fails the tuple in hand with the given failure, and the held ones as lost.
-func (t *Intake) Abandon(inHand ledger.Failure) (hadTuple bool) {
-	lost := inHand
-	lost.Cause, lost.Permanent = ledger.CauseTaskLost, false
-	if t.Batch != nil {
-		lost.Blameless, hadTuple = true, true
-		t.FailInHand(&inHand)
-		if t.Held.endCall(); t.span != nil {
-			t.endSpan()
-		}
-		t.leaveRun()
-		t.Batch = nil
+	if t.Held.retaining {
+		t.retain(anchor)
 	}
-	t.Lock()
-	defer t.Unlock()
-	t.Held.failAll(&lost)
-	return hadTuple
+	return anchor
 }
 
 // ExtendInHand restarts the timeouts of the trees of the tuple in hand.

@@ -51,7 +51,7 @@ func (l *lane[T]) add(o *Output[T], parents []ledger.Trees) error {
 	} else {
 		b.values = append(b.values[:row], o.pending)
 	}
-	b.Members = append(b.Members[:row], l.tie(parents))
+	b.Members = append(b.Members[:row], l.tie(parents)|x.effects)
 	if x.lineage != nil {
 		b.Traces = append(b.Traces, driver.Trace{Lineage: *x.lineage, Row: row, SentAt: time.Now().UnixNano()})
 	}

@@ -1,18 +1,21 @@
 // Package flow is the hot path of a task: it routes emitted tuples into
-// batches, keeps their lineage, and gathers the task's acks.
+// batches, keeps their lineage, gathers the task's acks, and retries the calls that fail.
 //
 // What a task writes for each tuple is padded, so that two tasks never share a cache line.
 package flow
 
 import (
 	"context"
+	"errors"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/cpu"
 
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/internal/retry"
 	"github.com/gale-stream/gale/topology/ledger"
 )
 
@@ -38,6 +41,9 @@ type Outbox struct {
 	// family and member are the tree that a plain emit joins. The family is zero for none, and jointFamily for several.
 	family uint64
 	member uint8
+	// effects is driver.WithEffects or zero, for the rows of an emit that is not plain.
+	effects uint8
+	call    call
 	// size is that of the latest tuple.
 	size int
 	// Batch is the batch in hand, or nil between batches, and current the links of its row in hand.
@@ -48,6 +54,13 @@ type Outbox struct {
 	sowing  sowing
 	Held    Anchors
 	Orphans Orphans
+	// Policy paces the task's retries, and retrying says that one is pending.
+	Policy                   retry.Policy
+	retrying, anyKnownOrphan atomic.Bool
+	// mostUnsentBytes bounds the emits that are kept back for one tuple.
+	mostUnsentBytes int
+	// interrupted says that an emit was lost as the instance ended.
+	interrupted bool
 	// lineage is the trace context of what is being emitted, and nil for nearly every tuple.
 	lineage    *driver.Lineage
 	showTuples bool
@@ -76,6 +89,7 @@ type filler interface {
 func NewOutbox(host driver.Host) *Outbox {
 	settings := host.Component().Config
 	x := &Outbox{host: host, counters: host.Counters(), idState: rand.Uint64(), batchSize: settings.BatchSize, showTuples: settings.ShowTuples}
+	x.Policy.Settings = retrySettings(host)
 	x.gate.init()
 	x.Held.init(x, settings.MaxHeldTuples, settings.MaxHeldBytes)
 	x.Held.extendEvery = settings.MessageTimeout / 8
@@ -142,7 +156,7 @@ func (x *Outbox) fail(trees ledger.Trees, f *ledger.Failure) {
 }
 
 // report counts, logs and keeps a failure. A panic is kept by the runtime, which has its stack.
-func (x *Outbox) report(f *ledger.Failure, tracked bool, span *tupleSpan, tuple func() string, orphan string) {
+func (x *Outbox) report(f *ledger.Failure, tracked bool, span *tupleSpan, tuple, orphan func() string) {
 	if span.fail(f); x.host.Component().NewBolt != nil { // a spout's are counted as its trees fail
 		x.counters.Failed(f.Cause).Add(1)
 	}
@@ -150,9 +164,9 @@ func (x *Outbox) report(f *ledger.Failure, tracked bool, span *tupleSpan, tuple 
 		x.host.NoteIncident(driver.Incident{Cause: f.Cause, Error: f.Text, Span: span.context(), Tuple: tuple})
 	}
 	switch {
-	case !tracked && x.Orphans.Failed != nil:
-		if !f.Blameless {
-			x.Orphans.Failed(f, orphan)
+	case !tracked && x.Orphans.GiveUp != nil:
+		if !f.Blameless || f.Outage {
+			x.failOrphan(f, orphan())
 		}
 	case !tracked:
 		x.host.Warn("a tuple failed and is lost, because it is not tracked", "cause", f.Cause, "error", f.Text)
@@ -163,10 +177,16 @@ func (x *Outbox) report(f *ledger.Failure, tracked bool, span *tupleSpan, tuple 
 
 // FailureOf describes an error of this task's component.
 func (x *Outbox) FailureOf(err error) *ledger.Failure {
-	return &ledger.Failure{
+	f := &ledger.Failure{
 		Cause: ledger.CauseError, Component: x.host.Component().Name,
 		Text: x.host.Plan().Redact(err.Error()), Permanent: driver.IsPermanent(err),
 	}
+	if exhausted, ok := errors.AsType[*driver.ExhaustedError](err); ok {
+		f.Tries, f.GivenUp = exhausted.Tries, true
+	} else if !f.Permanent && driver.IsOutage(err) {
+		f.Outage, f.Blameless = true, true
+	}
+	return f
 }
 
 // Ship sends everything that is buffered.
@@ -180,6 +200,9 @@ func (x *Outbox) Ship() {
 		l.ship()
 	}
 	x.filling = x.filling[:0]
+	if m, due := x.Held.dueWatermark(); due {
+		x.sendOnEachLane(m)
+	}
 }
 
 // beforeSend sees that no bolt reports on a tree before its spout has, and that reports stay small.
@@ -207,6 +230,12 @@ func (x *Outbox) shipReports() {
 // SendMark ships, then sends the mark on every lane.
 func (x *Outbox) SendMark(m driver.Mark) {
 	x.Ship()
+	if m.Kind != driver.MarkWatermark || !x.Held.delayWatermark(m) {
+		x.sendOnEachLane(m)
+	}
+}
+
+func (x *Outbox) sendOnEachLane(m driver.Mark) {
 	for _, l := range x.lanes {
 		l.SendMark(m)
 	}

@@ -37,6 +37,14 @@ type Output[T any] struct {
 	// listed gathers the receivers' ids while it is not nil.
 	listed []int
 
+	// effects is 1 if the stream's tuples may have effects downstream, and fansOut says that one may have several receivers.
+	effects int
+	fansOut bool
+	// staged has the emits of the call in progress, and deferred those of held tuples.
+	staged       []stagedEmit[T]
+	deferred     []deferredTuple[T]
+	freeDeferred []int32
+
 	_ cpu.CacheLinePad
 }
 
@@ -56,6 +64,10 @@ func (o *Output[T]) Connect(edge *driver.Edge, g Grouping[T]) {
 	o.box.lanes = append(o.box.lanes, lanes...)
 	o.routes = append(o.routes, newRoute(g, edge, lanes, o.box))
 	o.direct, o.plain = g.Kind == Direct, nil
+	o.fansOut = len(o.routes) > 1 || g.Kind == All || g.Kind == Custom
+	if o.box.host.Plan().Checkpointed && edge.LeadsToEffects() {
+		o.effects = 1
+	}
 	if len(o.routes) == 1 && g.Kind < All && !o.debug && o.sizer.QuickIsEnough() {
 		o.plain = &o.routes[0]
 	}
@@ -68,8 +80,12 @@ func (o *Output[T]) Subscribed() bool { return len(o.routes) > 0 }
 // Most emits end here, as one more row of a lane's present link.
 func (o *Output[T]) Emit(v T, target int) {
 	x := o.box
+	if x.call.intercepts {
+		o.intercept(v, target, false)
+		return
+	}
 	if x.Shared() || o.plain == nil || target != Grouped || x.lineage != nil { // once shared, the others need the lock
-		o.emitInHand(v, target)
+		o.emitNow(v, target, false)
 		return
 	}
 	var l *lane[T]
@@ -80,7 +96,7 @@ func (o *Output[T]) Emit(v T, target int) {
 		o.pending = v
 		hash, err := r.Key.Hash(&o.pending)
 		if err != nil {
-			o.emitInHand(v, Grouped)
+			o.emitNow(v, Grouped, false)
 			return
 		}
 		if r.Kind == Fields {
@@ -124,32 +140,45 @@ func (o *Output[T]) emitOn(l *lane[T], v T) {
 	}
 	o.take(v)
 	parents := x.inHand()
-	x.size = size + linksBytes(parents)
+	x.size, x.effects = size+linksBytes(parents), x.member&driver.WithEffects
 	o.settle(l.add(o, parents), parents)
 }
 
-func (o *Output[T]) emitInHand(v T, target int) {
-	o.box.Lock()
-	defer o.box.Unlock()
-	o.emitUnder(v, o.box.inHand(), target)
+// emitNow handles the emits that are not plain.
+func (o *Output[T]) emitNow(v T, target int, unanchored bool) {
+	x := o.box
+	x.Lock()
+	defer x.Unlock()
+	if unanchored {
+		emitAnchoredNow(o, v, nil, target)
+		return
+	}
+	x.effects = x.member & driver.WithEffects
+	o.emitUnder(v, x.inHand(), target)
 }
 
 // emitUnder handles every case of an emit.
 func (o *Output[T]) emitUnder(v T, parents []ledger.Trees, target int) {
 	o.take(v)
-	err := o.prepare(target)
 	o.box.size = o.sizer.Size(&o.pending) + linksBytes(parents)
+	o.settle(o.route(target, func(l *lane[T]) error { return l.add(o, parents) }), parents)
+}
+
+// route calls deliver with each lane that gets the pending tuple, until one fails.
+func (o *Output[T]) route(target int, deliver func(*lane[T]) error) error {
+	err := o.prepare(target)
 	for i := 0; i < len(o.routes) && err == nil; i++ {
 		r := &o.routes[i]
 		var picks []int
 		picks, err = r.receivers(&o.pending, target)
 		for j := 0; j < len(picks) && err == nil; j++ {
-			if err = r.lanes[picks[j]].add(o, parents); err == nil && o.listed != nil {
+			err = deliver(&r.lanes[picks[j]])
+			if err == nil && o.listed != nil {
 				o.listed = append(o.listed, r.tasks[picks[j]])
 			}
 		}
 	}
-	o.settle(err, parents)
+	return err
 }
 
 func (o *Output[T]) take(v T) {
@@ -202,22 +231,33 @@ func (o *Output[T]) reaches(task int) bool {
 	return false
 }
 
+func (o *Output[T]) refusal(err error) error {
+	return &driver.PermanentError{Err: fmt.Errorf("emit on stream %q: %w", o.stream.Name, err)}
+}
+
 func (o *Output[T]) refuse(err error, parents []ledger.Trees) {
-	f := o.box.FailureOf(fmt.Errorf("emit on stream %q: %w", o.stream.Name, err))
-	if errors.Is(err, errInterrupted) {
-		f.Cause, f.Blameless = ledger.CauseTaskLost, true
+	x := o.box
+	f := x.FailureOf(o.refusal(err))
+	switch {
+	case errors.Is(err, errInterrupted):
+		x.interrupted = true
+		f.Cause, f.Permanent, f.Blameless = ledger.CauseTaskLost, false, true
 		if len(parents) == 0 {
 			return
 		}
-	} else {
-		f.Permanent = true
+	case !x.inBackground && x.call.sending:
+		x.call.failure = o.refusal(err)
+		return
+	default:
+		f.Tries, f.GivenUp, f.NoEffects = 1, true, len(parents) == 0 || x.host.Component().NewSpout != nil
 	}
-	orphan := ""
-	if o.box.Orphans.Tolerant && o.stream.codec != nil {
-		orphan = o.stream.text(o.pending)
-	}
-	o.box.report(f, len(parents) > 0, nil, func() string { return o.Describe(o.pending) }, orphan)
+	x.report(f, len(parents) > 0, nil, func() string { return o.Describe(o.pending) }, func() string {
+		if o.stream.codec == nil {
+			return ""
+		}
+		return o.stream.text(o.pending)
+	})
 	for _, trees := range parents {
-		o.box.fail(trees, f)
+		x.fail(trees, f)
 	}
 }

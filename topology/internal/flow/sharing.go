@@ -95,7 +95,7 @@ func (x *Outbox) breakOff(instance context.Context, recovered any) {
 	}
 	err := fmt.Errorf("panic in an async emit: %v", recovered)
 	f := x.FailureOf(err)
-	f.Cause = ledger.CauseTaskLost
+	f.Cause, f.Alone, x.interrupted = ledger.CauseTaskLost, true, true
 	for _, trees := range x.Held.parents {
 		x.fail(trees, f)
 	}

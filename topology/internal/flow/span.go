@@ -47,7 +47,7 @@ func (x *Outbox) startSpan(parent trace.SpanContext, links []trace.SpanContext, 
 
 // beginSpan comes before the call for a traced row.
 func (t *Intake) beginSpan(b *driver.Batch, row driver.Trace) {
-	s := &tupleSpan{lineage: driver.Lineage{Parent: row.Parent, Quiet: true, Behind: row.Behind}, open: 1}
+	s := &tupleSpan{lineage: driver.Lineage{Parent: row.Parent, Quiet: true, Behind: row.Behind, Alone: row.Alone}, open: 1}
 	if row.Quiet {
 		s.ctx = trace.ContextWithSpanContext(t.unsampled, row.Parent)
 	} else {
@@ -55,7 +55,7 @@ func (t *Intake) beginSpan(b *driver.Batch, row driver.Trace) {
 		s.text = t.InHand()
 		s.ctx, s.span = t.startSpan(row.Parent, row.Links, trace.SpanKindConsumer, edge.From.Name+"/"+edge.Stream, s.text,
 			attribute.String("messaging.consumer.group.name", edge.To.Name), attribute.Float64(driver.QueueWaitAttribute, wait.Seconds()))
-		s.lineage = driver.Lineage{Parent: s.span.SpanContext(), Behind: row.Behind}
+		s.lineage = driver.Lineage{Parent: s.span.SpanContext(), Behind: row.Behind, Alone: row.Alone}
 	}
 	t.Lock()
 	defer t.Unlock()
@@ -154,7 +154,7 @@ func (o *Output[T]) EmitTraced(v T, from driver.Lineage, earlier trace.SpanConte
 			links = append(links, earlier)
 		}
 		_, span = x.startSpan(from.Parent, links, trace.SpanKindProducer, x.host.Component().Name+"/"+o.stream.Name, o.Describe(v))
-		x.lineage = &driver.Lineage{Parent: span.SpanContext(), Behind: from.Behind}
+		x.lineage = &driver.Lineage{Parent: span.SpanContext(), Behind: from.Behind, Alone: from.Alone}
 	}
 	emit()
 	return span

@@ -37,6 +37,7 @@ func (c *capture) owes(mark uint32) bool { return mark-c.owedFrom < c.owedSpan }
 // Freeze implements [Part].
 func (t *Table[K, V]) Freeze() {
 	t.sweep(sweptPerBarrier)
+	t.beginVersion()
 	t.epoch += 2
 	t.walk, t.changed = t.changed, t.walk[:0]
 	t.delta = delta{keys: t.index.keys, whole: t.chain.needsRewrite(len(t.walk)+t.deleted, t.index.keys)}
@@ -74,7 +75,7 @@ func (t *Table[K, V]) Capture() (Save, error) {
 		d.blobs = append(d.blobs, t.filling)
 	}
 	t.owedSpan, t.delta, t.filling = 0, delta{}, nil
-	return t.chain.extend(t.home, d), nil
+	return t.chain.extend(t.home, d, t.saved), nil
 }
 
 func (t *Table[K, V]) encode(slot uint32, e *entry[K, V]) {

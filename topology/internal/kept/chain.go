@@ -3,6 +3,7 @@ package kept
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 )
@@ -40,31 +41,41 @@ func (c *chain) needsRewrite(changes, keys int) bool {
 	return c.foreign || changes > 0 && (crowded || int(c.share.GetRecords())+changes > 2*keys)
 }
 
-func (c *chain) extend(home Home, d delta) Save {
+// extend returns what writes a delta, and then stores the chain that has it in saved.
+func (c *chain) extend(home Home, d delta, saved *atomic.Pointer[chain]) Save {
+	next := *c
+	if d.whole {
+		next = chain{}
+	}
 	return func(ctx context.Context, checkpoint uint64) (*wirepb.Share, error) {
-		if d.whole {
-			*c = chain{}
-		}
-		if len(d.blobs) == 0 {
-			return c.share, nil
-		}
-		next := &wirepb.Share{
-			Task: uint32(home.Task), Keys: uint64(d.keys), Records: c.share.GetRecords() + uint64(d.records),
-			Blobs: slices.Clone(c.share.GetBlobs()),
-		}
-		if c.tail != nil {
-			d.blobs[0], next.Blobs = slices.Concat(c.tail, d.blobs[0]), next.Blobs[:len(next.Blobs)-1]
-		}
-		for _, data := range d.blobs {
-			blob, err := home.Blobs.WriteBlob(ctx, checkpoint, data)
-			if err != nil {
+		if len(d.blobs) > 0 {
+			if err := next.write(ctx, home, checkpoint, d); err != nil {
 				return nil, err
 			}
-			if next.Blobs, c.tail = append(next.Blobs, blob), nil; len(data) < tailBytes {
-				c.tail = data
-			}
 		}
-		c.share = next
-		return next, nil
+		saved.Store(&next)
+		return next.share, nil
 	}
+}
+
+func (c *chain) write(ctx context.Context, home Home, checkpoint uint64, d delta) error {
+	next := &wirepb.Share{
+		Task: uint32(home.Task), Keys: uint64(d.keys), Records: c.share.GetRecords() + uint64(d.records),
+		Blobs: slices.Clone(c.share.GetBlobs()),
+	}
+	if c.tail != nil {
+		d.blobs[0], next.Blobs = slices.Concat(c.tail, d.blobs[0]), next.Blobs[:len(next.Blobs)-1]
+	}
+	for _, data := range d.blobs {
+		blob, err := home.Blobs.WriteBlob(ctx, checkpoint, data)
+		if err != nil {
+			return err
+		}
+		next.Blobs, c.tail = append(next.Blobs, blob), nil
+		if len(data) < tailBytes {
+			c.tail = data
+		}
+	}
+	c.share = next
+	return nil
 }

@@ -1,5 +1,5 @@
 // Package kept holds a task's state in memory, captures it at a barrier without
-// stopping the task for long, and loads it again.
+// stopping the task for long, loads it again, and takes changes back.
 package kept
 
 import (
@@ -21,6 +21,14 @@ type Part interface {
 	Capture() (Save, error)
 }
 
+// Undoable is a part of a bolt that can go on after a failed call without a rollback.
+type Undoable interface {
+	// UndoCall takes back the changes of the latest call, and reports whether it could.
+	UndoCall() bool
+	// TakeOver comes in place of Restore, and moves the same part of the instance before into this one.
+	TakeOver(previous Part) error
+}
+
 // Of returns the inside of a state.Part, which that package does not export.
 var Of func(part any) Part
 
@@ -36,7 +44,10 @@ type Home struct {
 	// GroupInHand returns the key group of the tuple in hand, if it came by a fields grouping.
 	GroupInHand func() (group int, ok bool)
 	// Stop ends the topology.
-	Stop func(error)
+	Stop  func(error)
+	Calls *Calls
+	// Previous is the same part of the task's last instance, or nil. Restore takes from it what it need not read again.
+	Previous Part
 }
 
 const unbound = "state: this part is not listed by its component's State method, or is used before Open"

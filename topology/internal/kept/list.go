@@ -21,6 +21,11 @@ type List[V any] struct {
 	frozen []byte
 	count  int
 	err    error
+
+	recent *recentBlobs
+	// remembered is Own as Remember found it. The flags say whether Set had been called, now and then.
+	remembered    []byte
+	isSet, wasSet bool
 }
 
 // Describe implements [Part].
@@ -33,7 +38,12 @@ func (l *List[V]) Describe() (_ *wirepb.Part, err error) {
 
 // Restore implements [Part].
 func (l *List[V]) Restore(ctx context.Context, home Home, stored *wirepb.Part) error {
-	*l = List[V]{Layout: l.Layout, home: home}
+	recent := &recentBlobs{}
+	if previous, ok := home.Previous.(*List[V]); ok && previous.recent != nil {
+		recent = previous.recent
+	}
+	home.Previous, home.Blobs = nil, rememberingStore{home.Blobs, recent}
+	*l = List[V]{Layout: l.Layout, home: home, recent: recent}
 	if _, err := l.Describe(); err != nil || stored == nil {
 		return err
 	}
@@ -68,14 +78,19 @@ func eachValue(ctx context.Context, home Home, shares []*wirepb.Share, visit fun
 
 // Freeze implements [Part].
 func (l *List[V]) Freeze() {
-	l.frozen, l.count = nil, len(l.Own)
+	l.count = len(l.Own)
+	l.frozen, l.err = l.encode(nil)
+}
+
+func (l *List[V]) encode(records []byte) ([]byte, error) {
 	for i := range l.Own {
 		value, err := l.codec.Append(nil, &l.Own[i])
 		if err != nil {
-			l.err = fmt.Errorf("state %q: its value cannot be stored: %w", l.home.Spec.Name, err)
+			return nil, fmt.Errorf("state %q: its value cannot be stored: %w", l.home.Spec.Name, err)
 		}
-		l.frozen = (&checkpoint.Record{Value: value}).Append(l.frozen)
+		records = (&checkpoint.Record{Value: value}).Append(records)
 	}
+	return records, nil
 }
 
 // Capture implements [Part].

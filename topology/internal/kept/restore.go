@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/gale-stream/gale/serialization"
@@ -28,10 +29,30 @@ func (t *Table[K, V]) Describe() (*wirepb.Part, error) {
 	}, nil
 }
 
-// Restore implements [Part]. It reads only the shares of the tasks that had one of this task's key groups.
+// Restore implements [Part]. It reads the store only if the last instance's table cannot be taken back to the checkpoint.
 func (t *Table[K, V]) Restore(ctx context.Context, home Home, stored *wirepb.Part) error {
+	previous, _ := home.Previous.(*Table[K, V])
+	home.Previous = nil
+	if previous != nil && previous.pages != nil {
+		if err := t.TakeOver(previous); err != nil {
+			return err
+		}
+		t.home = home
+		if t.revertTo(stored) {
+			return nil
+		}
+	}
+	if err := t.load(ctx, home, stored); err != nil {
+		return err
+	}
+	t.loaded, t.origin = true, stored
+	return nil
+}
+
+// load reads only the shares of the tasks that had one of this task's key groups.
+func (t *Table[K, V]) load(ctx context.Context, home Home, stored *wirepb.Part) error {
 	var blobs []*wirepb.Blob
-	*t = Table[K, V]{TTL: t.TTL, Layout: t.Layout, home: home}
+	*t = Table[K, V]{TTL: t.TTL, Layout: t.Layout, home: home, mutable: isMutable(reflect.TypeFor[V]()), copyCredit: mostCopyCredit}
 	if _, err := t.Describe(); err != nil {
 		return err
 	}

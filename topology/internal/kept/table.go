@@ -39,8 +39,22 @@ type Table[K comparable, V any] struct {
 	keys   keyKind[K]
 	values *serialization.Codec[V]
 	capture
+	// chain is that of the last checkpoint that is known to be committed.
 	chain chain
 	err   error
+
+	// mutable says that values can be changed in place, so an undo log needs copies of them.
+	// Then copied is beside pages, and has epoch+1 for the entries that sinceBarrier has a copy of.
+	mutable bool
+	copied  []*[pageSlots]uint32
+	// listedInOpen says that the instance may have kept references to the values.
+	listedInOpen bool
+	versions[K, V]
+
+	// sinceCall is the log of the call that has callSerial.
+	sinceCall  undoLog[K, V]
+	callSerial uint64
+	copyCredit int
 
 	_ cpu.CacheLinePad
 }
@@ -69,10 +83,24 @@ func (t *Table[K, V]) Get(key K) (value V, ok bool) {
 		return value, false
 	}
 	e := t.at(slot)
-	if t.recent = slot; t.owes(e.mark) { // the caller may change what the value points to
-		t.encode(slot, e)
+	t.recent = slot
+	if t.mutable {
+		t.lend(slot, e)
 	}
 	return e.value, true
+}
+
+// lend comes before a mutable value is given to the bolt, which may change it in place.
+func (t *Table[K, V]) lend(slot uint32, e *entry[K, V]) {
+	if t.owes(e.mark) {
+		t.encode(slot, e)
+	}
+	if e.mark != t.epoch+1 {
+		t.logForRollback(slot, e)
+	}
+	if t.home.Calls.Active {
+		t.copyForCall(slot, e)
+	}
 }
 
 // Put sets a key's value.
@@ -80,45 +108,90 @@ func (t *Table[K, V]) Put(key K, value V) {
 	if t.pages == nil {
 		panic(unbound)
 	}
+	calls := t.home.Calls
+	calls.Changes++
 	slot := t.recent
 	e := t.at(slot)
 	if !e.live || e.key != key {
 		found, hash, ok := t.find(key)
 		if !ok {
-			if found, ok = t.admit(key, hash); !ok {
-				return
-			}
+			t.putNew(key, hash, value)
+			return
 		}
 		slot, e = found, t.at(found)
 	}
-	if e.mark != t.epoch+1 {
-		if t.owes(e.mark) {
-			t.encode(slot, e)
-		}
-		e.mark, t.changed = t.epoch+1, append(t.changed, slot)
+	if t.mutable {
+		t.checkAliasing(slot, e, value)
 	}
-	if e.value = value; t.TTL > 0 {
+	if calls.Active {
+		t.callLog().add(t.undoEntryOf(slot, e), calls.MaxLogBytes)
+	}
+	if e.mark != t.epoch+1 {
+		t.markChanged(slot, e)
+	}
+	e.value = value
+	if t.TTL > 0 {
 		*t.expiry(slot) = t.expiryFromNow()
 	}
+}
+
+// checkAliasing abandons the undo logs that have no copy of a value which may already have been changed in place.
+func (t *Table[K, V]) checkAliasing(slot uint32, e *entry[K, V], value V) {
+	rollbackLacksCopy := e.mark != t.epoch+1 && !t.hasCopy(slot)
+	callLacksCopy := t.home.Calls.Active && !t.callLog().incomplete && !t.sinceCall.hasCopies
+	if (rollbackLacksCopy || callLacksCopy) && t.mayBeAliased(&e.value, &value) {
+		t.sinceBarrier.incomplete = t.sinceBarrier.incomplete || rollbackLacksCopy
+		t.sinceCall.incomplete = t.sinceCall.incomplete || callLacksCopy
+	}
+}
+
+// markChanged comes before a live entry changes.
+func (t *Table[K, V]) markChanged(slot uint32, e *entry[K, V]) {
+	if e.mark == t.epoch+1 {
+		return
+	}
+	if t.owes(e.mark) {
+		t.encode(slot, e)
+	}
+	t.logForRollback(slot, e)
+	e.mark, t.changed = t.epoch+1, append(t.changed, slot)
 }
 
 func (t *Table[K, V]) expiryFromNow() int64 {
 	return time.Now().Add(t.TTL + time.Millisecond - 1).UnixMilli()
 }
 
-// admit adds a new key, unless a rescale would part it from its tuples.
-func (t *Table[K, V]) admit(key K, hash uint64) (slot uint32, ok bool) {
+// putNew adds a key, unless a rescale would part it from its tuples.
+func (t *Table[K, V]) putNew(key K, hash uint64, value V) {
 	group := 0
 	if !t.home.Spec.Global {
 		group = serialization.KeyGroup(t.keys.hash(key))
 		inHand, hasTuple := t.home.GroupInHand()
 		if hasTuple && inHand != group || serialization.GroupOwner(group, t.home.Tasks) != t.home.Task {
 			t.fail(fmt.Errorf("a new key must equal the fields by which its tuple was grouped, and this %T does not", key))
-			return 0, false
+			return
 		}
 	}
 	t.sweep(2)
-	return t.insert(t.keys.detach(key), hash, group), true
+	key = t.keys.detach(key)
+	if calls := t.home.Calls; calls.Active {
+		t.callLog().add(undoEntry[K, V]{key: key}, calls.MaxLogBytes)
+	}
+	slot := t.create(key, hash, group)
+	t.at(slot).value = value
+	if t.TTL > 0 {
+		*t.expiry(slot) = t.expiryFromNow()
+	}
+}
+
+// create inserts a key as a change since the barrier.
+func (t *Table[K, V]) create(key K, hash uint64, group int) (slot uint32) {
+	t.sinceBarrier.add(undoEntry[K, V]{key: key}, t.home.Calls.MaxLogBytes)
+	slot = t.insert(key, hash, group)
+	if e := t.at(slot); e.mark != t.epoch+1 {
+		e.mark, t.changed = t.epoch+1, append(t.changed, slot)
+	}
+	return slot
 }
 
 func (t *Table[K, V]) fail(err error) {
@@ -147,19 +220,32 @@ func (t *Table[K, V]) addPage() {
 	if t.pages = append(t.pages, new([pageSlots]entry[K, V])); t.TTL > 0 {
 		t.expires = append(t.expires, new([pageSlots]int64))
 	}
+	if t.mutable {
+		t.copied = append(t.copied, new([pageSlots]uint32))
+	}
 }
 
 // Delete removes a key, if it is there.
 func (t *Table[K, V]) Delete(key K) {
-	if slot, _, ok := t.find(key); ok {
-		t.remove(slot)
+	slot, _, ok := t.find(key)
+	if !ok {
+		return
 	}
+	calls := t.home.Calls
+	calls.Changes++
+	if calls.Active {
+		t.callLog().add(t.undoEntryOf(slot, t.at(slot)), calls.MaxLogBytes)
+	}
+	t.remove(slot)
 }
 
 func (t *Table[K, V]) remove(slot uint32) {
 	e := t.at(slot)
 	if t.owes(e.mark) {
 		t.encode(slot, e)
+	}
+	if e.mark != t.epoch+1 {
+		t.logForRollback(slot, e)
 	}
 	if e.stored {
 		r := checkpoint.Record{Group: int(e.group), Key: t.encodeKey(e), Deleted: true}
@@ -200,8 +286,13 @@ func (t *Table[K, V]) All(yield func(K, V) bool) {
 		if !e.live || t.expired(slot) {
 			continue
 		}
-		if t.recent = slot; t.owes(e.mark) {
-			t.encode(slot, e)
+		t.recent = slot
+		switch {
+		case !t.mutable:
+		case t.home.Calls.Opening && !t.owes(e.mark): // copying all that Open merely reads would double the state
+			t.listedInOpen = true
+		default:
+			t.lend(slot, e)
 		}
 		if !yield(e.key, e.value) {
 			return

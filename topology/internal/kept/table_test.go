@@ -31,7 +31,7 @@ func (c *component) restored(tasks int, from *wirepb.Part) *component {
 	for i := range tasks {
 		table := &Table[string, []int]{}
 		spec, _ := table.Describe()
-		home := Home{Blobs: c.store, Task: i, Tasks: tasks, Spec: spec, GroupInHand: func() (int, bool) { return 0, false }, Stop: func(err error) { c.Fatal(err) }}
+		home := Home{Blobs: c.store, Task: i, Tasks: tasks, Spec: spec, Calls: &Calls{MaxLogBytes: 1 << 20}, GroupInHand: func() (int, bool) { return 0, false }, Stop: func(err error) { c.Fatal(err) }}
 		if err := table.Restore(c.Context(), home, from); err != nil {
 			c.Fatal(err)
 		}

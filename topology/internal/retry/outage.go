@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/gale-stream/gale/topology/config"
@@ -11,27 +12,37 @@ import (
 // Persist calls try until it succeeds, ctx ends, or it fails with an error that is no outage. It reports each
 // outage that it will wait out. One that lasts for config.MaxOutage is returned, as outlasted.
 func Persist(ctx context.Context, settings *config.Config, try func() error, isOutage func(error) bool, report func(error)) (outlasted bool, err error) {
-	for began, failures := time.Now(), 1; ; failures++ {
-		err := try()
-		if err == nil || ctx.Err() != nil || !isOutage(err) {
-			return false, err
+	policy := Policy{Settings: settings}
+	verdict := policy.Run(ctx, &Attempts{}, func() error {
+		err = try()
+		if err == nil || !isOutage(err) {
+			return nil
 		}
-		if time.Since(began) >= settings.MaxOutage {
-			return true, err
-		}
-		report(err)
-		if err := Pause(ctx, settings, failures); err != nil {
-			return false, err
-		}
+		return &driver.OutageError{Err: errors.New("the operation failed")}
+	}, func(error, time.Duration) { report(err) })
+	if err != nil && ctx.Err() != nil && isOutage(err) {
+		return false, ctx.Err()
 	}
+	return verdict == Stop, err
 }
 
-// Pause waits out the backoff after so many failures in a row, or returns the error of ctx.
-func Pause(ctx context.Context, settings *config.Config, failures int) error {
-	select {
-	case <-time.After(driver.Backoff(failures, settings.RetryBackoff, settings.MaxRetryBackoff)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+// Run calls try until it returns nil, ctx ends, or the verdict is not to try again. It is the one loop that blocks
+// between tries, and returns [Done] in the first two cases. Each failure that will be tried again is reported first, with its wait.
+func (p *Policy) Run(ctx context.Context, a *Attempts, try func() error, report func(error, time.Duration)) Verdict {
+	for {
+		err := try()
+		if err == nil || ctx.Err() != nil {
+			return Done
+		}
+		wait, verdict := p.Judge(a, err)
+		if verdict != TryAgain {
+			return verdict
+		}
+		report(err, wait)
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return Done
+		}
 	}
 }

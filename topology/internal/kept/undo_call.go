@@ -1,0 +1,91 @@
+package kept
+
+import "slices"
+
+// This file takes back what one failed call of a bolt did to a table.
+
+// Calls is what the parts of one task know about the calls to its bolt. Only the task's goroutine uses it.
+type Calls struct {
+	// Serial numbers the calls of Execute, and Active is set during one that may have to be undone.
+	Serial uint64
+	Active bool
+	// Opening is set during Open.
+	Opening bool
+	// Changes counts the calls of Put and Delete.
+	Changes uint64
+	Copy    CopyMode
+	// MaxLogBytes bounds each undo log.
+	MaxLogBytes int
+}
+
+// CopyMode says when Get copies a value that the caller could change in place.
+type CopyMode uint8
+
+// The copy modes. A call that got a value without a copy cannot be undone.
+const (
+	CopySmall CopyMode = iota
+	CopyNone
+	CopyAll
+)
+
+const (
+	// With CopySmall, each Get earns smallValueBytes of copying, and up to mostCopyCredit may be saved.
+	smallValueBytes = 512
+	mostCopyCredit  = 1 << 20
+)
+
+// callLog returns the log of the present call.
+func (t *Table[K, V]) callLog() *undoLog[K, V] {
+	if serial := t.home.Calls.Serial; t.callSerial != serial {
+		t.callSerial = serial
+		t.sinceCall.reset()
+	}
+	return &t.sinceCall
+}
+
+func (t *Table[K, V]) copyForCall(slot uint32, e *entry[K, V]) {
+	log, mode := t.callLog(), t.home.Calls.Copy
+	t.copyCredit = min(t.copyCredit+smallValueBytes, mostCopyCredit)
+	switch {
+	case mode == CopyAll:
+		t.logCopy(log, slot, e)
+	case mode == CopySmall && t.copyCredit > 0:
+		t.copyCredit -= t.logCopy(log, slot, e)
+	default:
+		log.incomplete = true
+	}
+}
+
+// UndoCall implements [Undoable].
+func (t *Table[K, V]) UndoCall() bool {
+	log := t.callLog()
+	if log.incomplete {
+		return false
+	}
+	for _, old := range slices.Backward(log.entries) {
+		value, err := t.oldValue(log, &old)
+		if err != nil {
+			return false
+		}
+		slot, hash, found := t.find(old.key)
+		switch {
+		case !old.existed && found:
+			t.remove(slot)
+		case old.existed:
+			if !found {
+				slot = t.create(old.key, hash, int(old.group))
+			}
+			t.markChanged(slot, t.at(slot))
+			t.setValue(slot, value, old.expires)
+		}
+	}
+	log.reset()
+	return true
+}
+
+func (t *Table[K, V]) setValue(slot uint32, value V, expires int64) {
+	t.at(slot).value = value
+	if t.TTL > 0 {
+		*t.expiry(slot) = expires
+	}
+}

@@ -1,0 +1,113 @@
+package kept
+
+import (
+	"bytes"
+	"reflect"
+	"time"
+	"unsafe"
+)
+
+// undoLog has what a table's entries were before they changed, oldest first.
+type undoLog[K comparable, V any] struct {
+	entries []undoEntry[K, V]
+	// encoded has the copies of values that may since have been changed in place.
+	encoded   []byte
+	hasCopies bool
+	// incomplete says that some change is not in the log, which is then of no use.
+	incomplete bool
+}
+
+type undoEntry[K comparable, V any] struct {
+	key K
+	// The old value is encoded[from:to] if copied is set, and otherwise value.
+	value           V
+	expires         int64
+	from, to        uint32
+	group           uint16
+	existed, copied bool
+}
+
+// keptEntries is the length up to which a log's storage is reused without being cleared.
+const keptEntries = 16
+
+func (l *undoLog[K, V]) reset() {
+	if len(l.entries) > keptEntries {
+		clear(l.entries)
+	}
+	l.entries, l.encoded, l.hasCopies, l.incomplete = l.entries[:0], l.encoded[:0], false, false
+}
+
+// add appends an entry, or abandons the log if that has reached maxBytes.
+func (l *undoLog[K, V]) add(e undoEntry[K, V], maxBytes int) {
+	switch {
+	case l.incomplete:
+	case len(l.entries)*int(unsafe.Sizeof(e))+len(l.encoded) >= maxBytes:
+		*l = undoLog[K, V]{incomplete: true}
+	default:
+		l.entries = append(l.entries, e)
+	}
+}
+
+// undoEntryOf describes a live entry without copying what its value points to.
+func (t *Table[K, V]) undoEntryOf(slot uint32, e *entry[K, V]) undoEntry[K, V] {
+	old := undoEntry[K, V]{key: e.key, value: e.value, group: e.group, existed: true}
+	if t.TTL > 0 {
+		old.expires = *t.expiry(slot)
+	}
+	return old
+}
+
+// logCopy adds an encoded copy of a live entry to a log, and returns the size of the copy.
+func (t *Table[K, V]) logCopy(l *undoLog[K, V], slot uint32, e *entry[K, V]) (size int) {
+	if l.incomplete {
+		return 0
+	}
+	encoded, err := t.values.Append(l.encoded, &e.value)
+	if err != nil { // the next checkpoint reports it
+		l.incomplete = true
+		return 0
+	}
+	old := t.undoEntryOf(slot, e)
+	old.value, old.copied = *new(V), true
+	old.from, old.to = uint32(len(l.encoded)), uint32(len(encoded))
+	l.encoded, l.hasCopies = encoded, true
+	l.add(old, t.home.Calls.MaxLogBytes)
+	return int(old.to - old.from)
+}
+
+// oldValue returns the value that a log has for one of its entries.
+func (t *Table[K, V]) oldValue(l *undoLog[K, V], old *undoEntry[K, V]) (value V, err error) {
+	if !old.copied {
+		return old.value, nil
+	}
+	err = t.values.Decode(l.encoded[old.from:old.to], &value, nil)
+	return value, err
+}
+
+// isMutable reports whether a copy of a value shares memory with it that can be changed.
+func isMutable(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return isMutable(t.Elem())
+	case reflect.Struct:
+		if t == reflect.TypeFor[time.Time]() {
+			return false
+		}
+		for field := range t.Fields() {
+			if isMutable(field.Type) {
+				return true
+			}
+		}
+	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
+		return true
+	}
+	return false
+}
+
+// mayBeAliased reports whether a bolt that puts a value without getting it first may have changed the old one in
+// place, through a reference that it kept from an earlier call.
+func (t *Table[K, V]) mayBeAliased(old, value *V) bool {
+	size := unsafe.Sizeof(*old)
+	bitsOf := func(v *V) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), size) }
+	return t.listedInOpen || bytes.Equal(bitsOf(old), bitsOf(value))
+}

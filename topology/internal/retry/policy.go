@@ -1,0 +1,161 @@
+package retry
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unicode"
+
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+const (
+	// After a tuple has waited in vain, others with the same kind of error do not wait for hurryFactor times as long.
+	hurryFactor = 19
+	// mostKinds bounds the kinds of error that may each have their own waits.
+	mostKinds = 4
+	// failingRun is how many tuples in a row must be given up before the service is suspected in place of them.
+	failingRun = 2
+	// runMemory is how long the waits of such a run count toward their limit.
+	runMemory = 10 * time.Minute
+)
+
+// Verdict is what becomes of a tuple that failed.
+type Verdict uint8
+
+// The verdicts.
+const (
+	TryAgain Verdict = iota
+	GiveUp
+	// Stop says that an outage has lasted for config.MaxOutage.
+	Stop
+	// Done says that there is nothing more to judge.
+	Done
+)
+
+// Policy paces the retries of one task. It is safe from any goroutine.
+//
+// A task keeps its order, so every tuple behind a failed one waits with it. Backoff lets a short fault pass, but it
+// is wasted on a record that is simply bad. So once waiting has not helped with an error, the next tuples with that
+// error have their tries at once. That keeps such waits to a twentieth of the task's time.
+type Policy struct {
+	Settings *config.Config
+
+	// givenUpInARow counts the tuples that used their tries since the last success.
+	givenUpInARow atomic.Int64
+
+	mu sync.Mutex
+	// hurryUntil has the kinds of error for which a tuple lately waited in vain.
+	hurryUntil map[string]time.Time
+	// runWaited is the time that runs of failing tuples have waited in vain, the last of them at runWaitedAt.
+	runWaited   time.Duration
+	runWaitedAt time.Time
+}
+
+// Succeeded notes that a tuple did not fail.
+func (p *Policy) Succeeded() {
+	if p.givenUpInARow.Load() != 0 {
+		p.givenUpInARow.Store(0)
+	}
+}
+
+// Judge notes one failure of a tuple. The wait is that before the next try.
+func (p *Policy) Judge(a *Attempts, err error) (wait time.Duration, v Verdict) {
+	if exhausted, ok := errors.AsType[*driver.ExhaustedError](err); ok {
+		a.Tries += exhausted.Tries
+		return 0, GiveUp
+	}
+	if driver.IsPermanent(err) {
+		a.Tries++
+		return 0, GiveUp
+	}
+	if outage, ok := errors.AsType[*driver.OutageError](err); ok {
+		wait, ok := a.outage.Next(p.Settings, outage.RetryAfter)
+		if !ok {
+			return 0, Stop
+		}
+		return wait, TryAgain
+	}
+	a.outage = driver.OutageBackoff{} // the service has answered
+	a.Tries++
+	switch {
+	case a.Tries >= p.Settings.MaxTries:
+		p.noteGivenUp(a, err)
+		return 0, GiveUp
+	case a.Tries == 1:
+		return 0, TryAgain
+	case a.Tries == 2:
+		a.hurried = p.hurries(err)
+	}
+	if !a.hurried {
+		wait = p.waitAfter(a.Tries)
+		a.waited += wait
+	}
+	return wait, TryAgain
+}
+
+// waitAfter makes the first wait short unless it is the only one, since two failures in a row are often chance.
+func (p *Policy) waitAfter(tries int) time.Duration {
+	if tries == 2 && p.Settings.MaxTries > 3 {
+		return driver.RetryWait(1, p.Settings) / 10
+	}
+	return driver.RetryWait(tries-1, p.Settings)
+}
+
+func (p *Policy) hurries(err error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if now.Sub(p.runWaitedAt) > runMemory {
+		p.runWaited = 0
+	}
+	// If everything fails, hurrying would make dead letters of the whole input in a moment.
+	if p.givenUpInARow.Load() >= failingRun && p.runWaited < p.Settings.MessageTimeout {
+		return false
+	}
+	maps.DeleteFunc(p.hurryUntil, func(_ string, until time.Time) bool { return !until.After(now) })
+	_, known := p.hurryUntil[kindOf(err)]
+	return known || len(p.hurryUntil) >= mostKinds
+}
+
+func (p *Policy) noteGivenUp(a *Attempts, err error) {
+	inRun := p.givenUpInARow.Add(1) > failingRun
+	if a.waited == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.hurryUntil == nil {
+		p.hurryUntil = map[string]time.Time{}
+	}
+	now, kind := time.Now(), kindOf(err)
+	if _, known := p.hurryUntil[kind]; known || len(p.hurryUntil) < mostKinds {
+		p.hurryUntil[kind] = now.Add(hurryFactor * a.waited)
+	}
+	if inRun {
+		p.runWaited, p.runWaitedAt = p.runWaited+a.waited, now
+	}
+}
+
+// kindOf is the type and first word of an error's root cause, which mostly leaves out what differs between tuples.
+func kindOf(err error) string {
+	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
+		err = inner
+	}
+	text := err.Error()
+	if end := strings.IndexFunc(text, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
+		text = text[:end]
+	}
+	return fmt.Sprintf("%T %.32s", err, text)
+}
+
+// InOutage reports whether the tuple's last failure was an outage.
+func (a *Attempts) InOutage() bool { return a.outage.Failing() }
+
+// EndOutage notes that the service has done some of its work, and so is only busy.
+func (a *Attempts) EndOutage() { a.outage = driver.OutageBackoff{} }

@@ -1,0 +1,227 @@
+package state_test
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gale-stream/gale/actors/topologytest"
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/config"
+)
+
+// pipeline is numbers, a bolt that may fail, a counter and a sink, exactly-once.
+type pipeline struct {
+	out, letters world
+	calls        atomic.Int64
+}
+
+func newPipeline(h *harness, source numbers, add addBolt, trouble func(event) error) *pipeline {
+	p, b := &pipeline{}, h.Builder
+	b.Configure(config.Guarantee(config.ExactlyOnce))
+	in := topology.AddSource(b, "numbers", func() *numbers { return new(source) })
+	checked := add(b, "check", func(e event, at moment) error {
+		if at == beforeEffects {
+			return nil
+		}
+		p.calls.Add(1)
+		return trouble(e)
+	}, in.Shuffle())
+	addSink(b, "out", &p.out, topology.AddBolt(b, "count", func() *counter { return &counter{} }, checked.Fields("Key")).Shuffle())
+	addSink(b, "letters-out", &p.letters, topology.AddFunc(b, "letters", positionOf, topology.DeadLetters(in).Shuffle()).Shuffle())
+	return p
+}
+
+func wantRollbacks(t *testing.T, h *harness, want int) {
+	t.Helper()
+	if got := strings.Count(h.Logs(), "rolls back"); got != want {
+		t.Errorf("the topology rolled back %d times, want %d", got, want)
+	}
+}
+
+// forStatelessKinds leaves out the kinds whose failures cannot always be taken back.
+func forStatelessKinds(t *testing.T, test func(t *testing.T, h *harness, add addBolt)) {
+	for _, kind := range boltKinds[:4] {
+		t.Run(kind.name, func(t *testing.T) {
+			topologytest.Run(t, func(t *testing.T, h *harness) { test(t, h, kind.add) })
+		})
+	}
+}
+
+func TestCallsThatFailByChanceCostNoRollback(t *testing.T) {
+	forStatelessKinds(t, func(t *testing.T, h *harness, add addBolt) {
+		r := rand.New(rand.NewPCG(1, 2))
+		p := newPipeline(h, numbers{end: 3000, pace: time.Millisecond}, add, func(event) error {
+			if r.IntN(100) == 0 {
+				return errors.New("a passing error")
+			}
+			return nil
+		})
+		finish(t, h)
+		sameLines(t, p.out.all(), runningTotals(3000))
+		sameLines(t, p.letters.all(), nil)
+		wantRollbacks(t, h, 0)
+		if calls := p.calls.Load(); calls <= 3000 || calls > 3150 {
+			t.Errorf("there were %d calls", calls)
+		}
+	})
+}
+
+func TestBadRecordsAheadOfAllStateCostNoRollback(t *testing.T) {
+	for name, fail := range map[string]func() error{
+		"error":     func() error { return errors.New("no") },
+		"permanent": func() error { return topology.Permanent(errors.New("never")) },
+		"panic":     func() error { panic("boom") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			forStatelessKinds(t, func(t *testing.T, h *harness, add addBolt) {
+				p := newPipeline(h, numbers{end: 1000, pace: 10 * time.Millisecond}, add, func(e event) error {
+					if e.N%100 == 7 {
+						return fail()
+					}
+					return nil
+				})
+				began := time.Now()
+				finish(t, h)
+				var bad []int
+				var letters []string
+				for n := 7; n < 1000; n += 100 {
+					bad, letters = append(bad, n), append(letters, fmt.Sprint(n))
+				}
+				sameLines(t, p.out.all(), runningTotals(1000, bad...))
+				sameLines(t, p.letters.all(), letters)
+				wantRollbacks(t, h, 0)
+				if took := time.Since(began); took > 13*time.Second { // by the fake clock
+					t.Errorf("10 s of input took %v", took)
+				}
+			})
+		})
+	}
+}
+
+func TestAnOutageUsesNoTry(t *testing.T) {
+	forStatelessKinds(t, func(t *testing.T, h *harness, add addBolt) {
+		ends := time.Now().Add(2 * time.Minute) // several message timeouts
+		p := newPipeline(h, numbers{end: 20_000}, add, func(e event) error {
+			if e.N >= 50 && time.Now().Before(ends) {
+				return topology.Outage(errors.New("down"))
+			}
+			return nil
+		})
+		h.Builder.Configure(config.MaxTries(1), config.MaxHeldTuples(100))
+		h.Advance(time.Minute)
+		if calls := p.calls.Load(); calls > 2000 {
+			t.Errorf("there were %d calls during the outage", calls)
+		}
+		finish(t, h)
+		sameLines(t, p.out.all(), runningTotals(20_000))
+		sameLines(t, p.letters.all(), nil)
+		wantRollbacks(t, h, 0)
+	})
+}
+
+func TestAnOutageThatDoesNotEndStopsTheTopology(t *testing.T) {
+	forStatelessKinds(t, func(t *testing.T, h *harness, add addBolt) {
+		p := newPipeline(h, numbers{end: 3}, add, func(event) error { return topology.Outage(errors.New("down")) })
+		h.Builder.Configure(config.MaxOutage(time.Minute))
+		wantError(t, h.Finish(), "for 1m0s", "down")
+		sameLines(t, p.letters.all(), nil)
+	})
+}
+
+func TestBadRecordsBehindStateShareRollbacks(t *testing.T) {
+	topologytest.Run(t, func(t *testing.T, h *harness) {
+		b, out := h.Builder, &world{}
+		b.Configure(config.Guarantee(config.ExactlyOnce))
+		var opens atomic.Int64
+		in := topology.AddSource(b, "numbers", func() *numbers {
+			opens.Add(1)
+			return &numbers{end: 3000, pace: time.Millisecond}
+		})
+		passes := func(event, moment) error { return nil }
+		history := topology.AddBolt(b, "history", func() *historyBolt { return &historyBolt{fault: passes} }, in.Fields("Key"))
+		addSink(b, "out", out, topology.AddFunc(b, "check", func(e event, out *topology.Emitter[int]) error {
+			if e.N%10 == 3 {
+				return topology.Permanent(errors.New("never"))
+			}
+			out.Emit(e.N)
+			return nil
+		}, history.Shuffle()).Shuffle())
+		wantError(t, h.Finish(), "the record at 3 is left out")
+		if got := len(out.all()); got != 2700 || opens.Load() > 10 {
+			t.Errorf("%d records were written, and the source was made %d times for 300 bad ones", got, opens.Load())
+		}
+	})
+}
+
+func TestACheckpointComesSoonAfterAFastBoltTurnsSlow(t *testing.T) {
+	topologytest.Run(t, func(t *testing.T, h *harness) {
+		const fast = 30_000
+		p := newPipeline(h, numbers{end: fast + 9000}, boltKinds[0].add, func(e event) error {
+			if e.N >= fast {
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil
+		})
+		for range 12 {
+			before := len(p.out.all())
+			h.Advance(5 * time.Second)
+			if len(p.out.all()) == before {
+				t.Fatalf("nothing was committed for 5 s, after %d records", before)
+			}
+		}
+		finish(t, h)
+		sameLines(t, p.out.all(), runningTotals(fast+9000))
+	})
+}
+
+func TestABoltThatIsSlowFromTheStartCausesNoRollback(t *testing.T) {
+	topologytest.Run(t, func(t *testing.T, h *harness) {
+		p := newPipeline(h, numbers{end: 3000}, boltKinds[0].add, func(event) error {
+			time.Sleep(10 * time.Millisecond)
+			return nil
+		})
+		h.Advance(10 * time.Second)
+		if got := len(p.out.all()); got < 700 {
+			t.Errorf("%d of 1,000 records are committed", got)
+		}
+		finish(t, h)
+		wantRollbacks(t, h, 0)
+	})
+}
+
+// Records come a second apart, and a bad one has a time far ahead. The bolt at the end says which it finds late.
+func TestADeadLettersEventTimeMakesNoRecordLate(t *testing.T) {
+	for name, c := range map[string]struct{ ahead, rollbacks int }{"far ahead": {1000, 1}, "in order": {0, 0}} {
+		t.Run(name, func(t *testing.T) {
+			topologytest.Run(t, func(t *testing.T, h *harness) {
+				b, late := h.Builder, &world{}
+				b.Configure(config.Guarantee(config.ExactlyOnce))
+				timeOf := func(e event) time.Time {
+					if e.N == 20 {
+						e.N += c.ahead
+					}
+					return time.Unix(int64(e.N), 0)
+				}
+				in := topology.AddSource(b, "numbers", func() *numbers { return &numbers{end: 50, pace: time.Millisecond} }).
+					EventTime(topology.EventTime[event]{Of: timeOf})
+				addSink(b, "late", late, topology.AddFunc(b, "judge", func(e event, out *topology.Emitter[int]) error {
+					if e.N == 20 {
+						return topology.Permanent(errors.New("never"))
+					}
+					if timeOf(e).Before(out.Watermark()) {
+						out.Emit(e.N)
+					}
+					return nil
+				}, in.Shuffle()).Shuffle())
+				wantError(t, h.Finish(), "the record at 20 is left out")
+				sameLines(t, late.all(), nil)
+				wantRollbacks(t, h, c.rollbacks)
+			})
+		})
+	}
+}
