@@ -22,9 +22,17 @@ const modulePrefix = "github.com/gale-stream/gale/"
 func TestPromises(t *testing.T) {
 	var lines []string
 	for _, p := range publicPackages(t) {
-		lines = append(lines, exported(p)...)
+		if !slices.Contains(betweenLayers, strings.TrimPrefix(p.Path(), modulePrefix)) {
+			lines = append(lines, exported(p)...)
+		}
 	}
 	promises.Check(t, "testdata/api.txt", lines)
+}
+
+// betweenLayers are exported only because Go cannot share an internal package between top-level folders.
+var betweenLayers = []string{
+	"actors/engine", "actors/telemetry", "serialization/wirepb",
+	"topology/cdc/progress", "topology/checkpoint", "topology/driver", "topology/ledger",
 }
 
 // publicPackages loads the types of each package that a program can import.
