@@ -2,7 +2,6 @@ package s3
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/bucket"
@@ -61,25 +60,15 @@ func (b *bolt) uploadQueue() {
 
 // commit keeps to one name, so a try that went through unheard leaves no second copy.
 func (b *bolt) commit(key string, data []byte) error {
-	ctx, settings, began := b.task.Context(), b.task.Config(), time.Now()
-	for wait := settings.RetryBackoff; ; wait *= 2 {
-		switch err := b.bucket.Put(ctx, key, data); {
+	ctx := b.task.Context()
+	return b.task.Retry(ctx, func() error {
+		err := b.bucket.Put(ctx, key, data)
+		switch {
 		case err == nil:
 			return nil
-		case ctx.Err() != nil:
-			return ctx.Err()
 		case bucket.IsMistake(err) && !b.proven.Load(): // later on it is somebody's change, which they can undo
 			return topology.Permanent(err)
-		case time.Since(began) >= settings.MaxOutage:
-			return topology.Permanent(fmt.Errorf("writes have failed for %v: %w", settings.MaxOutage, err))
-		default:
-			b.task.Report(err)
 		}
-		wait = min(wait, settings.MaxRetryBackoff)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return topology.Outage(err)
+	})
 }

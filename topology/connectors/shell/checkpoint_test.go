@@ -83,3 +83,30 @@ for t in tuples():
 	})
 	r.wantOutput("0", "1", "2", "3", "4")
 }
+
+func TestAChildsFailuresAndCrashesCostNoRollback(t *testing.T) {
+	r := newRig(t, `
+for t in tuples():
+    v = t["tuple"][0]
+    emit(v, anchors=[t["id"]])
+    if v == 2 and first_time("failed"):
+        send(command="fail", id=t["id"])
+    elif v == 4 or v == 6 and first_time("crashed"):
+        sys.exit(1)
+    else:
+        ack(t)
+`, config.MaxTries(3))
+	r.run(func(b *topology.Builder) {
+		values, _ := numbers(8)
+		child := shell.AddBolt(b, "child", r.options, r.addValues(b, values...).Shuffle())
+		passed := topology.AddFunc(b, "pass", func(t tuple.Tuple, out *topology.Emitter[tuple.Tuple]) error {
+			out.Emit(t)
+			return r.keep(t, nil)
+		}, child.Shuffle())
+		topology.AddBolt(b, "state", func() *keeper { return &keeper{failed: new(true), rig: &rig{}} }, passed.Shuffle())
+	})
+	r.wantOutput("0", "1", "2", "3", "5", "6", "7")
+	if letter := r.wantLetter("exit status 1"); letter.Tries != 3 || strings.Contains(r.logged(), "rolls back") {
+		t.Errorf("the letter is %+v, and the log is\n%s", letter, r.logged())
+	}
+}

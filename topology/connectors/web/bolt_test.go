@@ -18,6 +18,7 @@ import (
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/connectors/web"
 	"github.com/gale-stream/gale/topology/flux"
+	"github.com/gale-stream/gale/topology/state"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -224,3 +225,50 @@ func TestBoltMistakes(t *testing.T) {
 		}
 	}
 }
+
+func TestTheOrderIsKeptThroughSlowAnswersAndRetries(t *testing.T) {
+	for name, c := range map[string]struct {
+		order    string
+		settings []config.Option
+	}{
+		"when asked":       {order: "keep"},
+		"with checkpoints": {settings: []config.Option{config.Guarantee(config.AtLeastOnce), config.StateURL(t.TempDir())}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var tried sync.Map
+			secondCame := make(chan struct{})
+			url := mock(t, func(w http.ResponseWriter, r *http.Request) {
+				id, _ := strconv.Atoi(r.URL.Query().Get("id"))
+				_, again := tried.LoadOrStore(id, true)
+				switch {
+				case id == 0:
+					<-secondCame
+				case id == 1:
+					close(secondCame)
+				case !again && id%10 == 2:
+					w.WriteHeader([]int{408, 425, 500}[id/10%3])
+				}
+			})
+			r := start(t, nil, func(b *topology.Builder) *topology.Component[tuple.Tuple] {
+				b.Configure(c.settings...)
+				source := topology.AddSource(b, "list", func() *statefulList { return &statefulList{list: list{numbered(200)}} })
+				return web.AddBolt(b, "call", web.BoltOptions{URL: url + "/?id={id}", Order: c.order}, source.Shuffle())
+			})
+			var want strings.Builder
+			for id := range 200 {
+				fmt.Fprintf(&want, `{"id":%d}`, id)
+			}
+			if err := r.Wait(); err != nil || r.seen.String() != want.String() || r.logs.has("rolls back")() {
+				t.Errorf("got %v and %v, with the log %v", &r.seen, err, &r.logs)
+			}
+		})
+	}
+}
+
+// statefulList has state, which makes a topology with a state URL take checkpoints.
+type statefulList struct {
+	list
+	unused state.PerTask[int]
+}
+
+func (l *statefulList) State() state.Parts { return state.Parts{"unused": &l.unused} }
