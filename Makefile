@@ -95,6 +95,7 @@ bench: consul servers flink
 	go run ./benchmarks --growth --seconds 1
 	go run ./benchmarks --files
 	go run ./benchmarks/connectors
+	go run ./benchmarks/errors
 	go run ./benchmarks --state-keys 1000000 --seconds 10
 	go run ./benchmarks --state-keys 10000000 --seconds 20
 	go run ./benchmarks/cdc
