@@ -47,6 +47,7 @@ func conduct(o options, log io.Writer) (_ *report, err error) {
 	if err != nil {
 		return nil, err
 	}
+	o.load.Troubled = o.overloadFor == 0
 	c := &campaign{log: log, gauges: gauges{map[string]float64{}, map[string]float64{}}}
 	defer func() {
 		if o.keep != "" || c.report != nil && (err != nil || !c.report.clean()) {
@@ -69,6 +70,10 @@ func conduct(o options, log io.Writer) (_ *report, err error) {
 		c.report.Overload, err = c.overload()
 		return c.report, err
 	}
+	c.report.Goodput, err = c.checker.awaitGoodput(o.steadyFor, goodputGrace)
+	if err != nil || !c.report.Goodput.clean() { // a topology that cannot keep up would never recover from a fault
+		return c.report, err
+	}
 	return c.report, c.end(c.runRounds(faults))
 }
 
@@ -81,11 +86,7 @@ func (c *campaign) begin() error {
 	if err := errors.Join(c.submit(atLeastOnce, 3), c.submit(exactlyOnce, 3)); err != nil {
 		return err
 	}
-	err := clustertest.Await(c.atRest)
-	if err == nil && !c.load.Paced {
-		_, err = c.catchUp()
-	}
-	return err
+	return clustertest.Await(c.atRest)
 }
 
 func (c *campaign) runRounds(faults []fault) error {
@@ -94,6 +95,9 @@ func (c *campaign) runRounds(faults []fault) error {
 	commanding.Go(func() { c.commander.keepCommanding(ctx) })
 	defer commanding.Wait()
 	defer stop()
+	if _, err := c.catchUp(); err != nil {
+		return err
+	}
 	for n := range c.rounds {
 		r := &round{rig: c.rig, dice: rand.New(rand.NewPCG(c.seed, uint64(n)))}
 		f := pick(r, faults)

@@ -24,16 +24,17 @@ type sequence struct {
 	skipped int64
 }
 
-func (s *sequence) see(n int64) {
+func (s *sequence) see(n int64) (isNew bool) {
 	if n < s.next || s.ahead[n] {
 		s.repeats++
-		return
+		return false
 	}
 	if s.ahead == nil {
 		s.ahead = map[int64]bool{}
 	}
 	s.ahead[n] = true
 	s.giveUpBelow(0)
+	return true
 }
 
 func (s *sequence) giveUpBelow(limit int64) {
@@ -53,7 +54,7 @@ func (s *sequence) end() int64 {
 	return end
 }
 
-// checker follows the output of both topologies.
+// checker follows the output and the dead letters of both topologies. Each record must be in one or the other.
 type checker struct {
 	load
 	read          map[string]int64
@@ -61,9 +62,23 @@ type checker struct {
 	counts        [keys]sequence
 	// garbled counts the lines of the exactly-once output that are no record.
 	garbled int64
+	// good counts the good records in each topology's output, each once.
+	good map[string]int64
+	letterCounts
 }
 
-func newChecker(l load) *checker { return &checker{load: l, read: map[string]int64{}} }
+// letterCounts says what has become of bad records, in both topologies together.
+type letterCounts struct {
+	// BadLetters counts the bad records that are dead letters, as they should be.
+	BadLetters int64 `json:"bad_letters"`
+	// GoodLetters counts the dead letters of good records, and BadInOutput the bad records that a sink has written.
+	GoodLetters int64 `json:"good_letters"`
+	BadInOutput int64 `json:"bad_in_output"`
+}
+
+func newChecker(l load) *checker {
+	return &checker{load: l, read: map[string]int64{}, good: map[string]int64{}}
+}
 
 // follow reads what is new. A record is lost once its source has noted an ack and no sink has it, so the notes are read first.
 func (c *checker) follow() (err error) {
@@ -74,13 +89,19 @@ func (c *checker) follow() (err error) {
 	for task := 0; task < 3 && err == nil; task++ {
 		err = c.lines(c.path(sunkPrefix, task), c.takeSunk)
 	}
+	if err == nil {
+		err = c.lines(c.path(sunkLettersPrefix, 0), c.takeSunkLetter)
+	}
 	if err != nil {
 		return err
 	}
 	for p := range acked {
 		c.sunk[p].giveUpBelow(acked[p])
 	}
-	return c.lines(c.path(countedFile), c.takeCounted)
+	if err := c.lines(c.path(countedFile), c.takeCounted); err != nil {
+		return err
+	}
+	return c.lines(c.path(countedLettersFile), c.takeCountedLetter)
 }
 
 // lines stops at a hole, which a task leaves that publishes before its neighbour.
@@ -123,18 +144,58 @@ func numbers(line []byte, limits ...int64) (found []int64) {
 	return found
 }
 
-func (c *checker) takeSunk(line []byte) {
+// sunkRecord returns the partition and the offset, or nil for a line that was cut short.
+func sunkRecord(line []byte) []int64 {
 	line, whole := bytes.CutSuffix(line, []byte("."))
-	if n := numbers(line, partitions, math.MaxInt64); whole && n != nil {
-		c.sunk[n[0]].see(n[1])
+	if !whole {
+		return nil
+	}
+	return numbers(line, partitions, math.MaxInt64)
+}
+
+func (c *checker) takeSunk(line []byte) {
+	if n := sunkRecord(line); n != nil {
+		c.seeOutput(atLeastOnce, &c.sunk[n[0]], n[1])
+	}
+}
+
+func (c *checker) takeSunkLetter(line []byte) {
+	if n := sunkRecord(line); n != nil {
+		c.seeLetter(&c.sunk[n[0]], n[1])
+	}
+}
+
+func (c *checker) takeCountedLetter(line []byte) {
+	if n := numbers(line, partitions, math.MaxInt64); n != nil {
+		c.seeLetter(&c.counted[n[0]], n[1])
+	} else if string(line) != "partition,offset" {
+		c.garbled++
+	}
+}
+
+func (c *checker) seeOutput(name string, partition *sequence, offset int64) {
+	isNew := partition.see(offset)
+	if c.isBad(offset) {
+		c.BadInOutput++
+	} else if isNew {
+		c.good[name]++
+	}
+}
+
+func (c *checker) seeLetter(partition *sequence, offset int64) {
+	isNew := partition.see(offset)
+	if !c.isBad(offset) {
+		c.GoodLetters++
+	} else if isNew {
+		c.BadLetters++
 	}
 }
 
 func (c *checker) takeCounted(line []byte) {
 	if n := numbers(line, partitions, math.MaxInt64, keys, math.MaxInt64); n != nil {
-		c.counted[n[0]].see(n[1])
+		c.seeOutput(exactlyOnce, &c.counted[n[0]], n[1])
 		c.counts[n[2]].see(n[3])
-	} else if string(line) != "partition,offset,key,count" || c.counted[0].end()+c.counted[1].end()+c.counted[2].end() > 0 {
+	} else if string(line) != "partition,offset,key,count" || c.good[exactlyOnce] > 0 {
 		c.garbled++
 	}
 }
@@ -159,18 +220,23 @@ func (c *checker) String() string {
 // verdict is what the checker has found in the output.
 type verdict struct {
 	Records int64 `json:"records"`
-	// Lost counts the records missing from either output, and the counts that are missing from a key's run.
+	// Lost counts the records that are neither output nor dead letters, and the counts missing from a key's run.
 	Lost int64 `json:"lost"`
-	// DuplicatedExactlyOnce counts the lines of that output which repeat a record or else a count, or are no record.
+	// DuplicatedExactlyOnce counts the lines of that output and its dead letters which repeat a record or else a count,
+	// or are no record.
 	DuplicatedExactlyOnce int64 `json:"duplicated_exactly_once"`
 	// DuplicatedAtLeastOnce is allowed.
 	DuplicatedAtLeastOnce int64 `json:"duplicated_at_least_once"`
+	letterCounts
 }
+
+func (v verdict) clean() bool { return v.Lost+v.DuplicatedExactlyOnce+v.GoodLetters+v.BadInOutput == 0 }
 
 // judge reads all of the output afresh, since the topologies might have changed what was read before. Each partition should end at an offset.
 func judge(l load, end int64) (v verdict, err error) {
 	c := newChecker(l)
 	err = c.follow()
+	v.letterCounts = c.letterCounts
 	var repeatedCounts int64
 	for k := range c.counts {
 		c.counts[k].giveUpBelow(c.counts[k].end())

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gale-stream/gale/cluster/testdata/clustertest"
 )
@@ -40,9 +41,10 @@ func campaignOf(t *testing.T, o options) *report {
 	return r
 }
 
-func TestAFewRoundsLoseNothing(t *testing.T) {
-	if r := campaignOf(t, options{seed: 3, rounds: 6}); !r.clean() || r.Rounds != 6 || r.Records == 0 || r.Commands == 0 {
-		t.Errorf("%+v", r)
+func TestAFewRoundsKeepUpAndLoseNothing(t *testing.T) {
+	r := campaignOf(t, options{seed: 3, rounds: 6, steadyFor: 5 * time.Second})
+	if !r.clean() || r.Rounds != 6 || r.Records == 0 || r.Commands == 0 || r.BadLetters == 0 {
+		t.Errorf("%+v, with the goodput %+v", r, r.Goodput)
 	}
 }
 

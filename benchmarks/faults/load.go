@@ -27,6 +27,8 @@ type load struct {
 	Planted bool
 	// Paced gives the relay a fixed capacity.
 	Paced bool
+	// Troubled gives both topologies failing calls, bad records and slow spells.
+	Troubled bool
 }
 
 func (l load) argument(name string) string {
@@ -51,6 +53,8 @@ const (
 const (
 	ackedPrefix, sunkPrefix = "acked-", "sunk-"
 	countedFile             = "counted.csv"
+	// These have the dead letters of the at-least-once topology, and of the other.
+	sunkLettersPrefix, countedLettersFile = "letters-", "letters.csv"
 )
 
 // lastNumber returns that of the last whole line among a file's last bytes, or zero.

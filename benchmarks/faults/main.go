@@ -1,6 +1,7 @@
 // Command faults runs a real cluster under load, injects a seeded fault in each round, and checks that nothing is lost.
+// All the while calls fail, records are bad and a bolt has slow spells, through which the topologies must keep up.
 //
-//	faults [--seed N] [--rounds N] [--json] [--only FAULT,...] [--loopback] [--plant] [--keep DIR]
+//	faults [--seed N] [--rounds N] [--steady DURATION] [--json] [--only FAULT,...] [--loopback] [--plant] [--keep DIR]
 //	faults --overload DURATION [--json]
 //
 // Where it may create network namespaces it has three hosts with a Consul server each, and adds faults of the network.
@@ -21,6 +22,8 @@ type options struct {
 	seed       uint64
 	rounds     int
 	only, keep string
+	// steadyFor is how long goodput is measured before the first round.
+	steadyFor time.Duration
 	// overloadFor, if set, replaces the rounds.
 	overloadFor time.Duration
 	// isolated says that the process has network and mount namespaces of its own.
@@ -39,6 +42,7 @@ func run() error {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "picks the faults, their victims and their lengths")
 	flag.IntVar(&o.rounds, "rounds", 20, "how many faults are injected")
+	flag.DurationVar(&o.steadyFor, "steady", 20*time.Second, "how long goodput is measured before the first fault")
 	flag.StringVar(&o.only, "only", "", "the faults to pick from, with commas between (default all)")
 	flag.StringVar(&o.keep, "keep", "", "a folder in which the logs and the output are left (default a temporary one, which is kept after a finding)")
 	flag.IntVar(&o.load.Rate, "rate", 1000, "the records a second in each of a topology's three partitions")

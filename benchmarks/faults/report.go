@@ -16,6 +16,8 @@ type report struct {
 	Rounds int    `json:"rounds"`
 	// Namespaces says that it had three hosts, and faults of the network.
 	Namespaces bool `json:"namespaces"`
+	// Goodput is nil under overload.
+	Goodput *goodputReport `json:"goodput,omitempty"`
 	verdict
 	Commands          int      `json:"commands"`
 	RefusedCommands   int      `json:"refused_commands"`
@@ -64,12 +66,21 @@ func (r *report) blame(err error) error {
 }
 
 func (r *report) clean() bool {
-	return r.Lost+r.DuplicatedExactlyOnce == 0 && len(r.ForgottenCommands)+len(r.Leaks) == 0 && (r.Overload == nil || r.Overload.clean())
+	return r.verdict.clean() && len(r.ForgottenCommands)+len(r.Leaks) == 0 &&
+		(r.Goodput == nil || r.Goodput.clean()) && (r.Overload == nil || r.Overload.clean())
 }
 
 func (r *report) print(w io.Writer) error {
 	if r.Overload != nil {
 		return r.Overload.print(w)
+	}
+	if r.Goodput != nil {
+		r.Goodput.print(w)
+		if !r.Goodput.clean() {
+			_, err := fmt.Fprintln(w, "no fault was injected, since goodput is below the floor")
+			return err
+		}
+		fmt.Fprintln(w)
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "fault\trounds\tcaught_up_median_s\tmost_s\tat_rest_median_s\tmost_s")
@@ -79,6 +90,8 @@ func (r *report) print(w io.Writer) error {
 	}
 	fmt.Fprintf(table, "\nseed %d, %d rounds, %d records: lost %d, duplicated under exactly-once %d, under at-least-once %d\n",
 		r.Seed, r.Rounds, r.Records, r.Lost, r.DuplicatedExactlyOnce, r.DuplicatedAtLeastOnce)
+	fmt.Fprintf(table, "%d dead letters of bad records and %d of good ones; bad records in the output %d\n",
+		r.BadLetters, r.GoodLetters, r.BadInOutput)
 	fmt.Fprintf(table, "%d commands acknowledged and %d refused: forgotten %d; leaks %d\n", r.Commands, r.RefusedCommands, len(r.ForgottenCommands), len(r.Leaks))
 	for _, finding := range slices.Concat(r.ForgottenCommands, r.Leaks) {
 		fmt.Fprintln(table, finding)

@@ -81,6 +81,15 @@ func (s *rewindingSource) Open(task *topology.Task) error {
 	return nil
 }
 
+// Read panics once when the bolts' panics begin. Theirs are retried in place, while this one causes a rollback.
+func (s *rewindingSource) Read() (record, int64, error) {
+	isDue := switches.sourcePanicDue.Swap(false)
+	if isDue {
+		panic(errAskedFor)
+	}
+	return s.clockwork.Read()
+}
+
 func (s *rewindingSource) Snapshot() error {
 	next := s.next
 	if s.Planted {

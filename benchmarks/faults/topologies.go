@@ -38,13 +38,18 @@ type record struct {
 var switches struct {
 	panics, slow atomic.Bool
 	end          atomic.Pointer[int64]
+	// sourcePanicDue is set each time that the panics begin.
+	sourcePanicDue atomic.Bool
 }
 
 func watchSwitches(l load) {
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		_, noPanics := os.Stat(l.path(panicSwitch))
 		_, notSlow := os.Stat(l.path(slowSwitch))
-		switches.panics.Store(noPanics == nil)
+		wasOn := switches.panics.Swap(noPanics == nil)
+		if noPanics == nil && !wasOn {
+			switches.sourcePanicDue.Store(true)
+		}
 		switches.slow.Store(notSlow == nil)
 		if end, ok := lastNumber(l.path(endFile)); ok {
 			switches.end.Store(&end)
@@ -62,14 +67,20 @@ func serve(argument string) error {
 		b.Configure(config.MaxTries(endlessTries))
 		if l.Name == atLeastOnce {
 			records := topology.AddSource(b, "records", func() *ackedSource { return &ackedSource{clockwork: clockwork{load: l}} }).Parallelism(partitions)
-			topology.AddSink(b, "sink", func() *sink { return &sink{load: l} }, addRelay(b, l, records).Fields("Key")).Parallelism(3)
+			topology.AddSink(b, "sink", newSink(l, sunkPrefix), addRelay(b, l, records).Fields("Key")).Parallelism(3)
+			letters := topology.AddFunc(b, "letters", recordOf, topology.DeadLetters(records).Shuffle())
+			topology.AddSink(b, "letters-sink", newSink(l, sunkLettersPrefix), letters.Shuffle())
 			return
 		}
 		b.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(l.path("state/checkpoints")), config.StateShared(true), config.CheckpointEvery(250*time.Millisecond))
 		records := topology.AddSource(b, "records", func() *rewindingSource { return &rewindingSource{clockwork: clockwork{load: l}} }).Parallelism(partitions)
-		counted := topology.AddBolt(b, "count", func() *counter { return &counter{} }, addRelay(b, l, records).Fields("Key")).Parallelism(3)
-		counted.Declare("partition", "offset", "key", "count")
-		file.AddBolt(b, "sink", file.BoltOptions{Path: l.path(countedFile)}, counted.Shuffle()).Parallelism(2)
+		counted := topology.AddBolt(b, "count", func() *counter { return &counter{load: l} }, addRelay(b, l, records).Fields("Key")).Parallelism(3)
+		audited := topology.AddFunc(b, "audit", l.audit, counted.Shuffle()).Parallelism(2)
+		audited.Declare("partition", "offset", "key", "count")
+		file.AddBolt(b, "sink", file.BoltOptions{Path: l.path(countedFile)}, audited.Shuffle()).Parallelism(2)
+		letters := topology.AddFunc(b, "letters", rowOf, topology.DeadLetters(records).Shuffle())
+		letters.Declare("partition", "offset")
+		file.AddBolt(b, "letters-sink", file.BoltOptions{Path: l.path(countedLettersFile)}, letters.Shuffle())
 	})
 	return nil
 }
@@ -87,18 +98,25 @@ func (r *relay) Execute(in record, out *topology.Emitter[record]) error {
 	if r.Paced {
 		r.serve()
 	}
-	if !switches.panics.Load() || rand.IntN(panicOdds) != 0 {
+	if r.isSlowNow() {
+		time.Sleep(slowCall)
+	}
+	if r.failsAt(in.Offset) == inRelay || r.Name == atLeastOnce && r.isBad(in.Offset) {
+		return errBadRecord
+	}
+	struck := switches.panics.Load() && rand.IntN(panicOdds) == 0
+	if !struck && !r.failsByChance() {
 		out.Emit(in)
 		return nil
 	}
-	if r.Planted && r.Name == atLeastOnce {
+	if struck && r.Planted && r.Name == atLeastOnce {
 		return nil
 	}
 	// Only a record that fails before it is passed on depends on its replay.
 	if rand.IntN(3) == 0 {
 		out.Emit(in)
 	}
-	if rand.IntN(2) == 0 {
+	if !struck || rand.IntN(2) == 0 {
 		return errAskedFor
 	}
 	panic(errAskedFor)
@@ -106,6 +124,7 @@ func (r *relay) Execute(in record, out *topology.Emitter[record]) error {
 
 // counter numbers the records of each key, so that its output shows any state that is lost or applied twice.
 type counter struct {
+	load
 	counts state.Map[int64, int64]
 }
 
@@ -118,17 +137,45 @@ func (c *counter) Execute(in record, out *topology.Emitter[tuple.Tuple]) error {
 	count, _ := c.counts.Get(in.Key)
 	c.counts.Put(in.Key, count+1)
 	out.Emit(tuple.Tuple{{Name: "partition", Value: int64(in.Partition)}, {Name: "offset", Value: in.Offset}, {Name: "key", Value: in.Key}, {Name: "count", Value: count}})
+	if c.failsAt(in.Offset) == inCount {
+		return errBadRecord
+	}
+	return nil
+}
+
+// audit is the bolt after the counter.
+func (l load) audit(in tuple.Tuple, out *topology.Emitter[tuple.Tuple]) error {
+	offset, _ := in.Get("offset").(int64)
+	if l.failsAt(offset) == afterCount {
+		return errBadRecord
+	}
+	out.Emit(in)
+	return nil
+}
+
+func recordOf(letter topology.DeadLetter[record], out *topology.Emitter[record]) error {
+	out.Emit(letter.Record)
+	return nil
+}
+
+func rowOf(letter topology.DeadLetter[record], out *topology.Emitter[tuple.Tuple]) error {
+	out.Emit(tuple.Of("partition", int64(letter.Record.Partition), "offset", letter.Record.Offset))
 	return nil
 }
 
 // sink begins each write with a new line and ends each record with a dot, so that one which a kill cuts short spoils no other.
 type sink struct {
 	load
-	file *os.File
+	prefix string
+	file   *os.File
+}
+
+func newSink(l load, prefix string) func() *sink {
+	return func() *sink { return &sink{load: l, prefix: prefix} }
 }
 
 func (s *sink) Open(task *topology.Task) (err error) {
-	s.file, err = appendTo(s.path(sunkPrefix, task.Index()))
+	s.file, err = appendTo(s.path(s.prefix, task.Index()))
 	return err
 }
 
