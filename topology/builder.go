@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 
@@ -192,11 +193,12 @@ func (b *Builder) Build(base config.Config) (*driver.Plan, error) {
 			to.Inputs = append(to.Inputs, edge)
 		}
 	}
+	b.shareMemory(plan)
 	return plan, nil
 }
 
 func (n *node) compile(settings config.Config, firstTask int) (*driver.Component, error) {
-	settings, ownErr := settings.With(config.ComponentScope, fmt.Sprintf("the Config method of %q", n.name), n.ownOptions...)
+	settings, ownErr := settings.With(config.ComponentScope, config.MethodOrigin+strconv.Quote(n.name), n.ownOptions...)
 	settings, err := settings.With(config.ComponentScope, fmt.Sprintf("the options of %q", n.name), n.options...)
 	return &driver.Component{
 		Name: n.name, Config: settings,

@@ -23,7 +23,7 @@ type stagedLetters struct {
 	orphanBytes int
 	// frozen are the letters of the next checkpoint, and captured is their stored form.
 	frozen   []deadletter.Letter
-	captured []*wirepb.Staged
+	captured []*kept.Output
 	// restored says that the letters to publish next are those of the checkpoint that the task went back to.
 	restored bool
 	// unpublished is set from a commit until its letters are in the dead-letter store.
@@ -56,12 +56,13 @@ func (l *stagedLetters) Capture() (kept.Save, error) {
 		if err != nil {
 			return nil, err
 		}
-		staging.Pending = []*wirepb.Staged{
-			{StateId: state.from.StateId, Checkpoint: state.checkpoint, Task: uint32(home.Task), Data: data},
-		}
+		staging.Add(&wirepb.Staged{
+			StateId: state.from.StateId, Checkpoint: state.checkpoint, Task: uint32(home.Task), Data: data,
+		})
 	}
-	l.captured = staging.Pending
-	return staging.Capture()
+	save, err := staging.Capture()
+	l.captured = staging.Take()
+	return save, err
 }
 
 func (l *stagedLetters) home() kept.Home {
@@ -88,7 +89,7 @@ func (c *taskCore) TakeLetters() func(context.Context) error {
 		if err := staging.Restore(ctx, home, stored); err != nil {
 			return err
 		}
-		for _, b := range slices.Concat(staging.Pending, batches) {
+		for _, b := range slices.Concat(staging.Take(), batches) {
 			batch := Staged{StateID: b.StateId, Checkpoint: b.Checkpoint, Task: int(b.Task), Data: b.Data}
 			err := persist(ctx, c.host, "storing dead letters", func() error { return publishLetters(ctx, c.host, batch) })
 			if err != nil {

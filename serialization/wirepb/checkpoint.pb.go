@@ -27,7 +27,8 @@ const (
 	Part_NONE     Part_Kind = 0
 	Part_KEYED    Part_Kind = 1
 	Part_PER_TASK Part_Kind = 2
-	// Output that waits to be published. Each value is a Staged.
+	// Output that waits to be published. A share's last blob has one value, a Staged. Any
+	// blobs before it have no records: each is an earlier part of that output, byte for byte.
 	Part_STAGED Part_Kind = 3
 )
 
@@ -266,7 +267,9 @@ type Part struct {
 	// How many tasks the component had.
 	Tasks uint32 `protobuf:"varint,8,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// In the order of their tasks. A task with nothing has none.
-	Shares        []*Share `protobuf:"bytes,9,rep,name=shares,proto3" json:"shares,omitempty"`
+	Shares []*Share `protobuf:"bytes,9,rep,name=shares,proto3" json:"shares,omitempty"`
+	// When staged output was first stored, in Unix milliseconds, if that was in an earlier manifest.
+	Time          int64 `protobuf:"varint,10,opt,name=time,proto3" json:"time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -362,6 +365,13 @@ func (x *Part) GetShares() []*Share {
 		return x.Shares
 	}
 	return nil
+}
+
+func (x *Part) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
 }
 
 // Share is one task's portion of a part.
@@ -599,7 +609,7 @@ const file_serialization_wirepb_checkpoint_proto_rawDesc = "" +
 	"\x06Holder\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12 \n" +
-	"\vincarnation\x18\x03 \x01(\x04R\vincarnation\"\xc7\x02\n" +
+	"\vincarnation\x18\x03 \x01(\x04R\vincarnation\"\xdb\x02\n" +
 	"\x04Part\x12\x1c\n" +
 	"\tcomponent\x18\x01 \x01(\tR\tcomponent\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12(\n" +
@@ -610,7 +620,9 @@ const file_serialization_wirepb_checkpoint_proto_rawDesc = "" +
 	"\x06layout\x18\x06 \x01(\tR\x06layout\x12\x16\n" +
 	"\x06global\x18\a \x01(\bR\x06global\x12\x14\n" +
 	"\x05tasks\x18\b \x01(\rR\x05tasks\x12(\n" +
-	"\x06shares\x18\t \x03(\v2\x10.gale.wire.ShareR\x06shares\"5\n" +
+	"\x06shares\x18\t \x03(\v2\x10.gale.wire.ShareR\x06shares\x12\x12\n" +
+	"\x04time\x18\n" +
+	" \x01(\x03R\x04time\"5\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\t\n" +
 	"\x05KEYED\x10\x01\x12\f\n" +

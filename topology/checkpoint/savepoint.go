@@ -224,6 +224,10 @@ func (c *copier) copy(ctx context.Context, source *Store, from string) (_ *wirep
 		if p, err = source.Point(ctx, from); err != nil {
 			break
 		}
+		dateStaged(p.Manifest)
+		if err = source.dropPublished(ctx, p.Manifest); err != nil {
+			break
+		}
 		if err = c.copyBlobs(ctx, p); err == nil {
 			c.keepOnly(ctx, p.Blobs())
 			return p.Manifest, nil

@@ -66,8 +66,9 @@ func (s *Store) successor(last *wirepb.Manifest, plan *driver.Plan, holder *wire
 	if next.Holder = holder; before != holder.Run && before != "" {
 		next.SupersededRuns = append(next.SupersededRuns[max(len(next.SupersededRuns)+1-supersededKept, 0):], before)
 	}
+	dateStaged(next)
 	var err error
-	next.Parts, err = s.fit(last, plan)
+	next.Parts, err = s.fit(next, plan)
 	return next, err
 }
 
