@@ -132,7 +132,7 @@ func (c *committing[T]) Execute(record T, _ *Emitter[None]) error {
 	}
 	if c.lost != nil {
 		c.task.Crash(c.lost)
-		return nil // the tuple is not at fault, and the rollback brings it again
+		return nil //nolint:nilerr // the tuple is not at fault, and the rollback brings it again
 	}
 	if c.partSealer == nil {
 		c.record = record

@@ -16,12 +16,17 @@ import (
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
-const batchVersion = 1
+const (
+	// A batch that is sealed before its barrier has partVersion, so a program that knows no parts refuses it.
+	batchVersion, partVersion = 1, 2
+	// headRoom is enough for a batch's line of JSON, without its CSV header.
+	headRoom = 256
+)
 
 // batch is what a task stages in a checkpoint: this as a line of JSON, and then the records.
 type batch struct {
 	Version int `json:"version"`
-	// Journal, Inode and Offset are the file's at the barrier. The records go at that offset or after it.
+	// Journal, Inode and Offset are the file's when it was sealed. The records go at that offset or after it.
 	Journal string `json:"journal"`
 	Inode   uint64 `json:"inode"`
 	Offset  int64  `json:"offset"`
@@ -33,14 +38,18 @@ type batch struct {
 
 // committer takes the sink's place under exactly-once.
 type committer struct {
-	// mu guards file, journalID and seen, since the first Stage of a CSV may come beside a Publish.
+	// mu guards file, journalID and seen, since SealPart and the first Stage of a CSV may come beside a Publish.
 	mu        sync.Mutex
 	file      *sink
 	journalID string
 	seen      uint64
 
+	// staged has room for the batch's line, which ends at rowsAt, and then the records. So sealing copies nothing.
 	staged []byte
-	table  *table
+	rowsAt int
+	// sealedBytes is the size of the last batch, and the guess at that of the next.
+	sealedBytes int
+	table       *table
 }
 
 // Open finds a bad path or file before any input is read.
@@ -72,13 +81,14 @@ func (c *committer) Close() error {
 }
 
 func (c *committer) Stage(t tuple.Tuple) (err error) {
-	staged, ending := c.staged, "\n"
+	var staged []byte
+	ending := "\n"
 	if c.file.options.Format == records.JSONLines {
-		staged, err = t.AppendJSON(staged)
+		staged, err = t.AppendJSON(c.buffer())
 	} else if err = c.settleTable(t); err != nil {
 		return err
 	} else {
-		staged, err = c.table.appendRow(t, staged)
+		staged, err = c.table.appendRow(t, c.buffer())
 		ending = c.table.ending
 	}
 	if err != nil {
@@ -86,6 +96,14 @@ func (c *committer) Stage(t tuple.Tuple) (err error) {
 	}
 	c.staged = append(staged, ending...) //nolint:gocritic // staged is c.staged with the record
 	return nil
+}
+
+func (c *committer) buffer() []byte {
+	if c.staged == nil {
+		c.rowsAt = headRoom + len(`\u0000`)*len(c.table.header())
+		c.staged = make([]byte, c.rowsAt, c.rowsAt+c.sealedBytes)
+	}
+	return c.staged
 }
 
 // settleTable writes a missing header at once, so that all tasks stage rows for the same columns.
@@ -116,25 +134,38 @@ func (c *committer) settleTable(first tuple.Tuple) error {
 	return err
 }
 
-func (c *committer) Seal() ([]byte, error) {
-	if len(c.staged) == 0 {
+func (c *committer) StagedBytes() int { return len(c.staged) - c.rowsAt }
+
+func (c *committer) Seal() ([]byte, error) { return c.seal(batchVersion) }
+
+func (c *committer) SealPart() ([]byte, error) { return c.seal(partVersion) }
+
+func (c *committer) seal(version int) ([]byte, error) {
+	staged, rowsAt := c.staged, c.rowsAt
+	c.staged, c.rowsAt, c.sealedBytes = nil, 0, len(staged)-rowsAt
+	if c.sealedBytes == 0 {
 		return nil, nil
 	}
-	b := batch{Version: batchVersion, Journal: c.journalID, Seen: c.seen, Header: c.table.header()}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b := batch{Version: version, Journal: c.journalID, Seen: c.seen, Header: c.table.header()}
 	if info, err := os.Stat(c.file.options.Path); err == nil {
 		b.Inode, b.Offset = identify(info).inode, info.Size()
 	}
 	head, err := json.Marshal(b)
-	data := bytes.Join([][]byte{head, c.staged}, []byte("\n"))
-	c.staged = c.staged[:0]
+	data := staged[rowsAt-len(head)-1:]
+	copy(data, head)
+	data[len(head)] = '\n'
 	return data, err
 }
 
 func (c *committer) Publish(ctx context.Context, staged topology.Staged) error {
 	var b batch
 	head, rows, _ := bytes.Cut(staged.Data, []byte("\n"))
-	if err := json.Unmarshal(head, &b); err != nil || b.Version != batchVersion {
-		return topology.Permanent(fmt.Errorf("the output that checkpoint %d has for %s is not of version %d, which this program reads", staged.Checkpoint, c.file.options.Path, batchVersion))
+	if err := json.Unmarshal(head, &b); err != nil || b.Version != batchVersion && b.Version != partVersion {
+		return topology.Permanent(fmt.Errorf(
+			"the output that checkpoint %d has for %s is not of version %d or %d, which this program reads",
+			staged.Checkpoint, c.file.options.Path, batchVersion, partVersion))
 	}
 	return c.locked(ctx, func(j *journal) error { return c.publish(j, staged, b, rows) })
 }

@@ -188,7 +188,7 @@ func TestWhatACommitterRefuses(t *testing.T) {
 	if data, _ := a.Seal(); data != nil {
 		t.Errorf("a refused tuple left %q", data)
 	}
-	fails(t, a.Publish(t.Context(), topology.Staged{Data: []byte(`{"version":2}` + "\n1\n")}), "not of version 1")
+	fails(t, a.Publish(t.Context(), topology.Staged{Data: []byte(`{"version":3}` + "\n1\n")}), "not of version 1")
 	must(t, os.WriteFile(d.path, []byte("x,y\n"), 0o666))
 	fails(t, a.Publish(t.Context(), s), `has the header "x,y\n"`)
 	must(t, os.WriteFile(filepath.Join(d.dir, ".out.csv.gale", "journal"), []byte("{"), 0o666))
@@ -213,6 +213,9 @@ func TestKillsRollbacksAndRescalesLeaveEachRowOnce(t *testing.T) {
 	define := func(tasks int, pass func(tuple.Tuple, *topology.Emitter[tuple.Tuple]) error) func(*topology.Builder) {
 		return func(b *topology.Builder) {
 			b.Configure(exactlyOnce(dir)...)
+			if tasks > 2 { // a checkpoint's output then has several parts
+				b.Configure(config.MaxHeldBytes(512))
+			}
 			in := file.AddSpout(b, "in", file.SpoutOptions{Dir: dir, Paths: []string{"in/*.csv"}}).Parallelism(tasks)
 			file.AddBolt(b, "out", file.BoltOptions{Path: out}, topology.AddFunc(b, "pass", pass, in.Shuffle()).Shuffle()).Parallelism(tasks)
 		}

@@ -31,6 +31,8 @@ type journal struct {
 	Writers []writer `json:"writers"`
 	// Steps counts the times that a writer has gone on to another checkpoint.
 	Steps uint64 `json:"steps"`
+	// Forgotten is the latest step of a writer that was dropped from Writers.
+	Forgotten uint64 `json:"forgotten,omitempty"`
 	// Pending is an append that may be unfinished. Whoever comes next finishes it.
 	Pending *pending `json:"pending,omitempty"`
 	// End is that of the last append. Without it, each new task would read all of a CSV to learn which line breaks are quoted.
@@ -38,16 +40,6 @@ type journal struct {
 
 	folder string
 	lock   *os.File
-}
-
-// writer is a sink with one state folder. All its tasks have published the checkpoints before this one.
-type writer struct {
-	State      string `json:"state"`
-	Component  string `json:"component"`
-	Checkpoint uint64 `json:"checkpoint"`
-	Tasks      []int  `json:"tasks"`
-	// Step is the one that brought it to this checkpoint.
-	Step uint64 `json:"step"`
 }
 
 type end struct {
@@ -138,6 +130,9 @@ func (j *journal) writerOf(state, component string) *writer {
 		w = j.Writers[i]
 		j.Writers = slices.Delete(j.Writers, i, i+1)
 	}
-	j.Writers = append(j.Writers[max(0, len(j.Writers)+1-mostWriters):], w)
+	for len(j.Writers) >= mostWriters {
+		j.Forgotten, j.Writers = max(j.Forgotten, j.Writers[0].Step), j.Writers[1:]
+	}
+	j.Writers = append(j.Writers, w)
 	return &j.Writers[len(j.Writers)-1]
 }

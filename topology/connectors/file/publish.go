@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/gale-stream/gale/topology"
 )
@@ -16,23 +15,30 @@ import (
 
 func (c *committer) publish(j *journal, staged topology.Staged, b batch, rows []byte) error {
 	out, w := &c.file.out, j.writerOf(staged.StateID, c.file.task.Component())
+	// The journal cannot tell if it is not the one that the batch was sealed for, or has forgotten the writer.
+	unknown := b.Journal != j.ID || w.Checkpoint == 0 && j.Forgotten > b.Seen
 	// What was sealed after the writer's last step is new whatever its number, which goes back with an older copy of the state.
 	sealedSince := b.Journal == j.ID && w.Step > 0 && b.Seen >= w.Step
 	switch {
-	case staged.Checkpoint > w.Checkpoint, sealedSince:
-		j.Steps++
-		w.Checkpoint, w.Tasks, w.Step = staged.Checkpoint, nil, j.Steps
-	case staged.Checkpoint < w.Checkpoint:
-		return nil
-	case slices.Contains(w.Tasks, staged.Task):
+	case staged.Published, !sealedSince && staged.Checkpoint == w.Checkpoint && w.has(staged):
 		if out.inode != b.Inode || out.size <= b.Offset || out.size >= b.Offset+int64(len(rows)) {
 			return nil
 		}
 		_, err := out.complete(b.Offset, rows) // the file has lost its end since
 		return err
+	case b.Journal == j.ID && w.hadBeforeGoingBack(staged, b.Seen), !sealedSince && staged.Checkpoint < w.Checkpoint:
+		return nil
+	case staged.Checkpoint > w.Checkpoint, sealedSince:
+		if staged.Checkpoint <= w.Checkpoint {
+			c.file.task.Warn("the state is older than the file's output, so records since then may be written again",
+				"path", out.path, "checkpoint", staged.Checkpoint, "written", w.Checkpoint)
+		}
+		j.Steps++
+		w.moveTo(staged.Checkpoint, j.Steps)
 	}
-	if w.Tasks = append(w.Tasks, staged.Task); b.Journal != j.ID { // the one that could have told is lost
-		n, err := out.complete(b.Offset, rows)
+	w.add(staged)
+	if unknown {
+		n, err := c.search(staged, b, rows)
 		if err != nil {
 			return err
 		}
@@ -41,6 +47,43 @@ func (c *committer) publish(j *journal, staged topology.Staged, b batch, rows []
 		}
 	}
 	return c.append(j, b.Header, rows)
+}
+
+// search returns how much of a batch was written, from the file that it was sealed for and any that took its place.
+func (c *committer) search(staged topology.Staged, b batch, rows []byte) (int, error) {
+	out := &c.file.out
+	if out.inode == b.Inode {
+		return out.complete(b.Offset, rows)
+	}
+	rotated, err := openRotated(out.path, b.Inode)
+	if err != nil {
+		return 0, err
+	}
+	if rotated != nil {
+		defer rotated.file.Close()
+		if n, err := rotated.complete(b.Offset, rows); n > 0 || err != nil {
+			return n, err
+		}
+	}
+	n, err := out.complete(b.Offset, rows)
+	if n == 0 && rotated == nil {
+		c.file.task.Warn("the journal and the file that a checkpoint's records were for are gone, so they are written "+
+			"to the new file; the old one may have had them too", "path", out.path, "checkpoint", staged.Checkpoint)
+	}
+	return n, err
+}
+
+// openRotated finds a file that was renamed within its folder, or returns nil.
+func openRotated(path string, inode uint64) (*output, error) {
+	rotated, found := byInode(filepath.Dir(path))[inode]
+	if !found {
+		return nil, nil
+	}
+	file, err := os.OpenFile(rotated.path, os.O_RDWR|os.O_APPEND, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &output{path: rotated.path, file: file, size: rotated.info.Size()}, nil
 }
 
 // append puts rows in the journal and then in the file, after a header if the file needs one.
@@ -74,13 +117,13 @@ func (c *committer) append(j *journal, header string, rows []byte) error {
 func (c *committer) finish(j *journal) error {
 	p, out := j.Pending, &c.file.out
 	if out.inode != p.Inode {
-		if rotated, found := byInode(filepath.Dir(out.path))[p.Inode]; found {
-			file, err := os.OpenFile(rotated.path, os.O_RDWR|os.O_APPEND, 0)
-			if err != nil {
-				return err
-			}
-			defer file.Close()
-			out = &output{path: rotated.path, file: file, size: rotated.info.Size()}
+		rotated, err := openRotated(out.path, p.Inode)
+		if err != nil {
+			return err
+		}
+		if rotated != nil {
+			defer rotated.file.Close()
+			out = rotated
 		}
 	}
 	n, err := out.complete(p.Offset, p.data)

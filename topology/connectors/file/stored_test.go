@@ -24,7 +24,9 @@ func TestAJournalOfVersion1HasItsUnfinishedAppend(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := j.Pending
-	if got := fmt.Sprintf("%s %v %d %v; %d %d %q %d %q", j.ID, j.Writers, j.Steps, j.End, p.Inode, p.Offset, p.Header, p.Lead, p.data); got != `J [{S out 2 [3 4] 5}] 6 {9 10}; 7 8 "n\n" 2 "n\n1\n"` {
+	got := fmt.Sprintf("%s %v %d %v; %d %d %q %d %q",
+		j.ID, j.Writers, j.Steps, j.End, p.Inode, p.Offset, p.Header, p.Lead, p.data)
+	if got != `J [{S out {2 [3 4] map[] 5} []}] 6 {9 10}; 7 8 "n\n" 2 "n\n1\n"` {
 		t.Error(got)
 	}
 }

@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"errors"
+
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/connectors/internal/template"
 	"github.com/gale-stream/gale/topology/flux"
@@ -19,6 +21,9 @@ type BoltOptions struct {
 	Compression   string     `yaml:"compression" default:"snappy" enum:"none,gzip,snappy,lz4,zstd" help:"How batches are compressed."`
 	MaxBatchBytes int        `yaml:"max_batch_bytes" default:"1000012" min:"1024" max:"67108864" help:"The most bytes in a partition's batch before compression, and so in a record. Keep it within the topic's max.message.bytes."`
 	CreateTopics  bool       `yaml:"create_topics" help:"Ask the brokers to create a topic that does not exist, which they do if auto.create.topics.enable is set."`
+
+	SkipCheckpoint   int `yaml:"skip_checkpoint" min:"1" help:"Under exactly-once, a checkpoint whose records count as written if Kafka no longer knows whether they were. The error that stops the topology names it."`
+	ResendCheckpoint int `yaml:"resend_checkpoint" min:"1" help:"Like skip_checkpoint, but the records are written, perhaps for the second time."`
 }
 
 // AddBolt adds a sink that writes a record for each tuple, with an idempotent producer that waits for all in-sync replicas.
@@ -26,6 +31,9 @@ func AddBolt(b *topology.Builder, name string, options BoltOptions, inputs ...fl
 	e := &encoder{BoltOptions: options}
 	if flux.Complete(b, name, &e.BoltOptions) {
 		e.access().check(b, name)
+		if e.SkipCheckpoint != 0 && e.SkipCheckpoint == e.ResendCheckpoint {
+			b.Reject(name, "resend_checkpoint", errors.New("skip_checkpoint names the same checkpoint"))
+		}
 		e.parse(flux.DeclaredFields(inputs), func(option string, err error) { b.Reject(name, option, err) })
 	}
 	c := topology.AddSink(b, name, func() *sink { return &sink{encoder: e} }, inputs...)

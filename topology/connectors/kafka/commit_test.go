@@ -158,7 +158,7 @@ func TestStagedRecordsKeepNullsAndHeaders(t *testing.T) {
 	equal(t, got, "[false true h true true false h false]")
 	s.Data = s.Data[:len(s.Data)-2]
 	expect(t, c.Publish(t.Context(), s), "damaged")
-	s.Data[0] = 2
+	s.Data[0] = 3
 	expect(t, c.Publish(t.Context(), s), "not of version 1")
 }
 
@@ -196,6 +196,9 @@ func TestFromTopicToTopicExactlyOnce(t *testing.T) {
 	define := func(tasks int, hindered bool) func(*topology.Builder) {
 		return func(b *topology.Builder) {
 			b.Configure(append(exactlyOnce(dir), config.CreditTuples(32))...)
+			if tasks == 3 { // a checkpoint's output then has several parts
+				b.Configure(config.MaxHeldBytes(8 << 10))
+			}
 			n, options := 0, out.bolt()
 			options.Value, options.Timeout = "value", time.Second
 			passed := topology.AddFunc(b, "pass", func(t tuple.Tuple, out *topology.Emitter[tuple.Tuple]) error {

@@ -14,9 +14,9 @@ import (
 
 const (
 	// closeWithin bounds the last commit and the leaving of the group.
-	closeWithin = 3 * time.Second
-	fetchBytes  = 8 << 20
-	fetchWait   = 500 * time.Millisecond
+	closeWithin    = 3 * time.Second
+	mostFetchBytes = 8 << 20
+	fetchWait      = 500 * time.Millisecond
 	// waitingRuns bounds the runs between the poller and the task.
 	waitingRuns = 4
 )
@@ -55,7 +55,7 @@ func openConsumer(task *topology.Task, s *subscription, from restored) (*consume
 	options := []kgo.Opt{
 		kgo.FetchIsolationLevel(c.isolation()), kgo.KeepControlRecords(),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxWait(fetchWait), kgo.MetadataMaxAge(c.RefreshEvery),
+		kgo.FetchMaxBytes(c.fetchBytes()), kgo.FetchMaxWait(fetchWait), kgo.MetadataMaxAge(c.RefreshEvery),
 	}
 	if c.static() {
 		share, err := c.takeShare(committed)
@@ -84,6 +84,11 @@ func openConsumer(task *topology.Task, s *subscription, from restored) (*consume
 	c.background.Go(c.poll)
 	c.background.Go(c.watch)
 	return c, nil
+}
+
+// fetchBytes follows the spout's own bound, and so the memory limit. A broker sends a larger batch all the same.
+func (c *consumer) fetchBytes() int32 {
+	return int32(min(mostFetchBytes, c.task.Config().MaxSpoutWaitingBytes/8+1))
 }
 
 func (c *consumer) close() {

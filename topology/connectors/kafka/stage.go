@@ -6,9 +6,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -19,24 +21,51 @@ import (
 )
 
 const (
-	// Staged records are this byte, and then for each its topic, key, value, number of headers, and their names and values.
-	stagedVersion = 1
+	// Staged records are a byte with the version, the two little-endian words of an origin, and then for each its
+	// topic, key, value, number of headers, and their names and values. Version 1 has no origin.
+	stagedVersion = 2
+	originBytes   = 16
+	// noRun is the run of records of version 1.
+	noRun = 0
+	// recordOverhead is the memory that the client needs for a record, beyond its data.
+	recordOverhead = 256
 	// batchOverhead and partOverhead are the most that the protocol adds to a batch of one record, and to each of its headers.
 	batchOverhead, partOverhead = 100, 10
 	// mostRules bounds the topics whose rules a task remembers.
 	mostRules = 10_000
 )
 
-// committer takes the sink's place under exactly-once. Stage and Seal are here, and Publish is in transaction.go.
+// committer takes the sink's place under exactly-once. Stage and Seal are here, and Publish is in publish.go.
 type committer struct {
 	sink
-	staged []byte
+	// run is random, and tells this instance's output from that of all others.
+	run uint64
+
+	staged     []byte
+	records    int
+	firstTopic string
+	// registered has the time at which Seal last put the run in each topic's marker.
+	registered map[string]time.Time
 
 	// rules is shared by Stage and Publish.
 	rulesMu sync.Mutex
 	rules   map[string]topicRules
-	// transactor is Publish's.
-	transactor *transactor
+
+	// transactorMu guards transactor, since SealPart may come beside a Publish.
+	transactorMu sync.Mutex
+	transactor   *transactor
+}
+
+// origin says who sealed some records.
+type origin struct {
+	run uint64
+	// registeredIn is the hash of the id whose marker had the run by then, or zero.
+	registeredIn uint64
+}
+
+func (c *committer) Open(task *topology.Task) error {
+	c.run = max(rand.Uint64(), noRun+1)
+	return c.sink.Open(task)
 }
 
 // topicRules say what a topic would refuse. That must be known beforehand, since a record cannot be taken out of a checkpoint.
@@ -62,8 +91,9 @@ func (c *committer) Stage(in tuple.Tuple) error {
 		return topology.Permanent(fmt.Errorf("topic %q: %w", r.Topic, err))
 	}
 	if len(c.staged) == 0 {
-		c.staged = append(c.staged, stagedVersion)
+		c.staged, c.firstTopic = make([]byte, 1+originBytes), r.Topic
 	}
+	c.records++
 	c.staged = appendBytes(appendBytes(appendBytes(c.staged, []byte(r.Topic)), r.Key), r.Value)
 	c.staged = binary.AppendUvarint(c.staged, uint64(len(r.Headers)))
 	for _, h := range r.Headers {
@@ -72,9 +102,19 @@ func (c *committer) Stage(in tuple.Tuple) error {
 	return nil
 }
 
+// StagedBytes counts the records twice, since the client copies them into its batches.
+func (c *committer) StagedBytes() int { return 2*len(c.staged) + recordOverhead*c.records }
+
+func (c *committer) SealPart() ([]byte, error) { return c.Seal() }
+
 func (c *committer) Seal() ([]byte, error) {
 	staged := c.staged
-	c.staged = nil
+	c.staged, c.records = nil, 0
+	if len(staged) > 0 {
+		staged[0] = stagedVersion
+		binary.LittleEndian.PutUint64(staged[1:], c.run)
+		binary.LittleEndian.PutUint64(staged[9:], c.register(c.firstTopic))
+	}
 	c.forgetRules(func(r topicRules) bool { return !r.settled })
 	return staged, nil
 }
@@ -155,12 +195,25 @@ func appendBytes(buf, value []byte) []byte {
 	return append(binary.AppendUvarint(buf, uint64(len(value))+1), value...)
 }
 
+// cutOrigin also returns the bytes of the records, which are not empty.
+func cutOrigin(data []byte) (origin, []byte, error) {
+	switch {
+	case len(data) > 1 && data[0] == 1:
+		return origin{run: noRun}, data[1:], nil
+	case len(data) > 1+originBytes && data[0] == stagedVersion:
+		from := origin{run: binary.LittleEndian.Uint64(data[1:]), registeredIn: binary.LittleEndian.Uint64(data[9:])}
+		return from, data[1+originBytes:], nil
+	}
+	return origin{}, nil, fmt.Errorf("they are not of version 1 or %d, which this program reads", stagedVersion)
+}
+
 // unstage returns at least one record, or an error.
 func unstage(data []byte) (records []*kgo.Record, _ error) {
-	if len(data) < 2 || data[0] != stagedVersion {
-		return nil, fmt.Errorf("they are not of version %d, which this program reads", stagedVersion)
+	_, data, err := cutOrigin(data)
+	if err != nil {
+		return nil, err
 	}
-	data, damaged := data[1:], false
+	damaged := false
 	number := func() int {
 		n, size := binary.Uvarint(data)
 		if damaged = damaged || size <= 0 || n > uint64(len(data)-size)+1; damaged {

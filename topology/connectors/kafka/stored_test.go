@@ -42,3 +42,22 @@ func TestStagedRecordsOfVersion1AreRead(t *testing.T) {
 		t.Errorf("a later version gives %v", err)
 	}
 }
+
+func TestStagedRecordsAndTheirMarkerOfVersion2AreRead(t *testing.T) {
+	const staged = "\x02" + "\x07\x00\x00\x00\x00\x00\x00\x00" + "\x09\x00\x00\x00\x00\x00\x00\x00" +
+		"\x07orders\x02k\x06value\x00"
+	from, _, err := cutOrigin([]byte(staged))
+	if err != nil || from != (origin{run: 7, registeredIn: 9}) {
+		t.Errorf("got %v, %v", from, err)
+	}
+	if records, err := unstage([]byte(staged)); err != nil || len(records) != 1 || string(records[0].Value) != "value" {
+		t.Errorf("got %v, %v", records, err)
+	}
+	m, err := parseMarker(5, new(`{"version":1,"runs":[{"run":"7","checkpoint":4,"part":2}],"dropped":3}`))
+	if err != nil || fmt.Sprint(*m) != "{5 1 [{7 4 2}] 3}" {
+		t.Errorf("got %v, %v", m, err)
+	}
+	if _, err := parseMarker(5, new(`{"version":99}`)); !strings.Contains(fmt.Sprint(err), "not of version 1") {
+		t.Errorf("a later version gives %v", err)
+	}
+}

@@ -11,8 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
-
-	"github.com/gale-stream/gale/topology"
 )
 
 const (
@@ -22,37 +20,31 @@ const (
 )
 
 // transactor publishes what one task has sealed. Its id is its transactional id, and also the name of a consumer
-// group that has no members. Each transaction commits the checkpoint's number to that group as an offset.
+// group that has no members. Each transaction commits a [marker] to that group as an offset.
 type transactor struct {
 	id     string
 	client *kgo.Client
+	// producer and epoch are those of the transaction in hand.
+	producer int64
+	epoch    int16
 }
 
-func (c *committer) Publish(ctx context.Context, staged topology.Staged) error {
-	records, err := unstage(staged.Data)
-	if err != nil {
-		return topology.Permanent(fmt.Errorf("the records of checkpoint %d cannot be read: %w", staged.Checkpoint, err))
-	}
-	if id := fmt.Sprintf("gale-%s-%s-%d", staged.StateID, c.task.Component(), staged.Task); c.transactor == nil || c.transactor.id != id {
+// transact calls do with the transactor of an id. The caller holds c.transactorMu.
+func (c *committer) transact(
+	ctx context.Context, id string, timeout time.Duration, do func(context.Context, *transactor) error,
+) (err error) {
+	if c.transactor == nil || c.transactor.id != id {
 		c.dropTransactor()
 		if c.transactor, err = c.newTransactor(id); err != nil {
 			return err
 		}
 	}
-	for i, r := range records {
-		if i == 0 || r.Topic != records[i-1].Topic {
-			c.rulesOf(ctx, r.Topic)
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.transactionTime())
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// A producer that has sent a batch waits for the answer whatever its context says.
 	stopWatching := context.AfterFunc(ctx, c.transactor.client.Close)
-	late := time.AfterFunc(c.access.timeout, func() {
-		c.task.Report(fmt.Errorf("kafka at %s has not confirmed a transaction within %v", c.access.brokers, c.access.timeout))
-	})
-	defer late.Stop()
-	if err = c.transactor.publish(ctx, int64(staged.Checkpoint), records); !stopWatching() || err != nil {
+	err = do(ctx, c.transactor)
+	if inTime := stopWatching(); !inTime || err != nil {
 		// Its successor settles whatever it has left open, and then learns whether that was committed.
 		c.dropTransactor()
 		c.forgetRules(func(topicRules) bool { return true })
@@ -79,7 +71,7 @@ func (c *committer) newTransactor(id string) (*transactor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &transactor{id, client}, nil
+	return &transactor{id: id, client: client}, nil
 }
 
 func (c *committer) maxBatchBytes(topic string) int32 {
@@ -95,38 +87,58 @@ func (c *committer) dropTransactor() {
 	}
 }
 
-// publish takes its id first, which fences any other producer that has it and ends that one's transaction.
-// So if the checkpoint is not recorded by then, either this transaction records it or it is fenced in its turn.
-func (t *transactor) publish(ctx context.Context, checkpoint int64, records []*kgo.Record) error {
-	producer, epoch, err := t.client.ProducerID(ctx)
+// readMarker takes its id first, which fences any other producer that has it and ends that one's transaction.
+// So the marker does not change before this transaction ends, unless that is fenced in its turn.
+func (t *transactor) readMarker(ctx context.Context, topic string) (m *marker, err error) {
+	if t.producer, t.epoch, err = t.client.ProducerID(ctx); err != nil {
+		return nil, fmt.Errorf("taking the transactional id %q: %w", t.id, err)
+	}
+	offset, metadata, err := t.fetchOffset(ctx, topic)
+	if err == nil {
+		m, err = parseMarker(offset, metadata)
+	}
 	if err != nil {
-		return fmt.Errorf("taking the transactional id %q: %w", t.id, err)
+		return nil, fmt.Errorf("group %q: %w", t.id, err)
 	}
-	topic := records[0].Topic // an offset must be of a partition that exists
-	if last, err := t.lastPublished(ctx, topic); err != nil {
-		return fmt.Errorf("group %q: %w", t.id, err)
-	} else if last >= checkpoint {
-		return nil
-	}
+	return m, nil
+}
+
+func (t *transactor) write(ctx context.Context, records []*kgo.Record, m *marker) error {
 	if err := t.client.BeginTransaction(); err != nil {
 		return err
 	}
-	sent := kgo.AbortingFirstErrPromise(t.client)
+	topic, sent := records[0].Topic, kgo.AbortingFirstErrPromise(t.client)
 	for _, r := range records {
 		t.client.Produce(ctx, r, sent.Promise())
 	}
 	if err := sent.Err(); err != nil {
-		return fmt.Errorf("writing the records of checkpoint %d, the first of which is for topic %q: %w", checkpoint, topic, err)
+		return fmt.Errorf("writing records, the first of which is for topic %q: %w", topic, err)
 	}
-	if err := t.record(ctx, producer, epoch, topic, checkpoint); err != nil {
+	if err := t.record(ctx, topic, m); err != nil {
 		return fmt.Errorf("group %q: %w", t.id, err)
 	}
 	return t.client.EndTransaction(ctx, kgo.TryCommit)
 }
 
-// lastPublished waits for a commit that is on its way to the group. It names the
+// writeMarkerAlone ends the transaction itself, since the client does not end one that has no records.
+func (t *transactor) writeMarkerAlone(ctx context.Context, topic string, m *marker) error {
+	if err := t.record(ctx, topic, m); err != nil {
+		return err
+	}
+	end := kmsg.NewPtrEndTxnRequest()
+	end.TransactionalID, end.ProducerID, end.ProducerEpoch, end.Commit = t.id, t.producer, t.epoch, true
+	return persist(ctx, func() error {
+		ended, err := end.RequestWith(ctx, t.client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(ended.ErrorCode)
+	})
+}
+
+// fetchOffset waits for a commit that is on its way to the group. It names the
 // partition, since a list of all offsets leaves out one whose first commit is pending.
-func (t *transactor) lastPublished(ctx context.Context, topic string) (last int64, _ error) {
+func (t *transactor) fetchOffset(ctx context.Context, topic string) (last int64, metadata *string, _ error) {
 	fetch := kmsg.NewPtrOffsetFetchRequest()
 	fetch.Group, fetch.RequireStable, fetch.Topics = t.id, true, []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}
 	err := persist(ctx, func() error {
@@ -140,19 +152,19 @@ func (t *transactor) lastPublished(ctx context.Context, topic string) (last int6
 		if err != nil || len(fetched.Topics) != 1 || len(fetched.Topics[0].Partitions) != 1 {
 			return cmp.Or(err, errLeftOut)
 		}
-		last = fetched.Topics[0].Partitions[0].Offset
+		last, metadata = fetched.Topics[0].Partitions[0].Offset, fetched.Topics[0].Partitions[0].Metadata
 		return kerr.ErrorForCode(fetched.Topics[0].Partitions[0].ErrorCode)
 	})
-	return last, err
+	return last, metadata, err
 }
 
-func (t *transactor) record(ctx context.Context, producer int64, epoch int16, topic string, checkpoint int64) error {
+func (t *transactor) record(ctx context.Context, topic string, m *marker) error {
 	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = t.id, producer, epoch, t.id
+	add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = t.id, t.producer, t.epoch, t.id
 	offset := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-	offset.Offset = checkpoint
+	offset.Offset, offset.Metadata = m.offset, m.metadata()
 	commit := kmsg.NewPtrTxnOffsetCommitRequest()
-	commit.TransactionalID, commit.ProducerID, commit.ProducerEpoch, commit.Group = t.id, producer, epoch, t.id
+	commit.TransactionalID, commit.ProducerID, commit.ProducerEpoch, commit.Group = t.id, t.producer, t.epoch, t.id
 	commit.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{offset}}}
 	return persist(ctx, func() error {
 		added, err := add.RequestWith(ctx, t.client)

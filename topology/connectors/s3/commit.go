@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/bucket"
@@ -33,10 +34,13 @@ type committer struct {
 	filer
 	open map[string]*file
 	full []*file
+	// stagedBytes is the memory that those files take.
+	stagedBytes int
+	opened      time.Time
 }
 
 func (c *committer) Open(task *topology.Task) error {
-	c.open = map[string]*file{}
+	c.open, c.opened = map[string]*file{}, time.Now()
 	return c.connect(task)
 }
 
@@ -50,6 +54,7 @@ func (c *committer) Stage(t tuple.Tuple) error {
 	if err != nil {
 		return err
 	}
+	c.stagedBytes += c.addedBytes
 	if c.isFull(f) {
 		c.full = append(c.full, f)
 		delete(c.open, f.folder)
@@ -59,7 +64,12 @@ func (c *committer) Stage(t tuple.Tuple) error {
 	return nil
 }
 
+func (c *committer) StagedBytes() int { return c.stagedBytes }
+
+func (c *committer) SealPart() ([]byte, error) { return c.Seal() }
+
 func (c *committer) Seal() ([]byte, error) {
+	c.stagedBytes = 0
 	files := slices.AppendSeq(c.full, maps.Values(c.open))
 	if c.full, c.open = nil, map[string]*file{}; len(files) == 0 {
 		return nil, nil
@@ -70,6 +80,7 @@ func (c *committer) Seal() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		f.content = nil
 		staged.Files, parts = append(staged.Files, stagedFile{f.key, len(data)}), append(parts, data)
 	}
 	head, err := json.Marshal(staged)
@@ -79,6 +90,9 @@ func (c *committer) Seal() ([]byte, error) {
 
 // Publish creates the files under the names that the checkpoint has, so one that exists is already the same.
 func (c *committer) Publish(ctx context.Context, s topology.Staged) error {
+	if s.Published { // a file that is missing now has been removed since
+		return nil
+	}
 	var staged stagedFiles
 	head, rest, _ := bytes.Cut(s.Data, []byte("\n"))
 	if err := json.Unmarshal(head, &staged); err != nil || staged.Version != stagedVersion {
@@ -100,7 +114,7 @@ func (c *committer) Publish(ctx context.Context, s topology.Staged) error {
 		}
 		data := rest[:f.Size]
 		rest = rest[f.Size:]
-		uploads.Go(func() { slots <- c.create(ctx, f.Key, data) })
+		uploads.Go(func() { slots <- c.create(ctx, f.Key, data, s.Time.Before(c.opened)) })
 	}
 	for range maxUploaders {
 		if err := <-slots; err != nil {
@@ -110,10 +124,14 @@ func (c *committer) Publish(ctx context.Context, s topology.Staged) error {
 	return nil
 }
 
-func (c *committer) create(ctx context.Context, key string, data []byte) error {
+func (c *committer) create(ctx context.Context, key string, data []byte, restored bool) error {
 	switch err := c.bucket.Create(ctx, key, data); {
 	case err == nil:
 		c.committed(data)
+		if restored {
+			c.task.Warn("a file that the last run staged was missing, and is written now; "+
+				"if that run wrote it and it was removed since, this is a second copy", "file", key)
+		}
 	case errors.Is(err, bucket.ErrExists):
 	case bucket.IsMistake(err) && !c.proven.Load():
 		return topology.Permanent(err)

@@ -92,7 +92,10 @@ func survivesKills(t *testing.T, url string, server bucket.Options) {
 			b.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(dir), config.CheckpointEvery(30*time.Millisecond))
 			o := s3.BoltOptions{URL: url, Format: "parquet", PartitionBy: []any{flux.Pair{Name: "p", Value: "n % 2"}}}
 			in := generate.AddSpout(b, "in", generate.SpoutOptions{Count: count, Rate: rate}).Parallelism(tasks)
-			s3.AddBolt(b, "lake", reaching(o, server), in.Shuffle()).Parallelism(tasks)
+			lake := s3.AddBolt(b, "lake", reaching(o, server), in.Shuffle()).Parallelism(tasks)
+			if tasks == 3 { // a checkpoint's output then has several parts
+				lake.Configure(config.MaxHeldBytes(3 << 10))
+			}
 		})
 	}
 	for _, tasks := range []int{2, 5, 3} {
@@ -123,6 +126,21 @@ func TestAFolderIsExactlyOnce(t *testing.T) {
 		return nil
 	})
 	survivesKills(t, t.TempDir(), bucket.Options{})
+}
+
+func TestPublishedFilesThatWereRemovedStayRemoved(t *testing.T) {
+	l, dir := &lender{}, t.TempDir()
+	startQuietly(t, func(b *topology.Builder) { topology.AddSource(b, "lake", func() *lender { return l }) })
+	c := s3.NewCommitter(reaching(s3.BoltOptions{URL: dir, MaxRecords: 2}, bucket.Options{}))
+	must(t, c.Open(l.task))
+	defer c.Close()
+	must(t, c.Stage(n(1)))
+	data, err := c.Seal()
+	must(t, err)
+	must(t, c.Publish(t.Context(), topology.Staged{Data: data, Published: true}))
+	same(t, rowsAt(t, dir, bucket.Options{}))
+	must(t, c.Publish(t.Context(), topology.Staged{Data: data}))
+	same(t, rowsAt(t, dir, bucket.Options{}), n(1).String())
 }
 
 func isExactlyOnce(t *testing.T, server *servers.S3) {

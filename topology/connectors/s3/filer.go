@@ -13,6 +13,13 @@ import (
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
+const (
+	// These are the memory that an open file takes, and a value that waits for a Parquet file, beyond their data.
+	fileOverhead, cellOverhead = 512, 48
+	// parquetCopies is how often the encoder copies the data: into dictionaries and pages, and into the file.
+	parquetCopies = 2
+)
+
 // format makes the contents of one task's files.
 type format interface {
 	extension() string
@@ -51,6 +58,8 @@ type filer struct {
 	// These are used again for each tuple.
 	folder []byte
 	record tuple.Tuple
+	// addedBytes is the memory that the last tuple needs, with that of the file if it began one.
+	addedBytes int
 
 	// proven says that a file has been committed, so the setup is right.
 	proven atomic.Bool
@@ -79,10 +88,12 @@ func (b *filer) add(t tuple.Tuple, open map[string]*file) (f *file, err error) {
 	if b.folder, err = b.levels.appendFolder(b.folder[:0], t); err != nil {
 		return nil, topology.Permanent(err)
 	}
+	b.addedBytes = 0
 	if f = open[string(b.folder)]; f == nil {
 		if f, err = b.newFile(string(b.folder)); err != nil {
 			return nil, topology.Permanent(err)
 		}
+		b.addedBytes = fileOverhead
 	}
 	b.record = b.levels.appendRest(b.record[:0], t)
 	size, err := f.content.add(b.record)
@@ -90,6 +101,10 @@ func (b *filer) add(t tuple.Tuple, open map[string]*file) (f *file, err error) {
 		return nil, topology.Permanent(err)
 	}
 	f.size, f.records = f.size+size, f.records+1
+	b.addedBytes += size
+	if b.options.Format == "parquet" {
+		b.addedBytes += parquetCopies*size + cellOverhead*len(b.record)
+	}
 	return f, nil
 }
 

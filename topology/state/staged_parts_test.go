@@ -1,4 +1,4 @@
-package topology_test
+package state_test
 
 import (
 	"context"
