@@ -1,39 +1,49 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/gale-stream/gale/topology/deadletter"
 )
 
-// check compares a run's dead letters and output with what follows from its input, and counts the letters.
+// findings are what the check reports of a run whose counts are right.
+type findings struct {
+	// BadLetters and GoodLetters count the dead letters of each kind of record.
+	BadLetters  int `json:"bad_letters"`
+	GoodLetters int `json:"good_letters"`
+	// InOrder says that the output has the order of the input, as it should since every component has one task.
+	InOrder bool `json:"in_order"`
+}
+
+// check compares a run's dead letters and output with what follows from its input.
 // A run that is not complete may lack some of each, but may have nothing else.
-func check(j job, dir string, complete bool) (badLetters, goodLetters int, _ error) {
+func check(j job, dir string, complete bool) (f findings, _ error) {
 	lettered, err := readLetters(j, filepath.Join(dir, lettersDir))
 	if err != nil {
-		return 0, 0, err
+		return f, err
 	}
 	for id := range lettered {
 		if j.isBad(id) {
-			badLetters++
+			f.BadLetters++
 		} else {
-			goodLetters++
+			f.GoodLetters++
 		}
 	}
-	if complete && badLetters != j.badRecords() {
-		return 0, 0, fmt.Errorf("%d of %d bad records are dead letters", badLetters, j.badRecords())
+	if complete && f.BadLetters != j.badRecords() {
+		return f, fmt.Errorf("%d of %d bad records are dead letters", f.BadLetters, j.badRecords())
 	}
 	output, err := os.ReadFile(filepath.Join(dir, outputFile))
 	if err != nil {
-		return 0, 0, err
+		return f, err
 	}
-	return badLetters, goodLetters, checkOutput(j, output, lettered, complete)
+	f.InOrder, err = checkOutput(string(output), wantedKeys(j, lettered), complete)
+	return f, err
 }
 
 // readLetters returns the ids of the records that are dead letters. None may be so twice.
@@ -52,7 +62,7 @@ func readLetters(j job, root string) (map[int]bool, error) {
 		unreadable := json.Unmarshal(letter.Record, &record)
 		switch {
 		case unreadable != nil || record.ID < 0 || record.ID >= j.end() || record.Key != j.keyOf(record.ID):
-			wrong = fmt.Errorf("the dead letter of %s has %q, which is not in the input", letter.Position, letter.Record)
+			wrong = fmt.Errorf("a dead letter has %q, which is not in the input", letter.Record)
 		case ids[record.ID]:
 			wrong = fmt.Errorf("record %d has two dead letters", record.ID)
 		}
@@ -62,36 +72,46 @@ func readLetters(j job, root string) (map[int]bool, error) {
 	return ids, errors.Join(err, wrong)
 }
 
-// checkOutput counts the keys itself. Every component has one task, so the output has the order of the input.
-func checkOutput(j job, output []byte, lettered map[int]bool, complete bool) error {
-	end := j.end()
+// wantedKeys returns the key of each record that should be in the output, in order.
+func wantedKeys(j job, lettered map[int]bool) (keys []string) {
+	for id := range j.end() {
+		if !j.isBad(id) && !lettered[id] {
+			keys = append(keys, j.keyOf(id))
+		}
+	}
 	if j.hasProbe() {
-		end++
+		keys = append(keys, badKey)
 	}
-	counts := make(map[string]int64, j.Keys)
-	var want []byte
-	for id := range end {
-		if j.isBad(id) || lettered[id] {
-			continue
+	return keys
+}
+
+// checkOutput makes sure that each key's counts run from one to the number of its records.
+func checkOutput(output string, keys []string, complete bool) (inOrder bool, _ error) {
+	totals, counts := map[string]int{}, map[string]int{}
+	for _, key := range keys {
+		totals[key]++
+	}
+	lines := 0
+	inOrder = true
+	for line := range strings.Lines(output) {
+		if !complete && !strings.HasSuffix(line, "\n") { // the job was killed while it wrote
+			break
 		}
-		line, rest, found := bytes.Cut(output, []byte("\n"))
-		if !found && complete {
-			return fmt.Errorf("the output ends before record %d", id)
-		}
-		if !found {
-			return nil
-		}
-		key := j.keyOf(id)
+		key, rest, _ := strings.Cut(strings.TrimPrefix(line, `{"key":"`), `","count":`)
 		counts[key]++
-		want = append(want[:0], `{"key":"`+key+`","count":`...)
-		want = append(strconv.AppendInt(want, counts[key], 10), '}')
-		if !bytes.Equal(line, want) {
-			return fmt.Errorf("the output has %s for record %d, and should have %s", line, id, want)
+		if counts[key] > totals[key] {
+			return false, fmt.Errorf("line %d of the output is %q, and its key has only %d good records",
+				lines+1, line, totals[key])
 		}
-		output = rest
+		if rest != strconv.Itoa(counts[key])+"}\n" {
+			return false, fmt.Errorf("line %d of the output is %q, and its count should be %d",
+				lines+1, line, counts[key])
+		}
+		inOrder = inOrder && key == keys[lines]
+		lines++
 	}
-	if len(output) > 0 {
-		return fmt.Errorf("the output goes on after the last record, with %.40q", output)
+	if complete && lines < len(keys) {
+		return false, fmt.Errorf("the output has %d of %d lines", lines, len(keys))
 	}
-	return nil
+	return inOrder, nil
 }

@@ -40,7 +40,7 @@ func TestEveryRowIsCorrectAtATinySize(t *testing.T) {
 					t.Fatal(err)
 				}
 				run, clean, bad := measured.Run, measured.Clean, wantBad[r.name]
-				if run.Committed != r.job.Records-bad || run.BadLetters != bad || run.GoodLetters != 0 {
+				if run.Committed != r.job.Records-bad || run.BadLetters != bad || run.GoodLetters != 0 || !run.InOrder {
 					t.Errorf("%d records, %d of them bad, gave %+v", r.job.Records, bad, run)
 				}
 				if run.Troubled == 0 || run.Calls < r.job.Records {
@@ -71,23 +71,24 @@ func TestTheCheckFindsWhatIsWrong(t *testing.T) {
 		incomplete bool
 		want       string
 	}{
-		{"right", before, right, []int{1}, false, "1 bad, 0 good"},
+		{"right", before, right, []int{1}, false, "1 bad, 0 good, in order: true"},
+		{"reordered", before, "user-0:1 user-1:1 user-0:2", []int{1}, false, "in order: false"},
 		{"given up early", before, "user-0:1", nil, true, "0 bad, 0 good"},
 		{"a good record among the letters", before, "user-0:1 user-1:1", []int{0, 1}, true, "1 bad, 1 good"},
 		{"a letter missing", before, right, nil, false, "0 of 1 bad records"},
 		{"a letter twice", before, right, []int{1, 1}, false, "record 1 has two"},
 		{"a letter of no record", before, right, []int{1, 9}, false, "not in the input"},
-		{"a record both written and a letter", before, right, []int{1, 3}, false, "goes on after"},
-		{"a record missing", before, "user-0:1 user-0:2", []int{1}, false, "ends before record 3"},
-		{"a record twice", before, "user-0:1 " + right, []int{1}, true, "for record 2"},
-		{"a trace in the state", before, "user-0:1 user-0:2 user-1:2", []int{1}, false, "for record 3"},
+		{"a record both written and a letter", before, right, []int{1, 3}, false, "has only 0 good records"},
+		{"a record missing", before, "user-0:1 user-0:2", []int{1}, false, "has 2 of 3 lines"},
+		{"a record twice", before, "user-0:1 " + right, []int{1}, true, "count should be 2"},
+		{"a trace in the state", before, "user-0:1 user-0:2 user-1:2", []int{1}, false, "count should be 1"},
 		{"right after count", after, right + " blocked:1", []int{1}, false, "1 bad, 0 good"},
-		{"a trace in the state after count", after, right + " blocked:2", []int{1}, false, "for record 4"},
+		{"a trace in the state after count", after, right + " blocked:2", []int{1}, false, "count should be 1"},
 	} {
 		dir := t.TempDir()
 		writeRun(t, dir, c.job, c.output, c.letters)
-		bad, good, err := check(c.job, dir, !c.incomplete)
-		got := fmt.Sprintf("%d bad, %d good", bad, good)
+		f, err := check(c.job, dir, !c.incomplete)
+		got := fmt.Sprintf("%d bad, %d good, in order: %v", f.BadLetters, f.GoodLetters, f.InOrder)
 		if err != nil {
 			got = err.Error()
 		}
@@ -122,14 +123,15 @@ func writeRun(t *testing.T, dir string, j job, output string, letters []int) {
 func TestARunThatFallsShortMissesItsTargets(t *testing.T) {
 	r := row{targets: []target{noRollback, fewCalls, keepsUp, littleCPU, commitsSoon}}
 	clean := outcome{Good: 100, Committed: 100, Calls: 100, Seconds: 10, CPUSeconds: 1, LongestGapSeconds: 1}
+	clean.InOrder = true
 	if missed := compare(r, clean, clean).Missed; len(missed) > 0 {
 		t.Errorf("a clean run missed %q", missed)
 	}
 	short := outcome{
-		Good: 100, Committed: 89, GoodLetters: 1, Rollbacks: 1, Calls: 106, Seconds: 10, CPUSeconds: 1.5,
-		LongestGapSeconds: 5.1,
+		Good: 100, Committed: 89, Rollbacks: 1, Calls: 106, Seconds: 10, CPUSeconds: 1.5,
+		findings: findings{GoodLetters: 1}, LongestGapSeconds: 5.1,
 	}
-	if missed := compare(r, short, clean).Missed; len(missed) != 7 {
+	if missed := compare(r, short, clean).Missed; len(missed) != 8 {
 		t.Errorf("it missed only %q", missed)
 	}
 }

@@ -34,6 +34,7 @@ var (
 	everyRowsTargets = []target{
 		{"all committed", func(r result) bool { return r.Run.complete() }},
 		{"no good record among the dead letters", func(r result) bool { return r.Run.GoodLetters == 0 }},
+		{"in order", func(r result) bool { return r.Run.InOrder }},
 	}
 
 	noRollback  = target{"no rollback", func(r result) bool { return r.Run.Rollbacks == 0 }}

@@ -81,7 +81,8 @@ func allRows(s sizes) []row {
 			job: job{largeAfter, permanent},
 		}, {
 			name: "turns-slow", what: fmt.Sprintf("after %d records the bolt takes %v a tuple", s.beforeSlow, slowCall),
-			job: job{longBacklog, trouble{Kind: slowSpell, From: s.beforeSlow, Lasts: s.lasts}}, targets: []target{commitsSoon},
+			job:     job{longBacklog, trouble{Kind: slowSpell, From: s.beforeSlow, Lasts: s.lasts}},
+			targets: []target{commitsSoon},
 		}, {
 			name: "panics", what: "1% of the calls panic at random, at 1,000 records/s",
 			job: job{small, trouble{Kind: randomPanic, OneIn: 100}}, targets: []target{noRollback, fewCalls, keepsUp},

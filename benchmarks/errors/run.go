@@ -26,11 +26,9 @@ type outcome struct {
 	Good      int `json:"good"`
 	Committed int `json:"committed"`
 	Bad       int `json:"bad"`
-	// BadLetters and GoodLetters count the dead letters of each kind of record.
-	BadLetters  int `json:"bad_letters"`
-	GoodLetters int `json:"good_letters"`
-	Rollbacks   int `json:"rollbacks"`
-	Calls       int `json:"calls"`
+	findings
+	Rollbacks int `json:"rollbacks"`
+	Calls     int `json:"calls"`
 	// Troubled counts the calls that failed or were slow.
 	Troubled int `json:"troubled_calls"`
 	// Seconds is the time until the last good record was committed, or else until the run was given up.
@@ -106,7 +104,7 @@ func (r *jobRun) run() (o outcome, err error) {
 		return o, err
 	}
 	r.process.stop()
-	o.BadLetters, o.GoodLetters, err = check(r.job, r.dir, o.complete())
+	o.findings, err = check(r.job, r.dir, o.complete())
 	return o, err
 }
 

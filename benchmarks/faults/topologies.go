@@ -74,7 +74,8 @@ func serve(argument string) error {
 		}
 		b.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(l.path("state/checkpoints")), config.StateShared(true), config.CheckpointEvery(250*time.Millisecond))
 		records := topology.AddSource(b, "records", func() *rewindingSource { return &rewindingSource{clockwork: clockwork{load: l}} }).Parallelism(partitions)
-		counted := topology.AddBolt(b, "count", func() *counter { return &counter{load: l} }, addRelay(b, l, records).Fields("Key")).Parallelism(3)
+		byKey := addRelay(b, l, records).Fields("Key")
+		counted := topology.AddBolt(b, "count", func() *counter { return &counter{load: l} }, byKey).Parallelism(3)
 		audited := topology.AddFunc(b, "audit", l.audit, counted.Shuffle()).Parallelism(2)
 		audited.Declare("partition", "offset", "key", "count")
 		file.AddBolt(b, "sink", file.BoltOptions{Path: l.path(countedFile)}, audited.Shuffle()).Parallelism(2)

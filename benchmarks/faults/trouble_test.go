@@ -72,7 +72,8 @@ func TestTheCheckerJudgesWhatBecomesOfBadRecords(t *testing.T) {
 }
 
 func TestEitherTopologyCanMissTheFloor(t *testing.T) {
-	for behind, file := range map[string]string{"neither": "", atLeastOnce: sunkPrefix + "0", exactlyOnce: countedFile} {
+	outputs := map[string]string{"neither": "", atLeastOnce: sunkPrefix + "0", exactlyOnce: countedFile}
+	for behind, file := range outputs {
 		files := rightFiles(200)
 		if file != "" { // repeats are no goodput
 			files[file] = strings.Repeat(rightFiles(170)[file], 2)
