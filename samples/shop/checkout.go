@@ -46,7 +46,7 @@ func (c *checkout) Read() (Order, int, error) {
 	interval := time.Second / time.Duration(c.rate)
 	owed := int(time.Since(c.opened)/interval) - c.placed
 	if c.task.SetLag(int64(owed)); owed == 0 {
-		c.task.WakeAfter(interval)
+		c.task.WakeAfter(interval - time.Since(c.opened)%interval)
 		return Order{}, 0, topology.ErrIdle
 	}
 	c.placed++

@@ -147,7 +147,7 @@ func TestTheResultIsThatOfARunWithoutTheDeadLetters(t *testing.T) {
 				addSink(b, "out", out, last.add(b, "after", all.in(2), history.Shuffle()).Shuffle())
 				for range r.IntN(4) {
 					h.Advance(time.Duration(r.IntN(700)) * time.Millisecond)
-					h.Crash([]string{"source0", "source1", "history", "out"}[r.IntN(4)])
+					h.Crash([]string{"source0", "source1", "before", "history", "after", "out"}[r.IntN(6)])
 				}
 				err := h.Finish()
 				wantLines, wantLetters := all.expected(strings.Count(first.name+last.name, "per-task"))

@@ -225,3 +225,36 @@ func TestADeadLettersEventTimeMakesNoRecordLate(t *testing.T) {
 		})
 	}
 }
+
+// reluctantBolt crashes once with tuples held, and then cannot be opened for a while.
+type reluctantBolt struct {
+	asyncBolt
+	opensAt *time.Time
+}
+
+func (r *reluctantBolt) Open(task *topology.Task) error {
+	if time.Now().Before(*r.opensAt) {
+		return errors.New("not yet")
+	}
+	return r.asyncBolt.Open(task)
+}
+
+func TestARollbackDropsTheTuplesThatWaitForABoltToOpen(t *testing.T) {
+	topologytest.Run(t, func(t *testing.T, h *harness) {
+		var opensAt time.Time
+		add := func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
+			return topology.AddBolt(b, name, func() *reluctantBolt { return &reluctantBolt{asyncBolt{fault: f}, &opensAt} }, in...)
+		}
+		p := newPipeline(h, numbers{end: 30}, add, func(e event) error {
+			if e.N == 3 && opensAt.IsZero() {
+				opensAt = time.Now().Add(3 * time.Second)
+				panic("boom")
+			}
+			return nil
+		})
+		h.Advance(time.Second)
+		h.Crash("count")
+		finish(t, h)
+		sameLines(t, p.out.all(), runningTotals(30))
+	})
+}

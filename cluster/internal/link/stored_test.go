@@ -30,8 +30,15 @@ func TestAnEnvelopeOfVersion1IsUnpacked(t *testing.T) {
 	}
 	for i, line := range lines {
 		want := new(wirepb.Parcel)
-		if err := prototext.Unmarshal(line, want); err != nil {
+		if err := (prototext.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(line, want); err != nil {
 			t.Fatal(err)
+		}
+		// An order and an answer have each lost a field, whose number is reserved.
+		if order := got[i].GetOrder(); order != nil {
+			order.ProtoReflect().SetUnknown(nil)
+		}
+		if answer := got[i].GetAnswer(); answer != nil {
+			answer.ProtoReflect().SetUnknown(nil)
 		}
 		stored.Same(t, got[i], want)
 	}

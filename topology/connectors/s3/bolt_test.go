@@ -118,7 +118,7 @@ func TestAnOutageIsWaitedOutUpToItsLimit(t *testing.T) {
 		}
 		r.block()
 		tree = r.Send(n(3))
-		if err := r.Finish(); err == nil || !strings.Contains(err.Error(), "writes have failed for 1h0m0s") || tree.Acked() {
+		if err := r.Finish(); err == nil || !strings.Contains(err.Error(), "an outage has lasted for 1h0m0s") || tree.Acked() {
 			t.Errorf("the run gave %v, and the tree is %v", err, tree)
 		}
 	})
