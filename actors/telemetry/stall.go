@@ -238,16 +238,11 @@ func (e *Evidence) rollbacks() *Stall {
 
 func (e *Evidence) barrier() *Stall {
 	t, lasted := longest(e.Bolts, func(t *Task) time.Duration { return t.Waits.AtBarrier })
-	switch {
-	case lasted < notable:
+	if lasted < notable {
 		return nil
-	case t.Working > 0:
-		return blame("barrier", t.Component, "the checkpoint waits for %s to finish its work on %s%s",
-			t.name(), tuples(t.Working), e.lastFailureOf(t))
 	}
-	const advice = "a bolt must settle every tuple that it holds when its Flush is called"
-	return blame("barrier", t.Component, "%s holds %s at the checkpoint's barrier%s",
-		t.name(), tuples(t.Held), cmp.Or(e.lastFailureOf(t), "; "+advice))
+	return blame("barrier", t.Component, "the checkpoint waits for %s to finish the %s that it holds%s",
+		t.name(), tuples(t.Held), e.lastFailureOf(t))
 }
 
 func (e *Evidence) queue() *Stall {

@@ -213,7 +213,7 @@ func TestAStallHasItsCauseAndEndsWithIt(t *testing.T) {
 			define: stuckBolt, stateless: true, cause: "call", component: "middle", says: "nothing has been acked",
 		},
 		"a bolt that ignores Flush": {
-			define: hoardingBolt, cause: "barrier", component: "middle", says: "must settle every tuple",
+			define: hoardingBolt, cause: "barrier", component: "middle", says: "tuples that it holds",
 		},
 		"a bolt that never acks": {
 			define: hoardingBolt, stateless: true, cause: "held", component: "middle", says: "holds 100 tuples",

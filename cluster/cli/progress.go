@@ -100,12 +100,14 @@ func (s *screen) draw(line string) (goOn bool) {
 
 func printSummary(w io.Writer, m api.Metrics, name string, took time.Duration) {
 	s := m.Spouts.Total
-	fmt.Fprintf(w, "%s: finished in %s: %d emitted, %d acked, %d failed, %d dead-lettered\n", name, took.Round(time.Millisecond), s.Emitted, s.Acked, s.Failed, s.DeadLettered)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	counts := fmt.Sprintf("%d emitted, %d acked, %d failed, %d dead-lettered", s.Emitted, s.Acked, s.Failed, s.DeadLettered)
 	titles := "  COMPONENT\tIN\tOUT\tFAILED"
 	if s.Retried > 0 {
+		counts += fmt.Sprintf(", %d retried", s.Retried)
 		titles += "\tRETRIED"
 	}
+	fmt.Fprintf(w, "%s: finished in %s: %s\n", name, took.Round(time.Millisecond), counts)
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, titles)
 	for _, c := range m.Components {
 		in := fmt.Sprint(c.Total.Executed)

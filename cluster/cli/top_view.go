@@ -126,6 +126,9 @@ func (v topView) headline() []styledLine {
 		return append(lines, styledLine{"No worker has reported yet.", plain})
 	}
 	now := fmt.Sprintf("Now:   %s/s emitted, %s/s acked, %s/s failed", amount(all.PerSecond.Emitted), amount(all.PerSecond.Acked), amount(all.PerSecond.Failed))
+	if all.Total.Retried > 0 {
+		now += fmt.Sprintf(", %s/s retried", amount(all.PerSecond.Retried))
+	}
 	if all.Latency.P99Millis > 0 {
 		now += fmt.Sprintf(", latency p50 %s, p99 %s", lapse(all.Latency.P50Millis), lapse(all.Latency.P99Millis))
 	}

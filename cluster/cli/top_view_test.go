@@ -162,3 +162,39 @@ func TestAWatcherOutlastsAShortOutageOnly(t *testing.T) {
 		t.Errorf("a local run that is gone: got %v", got)
 	}
 }
+
+func TestTopShowsAStallInPlaceOfTheBottleneck(t *testing.T) {
+	r := shop()
+	r.topology.State, r.topology.Reason, r.topology.Stall = "stalled", "price is failing: "+hostile, &telemetry.Stall{}
+	text := textOf(topView{reading: r, width: unbounded, height: unbounded})
+	harmless(t, text)
+	if !strings.Contains(text, "price is failing") || strings.Contains(text, "The bottleneck is") {
+		t.Errorf("got\n%s", text)
+	}
+	stall := &telemetry.Stall{Reason: "nothing has been acked for 9s, because price is failing"}
+	same(t, progressLine(api.Metrics{Stall: stall}, time.Minute), "1m0s  stalled: price is failing")
+}
+
+func TestRetriesAreShownBesideFailures(t *testing.T) {
+	r := shop()
+	for _, f := range []*api.Figures{&r.metrics.Spouts, &r.metrics.Components[1].Figures} {
+		f.Total.Retried, f.PerSecond.Retried = 41, 3
+	}
+	var summary strings.Builder
+	printSummary(&summary, r.metrics, "shop", time.Second)
+	same(t, summary.String(), `
+shop: finished in 1s: 900 emitted, 800 acked, 7 failed, 2 dead-lettered, 41 retried
+  COMPONENT  IN  OUT  FAILED  RETRIED
+  orders     -   900  7       0
+  price      0   0    0       41
+`)
+	text := textOf(topView{reading: r, width: unbounded, height: unbounded}) + progressLine(r.metrics, time.Second)
+	for _, want := range []string{
+		"0.4/s failed, 3/s retried", "2 dead-lettered, 41 retried", "FAIL/S  RETRY/S", "0        3   80µs",
+		"2 dead-lettered  41 retried",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from\n%s", want, text)
+		}
+	}
+}

@@ -58,6 +58,7 @@ type Figures struct {
 }
 
 // Counts are of tuples. Acked and Failed count a spout's trees, or the tuples that a bolt has settled.
+// Retried counts the failed calls that a bolt tried again, which are not among the failed.
 type Counts struct {
 	Emitted      uint64            `json:"emitted"`
 	Transferred  uint64            `json:"transferred"`
@@ -149,6 +150,7 @@ type Step struct {
 	Executed    uint64 `json:"executed"`
 	Acked       uint64 `json:"acked"`
 	Failed      uint64 `json:"failed"`
+	Retried     uint64 `json:"retried"`
 	Latency
 	Capacity float64 `json:"capacity"`
 }

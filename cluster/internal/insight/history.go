@@ -92,6 +92,8 @@ func (s *series) present(g *telemetry.Graph, now time.Time) point {
 		if p.names, p.steps = append(p.names, c.Name), append(p.steps, step.view(c.Spout, p.seconds)); c.Spout {
 			spouts.add(&step.tally)
 			spouts.capacity = max(spouts.capacity, step.capacity)
+		} else {
+			spouts.Retried += step.Retried
 		}
 	}
 	if p.steps = append(p.steps, spouts.view(true, p.seconds)); len(s.points) > 0 && slices.Equal(p.names, s.points[len(s.points)-1].names) {
@@ -103,7 +105,7 @@ func (s *series) present(g *telemetry.Graph, now time.Time) point {
 func (o *openStep) view(spout bool, seconds float64) api.Step {
 	return api.Step{
 		Emitted: o.Emitted, Transferred: o.transferred, Executed: o.Executed, Acked: ackedOf(&o.Totals, spout, o.heldGrowth), Failed: o.AllFailed(),
-		Latency: latencyOf(&o.Latency), Capacity: min(o.capacity/seconds, 1),
+		Retried: o.Retried, Latency: latencyOf(&o.Latency), Capacity: min(o.capacity/seconds, 1),
 	}
 }
 

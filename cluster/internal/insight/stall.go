@@ -8,19 +8,23 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/api"
 )
 
+// Stall returns why the topology makes no progress, or nil if it does or has nothing to do.
+func (m *Monitor) Stall(now time.Time) *telemetry.Stall {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.stall(now)
+}
+
 // MarkStalled changes the state of a running topology that is stalled. Any other state says more, and stays.
 func (m *Monitor) MarkStalled(t *api.Topology, now time.Time) {
 	if t.State != "running" {
 		return
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if stall := m.stall(now); stall != nil {
+	if stall := m.Stall(now); stall != nil {
 		t.State, t.Reason, t.Stall = "stalled", stall.Reason, stall
 	}
 }
 
-// stall returns why the topology makes no progress, or nil if it does or has nothing to do.
 func (m *Monitor) stall(now time.Time) *telemetry.Stall {
 	e := telemetry.Evidence{Now: now, Failures: m.latestFailures()}
 	for _, c := range m.graph.Components {

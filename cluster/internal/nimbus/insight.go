@@ -28,6 +28,8 @@ const (
 	tasksPerSecond = 2000
 	// relayWithin is what a supervisor and its poll may add to a worker's answer.
 	relayWithin = time.Second
+	// warnEvery is how often a topology's stall is logged.
+	warnEvery = time.Minute
 )
 
 // monitors has one for each topology. They are in the leader's memory alone.
@@ -40,6 +42,8 @@ type monitor struct {
 	*insight.Monitor
 	// submitted tells a topology from an earlier one of its name.
 	submitted int64
+	// warnedAt is when a stall was last logged.
+	warnedAt time.Time
 }
 
 func (l *leader) Monitor(name string) *insight.Monitor {
@@ -48,7 +52,7 @@ func (l *leader) Monitor(name string) *insight.Monitor {
 	defer l.monitors.mu.Unlock()
 	m := l.monitors.byName[name]
 	if m == nil || m.submitted != t.GetSubmitted() {
-		m = &monitor{insight.New(), t.GetSubmitted()}
+		m = &monitor{Monitor: insight.New(), submitted: t.GetSubmitted()}
 		l.monitors.byName[name] = m
 	}
 	return m.Monitor
@@ -121,7 +125,19 @@ func (l *leader) endRound() {
 			delete(l.monitors.byName, name)
 		} else {
 			m.EndRound(now)
+			l.warnOfStall(name, m, now)
 		}
+	}
+}
+
+// warnOfStall logs the cause, which a worker cannot find if it lies in another worker.
+func (l *leader) warnOfStall(name string, m *monitor, now time.Time) {
+	if now.Sub(m.warnedAt) < warnEvery {
+		return
+	}
+	if stall := m.Stall(now); stall != nil {
+		m.warnedAt = now
+		l.Log.Warn("the topology is stalled", "topology", name, "cause", stall.Cause, "reason", stall.Reason)
 	}
 }
 

@@ -1018,7 +1018,7 @@ components:
         failed: {type: integer, format: int64}
         failed_by_cause: {type: object, additionalProperties: {type: integer, format: int64}}
         replayed: {type: integer, format: int64}
-        retried: {type: integer, format: int64, description: "Failed tries that bolts repeated themselves"}
+        retried: {type: integer, format: int64, description: "Failed calls that bolts tried again"}
         dead_lettered: {type: integer, format: int64}
         restarts: {type: integer, format: int64}
         mean_latency_ms: {type: number}
@@ -1093,13 +1093,14 @@ components:
     Step:
       type: object
       allOf: [{$ref: "#/components/schemas/Latency"}]
-      required: [emitted, transferred, executed, acked, failed, capacity]
+      required: [emitted, transferred, executed, acked, failed, retried, capacity]
       properties:
         emitted: {type: integer, format: int64}
         transferred: {type: integer, format: int64}
         executed: {type: integer, format: int64}
         acked: {type: integer, format: int64}
         failed: {type: integer, format: int64}
+        retried: {type: integer, format: int64}
         capacity: {type: number}
     Failure:
       type: object

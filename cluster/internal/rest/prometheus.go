@@ -20,7 +20,7 @@ var (
 	nodeState      = telemetry.Instrument{Name: "gale.node.state", Help: "1 for the state that a nimbus or a supervisor is in."}
 	topologyState  = telemetry.Instrument{Name: "gale.topology.state", Help: "1 for the state that a topology is in."}
 	bottleneck     = telemetry.Instrument{Name: "gale.topology.bottleneck", Help: "1 for the component that limits a topology, if one does."}
-	stalled        = telemetry.Instrument{Name: "gale.topology.stalled", Unit: "s", Help: "How long a stalled topology has made no progress."}
+	stalled        = telemetry.Instrument{Name: "gale.topology.stalled", Unit: "s", Help: "Time without progress."}
 	workerRestarts = telemetry.Instrument{Name: "gale.worker.restarts", Unit: "{restart}", Help: "Restarts of the worker's process on its present node."}
 	workerCores    = telemetry.Instrument{Name: "gale.worker.cpu.cores", Unit: "{core}", Help: "Processor time that the worker has lately used each second."}
 	workerMemory   = telemetry.Instrument{Name: "gale.worker.memory", Unit: "By", Help: "Memory that the worker's Go runtime holds."}

@@ -12,9 +12,12 @@ const share = (used, most) => meter(used / most, `${count(used)} of ${count(most
 
 function summary(nodes, topologies) {
   const supervisors = nodes.filter((n) => n.role === 'supervisor'), nimbuses = nodes.filter((n) => n.role === 'nimbus');
+  const inState = (name) => topologies.filter((t) => t.state === name).length;
+  const perSecond = (field) => rate(sum(topologies, (t) => t.spouts.per_second[field]));
+  const stalled = inState('stalled') > 0 && h('span.bad-text', `, ${inState('stalled')} stalled`);
   return stats([
-    ['Topologies', count(topologies.length), `${topologies.filter((t) => t.state === 'running').length} running`],
-    ['Acked', rate(sum(topologies, (t) => t.spouts.per_second.acked)), `${rate(sum(topologies, (t) => t.spouts.per_second.failed))} failed`],
+    ['Topologies', count(topologies.length), [`${inState('running')} running`, stalled]],
+    ['Acked', perSecond('acked'), `${perSecond('failed')} failed, ${perSecond('retried')} retried`],
     ['Supervisors', count(supervisors.length), `${supervisors.filter((n) => n.state === 'up').length} up`],
     ['Workers', count(sum(supervisors, (n) => n.workers)), `of ${plural(sum(supervisors, (n) => n.slots), 'slot')}`],
     ['Leader', h('span.long', nimbuses.find((n) => n.state === 'leader')?.name ?? NONE), `${nimbuses.filter((n) => n.state === 'standby').length} on standby`],
@@ -35,6 +38,7 @@ function topologyTable(topologies) {
     numbers('Emitted', (t) => rate(t.spouts.per_second.emitted)),
     numbers('Acked', (t) => rate(t.spouts.per_second.acked)),
     numbers('Failed', (t) => trouble(t.spouts.per_second.failed, rate)),
+    numbers('Retried', (t) => rate(t.spouts.per_second.retried), 'Failed calls that bolts tried again'),
     numbers('Latency p99', (t) => latency(t.spouts.latency.p99_ms)),
     numbers('Workers', (t) => t.workers?.length ?? 0),
     { title: 'Pool', cell: (t) => t.pool },

@@ -23,7 +23,7 @@ const figureColumns = (isSpout) => [
   numbers('Blocked', (f) => percent(f.blocked), 'The share of time in which it was held back from downstream'),
   numbers('Acked', (f) => count(f.total.acked)),
   numbers('Failed', (f) => trouble(f.total.failed, count)),
-  numbers('Retried', (f) => count(f.total.retried), 'Failed tries that a bolt repeated itself'),
+  numbers('Retried', (f) => count(f.total.retried), 'Failed calls that a bolt tried again'),
   numbers('Restarts', (f) => trouble(f.total.restarts, count)),
 ];
 
@@ -67,8 +67,9 @@ export function componentDetail({ name }, c) {
       ],
     }, taskTable(c), h('footer', facts([
       ['Emitted', count(c.total.emitted)], ['Transferred', count(c.total.transferred)], !c.spout && ['Executed', count(c.total.executed)],
-      c.spout && ['Replayed', count(c.total.replayed)], (c.spout || c.total.dead_lettered > 0) && ['Given up', count(c.total.dead_lettered)], c.lag !== undefined && ['Lag', count(c.lag)],
-      c.watermark && ['Watermark', c.watermark],
+      c.spout && ['Replayed', count(c.total.replayed)],
+      (c.spout || c.total.dead_lettered > 0) && ['Given up', count(c.total.dead_lettered)],
+      c.lag !== undefined && ['Lag', count(c.lag)], c.watermark && ['Watermark', c.watermark],
       ...causes.map(([cause, n]) => [`Failed: ${cause}`, count(n)]),
     ]))),
     own.length > 0 && card({ title: `Own metrics of ${c.name}` }, ownTable(own)),

@@ -45,6 +45,7 @@ function charts(all, range, chosen, now) {
         { name: 'emitted', tone: 'second', valueOf: perSecond('emitted') },
         { name: bolt ? 'executed' : 'acked', tone: 'first', filled: true, valueOf: perSecond(bolt ? 'executed' : 'acked') },
         { name: 'failed', tone: 'bad', valueOf: perSecond('failed') },
+        { name: 'retried', tone: 'warn', valueOf: perSecond('retried') },
       ],
     }),
     chart({

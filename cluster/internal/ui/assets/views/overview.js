@@ -21,7 +21,8 @@ function bottleneckBanner({ name, topology }, { bottleneck: b }) {
   return topology.state === 'running' && banner({ symbol: 'check', class: 'calm', title: 'No bottleneck.' }, 'The topology keeps up with its input.');
 }
 
-function failureBanner({ name, failures }) {
+function failureBanner({ name, topology, failures }) {
+  if (topology.stall?.cause === 'store') return false; // no component is at fault
   const [worst] = kindsOf(failures.data ?? []).filter(isRecent).sort((a, b) => b.count - a.count);
   return worst && banner({
     tone: 'bad', symbol: 'failed', title: `${worst.component} is failing.`,
@@ -34,11 +35,11 @@ function headline({ total, per_second: now, latency: took, pending, lag, blocked
     ['Emitted', rate(now.emitted), `${count(total.emitted)} in all`],
     ['Acked', rate(now.acked), `${count(total.acked)} in all`],
     ['Failed', h('span', { class: now.failed > 0 && 'bad-text' }, rate(now.failed)), `${count(total.failed)} in all, ${count(total.dead_lettered)} given up`],
-    total.retried > 0 && ['Retried', rate(now.retried), `${count(total.retried)} in all`],
+    ['Retried', rate(now.retried), `${count(total.retried)} in all`],
     ['Latency p99', latency(took.p99_ms), `p50 ${latency(took.p50_ms)}`],
     ['Pending trees', count(pending), `blocked ${percent(blocked)} of the time`],
     ['Source lag', lag === undefined ? NONE : count(lag), lag === undefined ? 'no source reports one' : 'waiting to be read'],
-  ].filter(Boolean));
+  ]);
 }
 
 /** Gathers what the engine reports among the components' own metrics. */

@@ -49,9 +49,10 @@ export function topologyView(route, session) {
   return loaded(status, (topology) => {
     const page = { route, session, path, topology, metrics, failures, name: route.name };
     const view = tabs.get(route.tab)?.[1] ?? (() => empty({ title: 'There is no such page' }));
+    const tone = ['failed', 'halted', 'stalled'].includes(topology.state) ? 'bad' : 'warn';
     return h('div.stack', { key: route.name },
       h('div', heading(page), tabBar(page)),
-      topology.reason && banner({ tone: ['failed', 'halted', 'stalled'].includes(topology.state) ? 'bad' : 'warn', symbol: 'info', title: `It is ${topology.state}.` }, sentence(topology.reason)),
+      topology.reason && banner({ tone, symbol: 'info', title: `It is ${topology.state}.` }, sentence(topology.reason)),
       topology.failure && topology.failure !== topology.reason && banner({ tone: 'bad', symbol: 'alert', title: 'The last change failed to start.' }, sentence(topology.failure)),
       h('div.stack', { key: `${route.tab}/${route.id}` }, view(page)));
   });
