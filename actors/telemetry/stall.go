@@ -196,13 +196,25 @@ func (e *Evidence) publish() *Stall {
 	if c.Step != StepPublishing || c.InStep < notable || len(c.Awaited) == 0 {
 		return nil
 	}
-	for _, sink := range c.Awaited {
-		if f := e.outageOf(sink); f != nil {
-			return blame("publish", sink, "%s cannot commit its output: %s", sink, quote(f.Error))
-		}
+	if f := e.outageOf(c.HeldBy); f != nil && slices.Contains(c.Awaited, c.HeldBy) {
+		return blame("publish", f.Component, "%s cannot commit its output: %s", f.Component, quote(f.Error))
 	}
+	// A task that is in a call, or waits for credit, has not read the order to publish yet.
+	if e.Partial || slices.ContainsFunc(e.Bolts, e.isBusyAndAwaited) || e.call(e.Spouts) != nil {
+		return nil
+	}
+	return e.slowPublish()
+}
+
+func (e *Evidence) slowPublish() *Stall {
+	c := e.Checkpointing
 	sink := c.Awaited[len(c.Awaited)-1]
 	return blame("publish", sink, "%s has been committing its output for %v", sink, c.InStep.Round(time.Second))
+}
+
+func (e *Evidence) isBusyAndAwaited(t *Task) bool {
+	busy := t.Queued+t.Held > 0 || t.Waits.InCall > 0
+	return busy && slices.Contains(e.Checkpointing.Awaited, t.Component)
 }
 
 // heldBack finds a task that cannot write or read its part of a checkpoint.
@@ -233,7 +245,8 @@ func (e *Evidence) rollbacks() *Stall {
 	if c.Rollbacks > 1 {
 		times = fmt.Sprint(c.Rollbacks, " times")
 	}
-	return blame("rollbacks", c.FailedIn, "the topology has rolled back %s; the last failure: %s", times, quote(c.Failure))
+	return blame("rollbacks", c.FailedIn, "the topology has rolled back %s; the last failure: %s",
+		times, quote(c.Failure))
 }
 
 func (e *Evidence) barrier() *Stall {
@@ -294,11 +307,12 @@ func (e *Evidence) unanswered() *Stall {
 	case c.Step == StepRestoring:
 		return blame("restore", c.Awaited[0], "the rollback waits for %s to stop, restore state and open", awaited)
 	case e.Partial:
-		return blame("unknown", "", "the checkpoint waits for %s; gale status looks for the cause in all workers", awaited)
+		return blame("unknown", "", "the checkpoint waits for %s; the cause may be in another worker", awaited)
+	case c.Step == StepPublishing:
+		return e.slowPublish()
 	}
 	// No tuple is in the way, so the barrier has passed and the tasks are writing their state.
-	busy := func(t *Task) bool { return t.Queued+t.Held > 0 && slices.Contains(c.Awaited, t.Component) }
-	if !slices.ContainsFunc(e.Bolts, busy) {
+	if !slices.ContainsFunc(e.Bolts, e.isBusyAndAwaited) {
 		return blame("store", c.Awaited[len(c.Awaited)-1], "the checkpoint waits for %s to save state", awaited)
 	}
 	return blame("unknown", "", "the checkpoint waits for %s", awaited)

@@ -73,12 +73,19 @@ func (h *hoarder) Tick(out *emitter) error {
 	return nil
 }
 
-type ledgerSink struct{ broken *atomic.Bool }
+// ledgerSink cannot publish while it is broken. It then either fails or hangs.
+type ledgerSink struct {
+	broken *atomic.Bool
+	hangs  bool
+}
 
 func (ledgerSink) Stage(int) error       { return nil }
 func (ledgerSink) Seal() ([]byte, error) { return []byte("batch"), nil }
 
 func (s ledgerSink) Publish(context.Context, topology.Staged) error {
+	for s.hangs && s.broken.Load() {
+		time.Sleep(100 * time.Millisecond)
+	}
 	if s.broken.Load() {
 		return errors.New("the ledger is locked")
 	}
@@ -123,7 +130,8 @@ func (r *run) stallNextSecond() *telemetry.Stall {
 	time.Sleep(time.Second)
 	s := r.Snapshot(nil)
 	e := telemetry.Evidence{
-		Now: time.Now(), StallAfter: s.StallAfter, Checkpointing: s.Checkpointing, Failures: s.Failures, Paused: s.Paused,
+		Now: time.Now(), StallAfter: s.StallAfter, Checkpointing: s.Checkpointing, Failures: s.Failures,
+		Paused: s.Paused,
 	}
 	for i, task := range s.Tasks {
 		if task.Component == "in" {
@@ -200,6 +208,15 @@ func reportingSource(b *topology.Builder, broken *atomic.Bool) {
 	topology.AddFunc(b, "after", pass, in.Shuffle())
 }
 
+func brokenSink(hangs bool) func(*topology.Builder, *atomic.Bool) {
+	return func(b *topology.Builder, broken *atomic.Bool) {
+		b.Configure(config.Guarantee(config.ExactlyOnce))
+		drop := func(int, *topology.Emitter[none]) error { return nil }
+		sink := topology.AddFunc(b, "ledger", drop, addCalling(b, pass).Shuffle())
+		topology.AddCommitter[int](sink, func() ledgerSink { return ledgerSink{broken, hangs} })
+	}
+}
+
 func TestAStallHasItsCauseAndEndsWithIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		define                 func(b *topology.Builder, broken *atomic.Bool)
@@ -245,13 +262,21 @@ func TestAStallHasItsCauseAndEndsWithIt(t *testing.T) {
 			cause: "rollbacks", component: "middle", says: "the model is corrupt",
 		},
 		"a sink that cannot commit": {
+			define: brokenSink(false), cause: "publish", component: "ledger", says: "the ledger is locked",
+		},
+		"a sink that hangs in its commit": {
+			define: brokenSink(true), cause: "publish", component: "ledger", says: "has been committing",
+		},
+		"an outage in a bolt": {
 			define: func(b *topology.Builder, broken *atomic.Bool) {
-				b.Configure(config.Guarantee(config.ExactlyOnce))
-				drop := func(int, *topology.Emitter[none]) error { return nil }
-				sink := topology.AddFunc(b, "ledger", drop, addCalling(b, pass).Shuffle())
-				topology.AddCommitter[int](sink, func() ledgerSink { return ledgerSink{broken} })
+				addCalling(b, func(n int, out *emitter) error {
+					if broken.Load() {
+						return topology.Outage(errors.New("the service is down"))
+					}
+					return pass(n, out)
+				})
 			},
-			cause: "publish", component: "ledger", says: "the ledger is locked",
+			cause: "outage", component: "middle", says: "the service is down",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

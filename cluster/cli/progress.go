@@ -79,7 +79,8 @@ func progressLine(m api.Metrics, elapsed time.Duration) string {
 	}
 	total := m.Spouts.Total
 	line := fmt.Sprintf("%s  %d read  %d acked  %.0f/s  %d failed  %d dead-lettered", elapsed,
-		total.Emitted-min(total.Replayed, total.Emitted), total.Acked, m.Spouts.PerSecond.Acked, total.Failed, total.DeadLettered)
+		total.Emitted-min(total.Replayed, total.Emitted), total.Acked, m.Spouts.PerSecond.Acked,
+		total.Failed, total.DeadLettered)
 	if total.Retried > 0 {
 		line += fmt.Sprintf("  %d retried", total.Retried)
 	}
@@ -100,7 +101,8 @@ func (s *screen) draw(line string) (goOn bool) {
 
 func printSummary(w io.Writer, m api.Metrics, name string, took time.Duration) {
 	s := m.Spouts.Total
-	counts := fmt.Sprintf("%d emitted, %d acked, %d failed, %d dead-lettered", s.Emitted, s.Acked, s.Failed, s.DeadLettered)
+	counts := fmt.Sprintf("%d emitted, %d acked, %d failed, %d dead-lettered",
+		s.Emitted, s.Acked, s.Failed, s.DeadLettered)
 	titles := "  COMPONENT\tIN\tOUT\tFAILED"
 	if s.Retried > 0 {
 		counts += fmt.Sprintf(", %d retried", s.Retried)

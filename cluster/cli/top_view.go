@@ -86,7 +86,9 @@ var topColumns = []topColumn{
 }
 
 // retriesColumn is shown once a bolt has retried a tuple.
-var retriesColumn = topColumn{"RETRY/S", 1, func(r topRow) string { return only(!r.spout, amount(r.PerSecond.Retried)) }}
+var retriesColumn = topColumn{"RETRY/S", 1, func(r topRow) string {
+	return only(!r.spout, amount(r.PerSecond.Retried))
+}}
 
 // lines fit the window. Rows make way for the findings below them, which matter more.
 func (v topView) lines() []styledLine {

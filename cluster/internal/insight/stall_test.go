@@ -11,7 +11,7 @@ import (
 func TestOnlyARunningTopologyWhoseWorkersAnswerIsMarkedStalled(t *testing.T) {
 	r, w := newRig(), newWorker("one", 1)
 	w.StallAfter = telemetry.MinStall
-	w.Checkpointing = &telemetry.Checkpointing{Step: telemetry.StepStoring, Overdue: time.Minute, StoreError: "disk full"}
+	w.Checkpointing = &telemetry.Checkpointing{Step: telemetry.StepStoring, Overdue: time.Minute, StoreError: "full"}
 	r.run(w, 1, second{})
 	for from, want := range map[string]string{"running": "stalled", "inactive": "inactive", "degraded": "degraded"} {
 		status := api.Topology{State: from}

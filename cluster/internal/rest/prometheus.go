@@ -57,7 +57,8 @@ func addTopology(page *telemetry.Page, b Backend, t api.Topology) {
 	monitor.AddTo(page, t.Name, now)
 	page.Gauge(topologyState, 1, name, attribute.String("state", t.State))
 	if s := t.Stall; s != nil {
-		page.Gauge(stalled, s.Seconds, name, attribute.String("cause", s.Cause), attribute.String("component", s.Component))
+		page.Gauge(stalled, s.Seconds, name,
+			attribute.String("cause", s.Cause), attribute.String("component", s.Component))
 	}
 	for _, w := range t.Workers {
 		page.Sum(workerRestarts, float64(w.Restarts), name, attribute.Int("worker", w.Index))
