@@ -87,7 +87,7 @@ func (e *Evidence) Diagnose() *Stall {
 	}
 	if c := e.Checkpointing; c != nil && c.Overdue >= e.StallAfter {
 		// The most specific cause comes first.
-		cause := cmp.Or(e.store(), e.publish(), e.outage(e.Bolts), e.heldBack(), e.call(e.Bolts), e.call(e.Spouts),
+		cause := cmp.Or(e.store(), e.publish(), e.heldBack(), e.outage(e.Bolts), e.call(e.Bolts), e.call(e.Spouts),
 			e.rollbacks(), e.barrier(), e.queue(), e.retries(), e.outage(e.Spouts), e.unanswered())
 		return cause.lasting("nothing has been committed", c.Overdue)
 	}

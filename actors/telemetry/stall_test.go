@@ -94,13 +94,8 @@ func (s ledgerSink) Publish(context.Context, topology.Staged) error {
 
 // reporter is a source with nothing to read. While it is broken it reports an outage, as the Kafka source does.
 type reporter struct {
+	feed
 	broken *atomic.Bool
-	task   *topology.Task
-}
-
-func (s *reporter) Open(task *topology.Task) error {
-	s.task = task
-	return nil
 }
 
 func (s *reporter) Read() (int, int, error) {
@@ -230,7 +225,7 @@ func TestAStallHasItsCauseAndEndsWithIt(t *testing.T) {
 			define: stuckBolt, stateless: true, cause: "call", component: "middle", says: "nothing has been acked",
 		},
 		"a bolt that ignores Flush": {
-			define: hoardingBolt, cause: "barrier", component: "middle", says: "tuples that it holds",
+			define: hoardingBolt, cause: "barrier", component: "middle", says: "that it holds",
 		},
 		"a bolt that never acks": {
 			define: hoardingBolt, stateless: true, cause: "held", component: "middle", says: "holds 100 tuples",
@@ -311,8 +306,15 @@ func TestAStallHasItsCauseAndEndsWithIt(t *testing.T) {
 }
 
 func TestAStoreThatCannotBeWrittenIsAStall(t *testing.T) {
+	t.Run("with input", func(t *testing.T) { breakStore(t, func(b *topology.Builder) { addCalling(b, pass) }) })
+	t.Run("without", func(t *testing.T) {
+		breakStore(t, func(b *topology.Builder) { reportingSource(b, &atomic.Bool{}) })
+	})
+}
+
+func breakStore(t *testing.T, define func(*topology.Builder)) {
 	folder := filepath.Join(t.TempDir(), "state")
-	watched(t, folder, func(b *topology.Builder) { addCalling(b, pass) }, func(t *testing.T, r *run) {
+	watched(t, folder, define, func(t *testing.T, r *run) {
 		r.wantNoStallFor(t, 3)
 		time.Sleep(time.Second / 2) // between two checkpoints
 		// A link to itself makes every path under it fail, even for root.
