@@ -11,6 +11,7 @@ import (
 	"github.com/gale-stream/gale/serialization/wirepb"
 
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/deadletter"
 	"github.com/gale-stream/gale/topology/driver"
 )
 
@@ -168,6 +169,9 @@ func (b *Builder) Build(base config.Config) (*driver.Plan, error) {
 	}
 	if plan.Checkpointed = b.isCheckpointed(settings); settings.Guarantee == config.AtMostOnce {
 		plan.Ackers = 0
+	}
+	if place := deadletter.PlaceOf(b.name, settings, plan.Checkpointed); place.URL != "" {
+		plan.DeadLetters = place.Archive()
 	}
 	components := map[*node]*driver.Component{}
 	nextTask := 1

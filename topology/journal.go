@@ -143,7 +143,7 @@ func (j *journal[T, P]) key(id uint64) string {
 		return strconv.FormatUint(id, 10)
 	}
 	if rare := j.rare[id]; rare != nil && rare.replay != nil {
-		return "dead letter " + rare.replay.position
+		return "dead letter " + rare.replay.id
 	}
 	return fmt.Sprint(j.positions.at(id))
 }

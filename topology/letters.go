@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"reflect"
-	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -16,112 +14,86 @@ import (
 )
 
 const (
-	// Letters share one write to disk until there are this many bytes of them, or the first is this old.
+	// Letters share one write until there are this many bytes of them, or the first is this old.
 	letterBatchBytes = 1 << 20
 	letterLinger     = 50 * time.Millisecond
-	// queuePoll is how often a source looks for letters to replay.
-	queuePoll = 500 * time.Millisecond
 )
 
 // keepsLetters reports whether the task has any place for letters.
-func keepsLetters(host driver.Host) bool { return host.Component().Config.DeadLetterDir != "" }
+func keepsLetters(host driver.Host) bool {
+	return host.Plan().DeadLetters != nil || host.Component().Config.DeadLetterDir != ""
+}
+
+// letterFiles returns the topology's folder of letters on this machine, if it has one.
+func letterFiles(host driver.Host) (files deadletter.Store, ok bool) {
+	dir := host.Component().Config.DeadLetterDir
+	files, err := deadletter.Open(dir, host.Plan().Name)
+	return files, dir != "" && err == nil
+}
 
 // letterPlace names the place of the task's letters, for messages.
 func letterPlace(host driver.Host) string {
-	files, _ := deadletter.Open(host.Component().Config.DeadLetterDir, host.Plan().Name) // the builder has checked the name
+	if archive := host.Plan().DeadLetters; archive != nil {
+		return archive.String()
+	}
+	files, _ := letterFiles(host)
 	return files.Path(host.Component().Name)
 }
 
 // publishLetters stores the letters that one task staged for one checkpoint. It is called after the commit, on its
 // own goroutine, and again after any restart or rollback, perhaps by another task or node, perhaps long after: a batch
 // that was ever stored is not stored again, even if its letters have since been replayed or discarded.
+// A batch is known by the random ids of its letters, so it does not matter if a checkpoint's number is used again.
 // An error is an outage unless it is permanent.
-func publishLetters(_ context.Context, host driver.Host, batch Staged) error {
-	component := host.Component()
-	files, err := deadletter.Open(component.Config.DeadLetterDir, host.Plan().Name)
-	if err != nil {
+func publishLetters(ctx context.Context, host driver.Host, batch Staged) error {
+	component, archive := host.Component(), host.Plan().DeadLetters
+	files, hasFiles := letterFiles(host)
+	if archive == nil {
+		return files.Publish(component.Name, batch.Data, component.Config.MaxDeadLetterBytes)
+	}
+	if hasFiles && files.Published(batch.Data) { // by a run from before the topology had a shared place
+		return nil
+	}
+	if place := archive.Place(); hasFiles && place.URL != "" {
+		if err := files.NotePlace(place); err != nil {
+			host.Warn("the place of the dead letters cannot be noted, so gale dead-letters must be told it", "error", err)
+		}
+	}
+	err := archive.Publish(ctx, component.Name, batch.Data, component.Config.MaxDeadLetterBytes)
+	if deadletter.IsMistake(err) {
 		return Permanent(err)
 	}
-	return files.Publish(component.Name, batch.Data, component.Config.MaxDeadLetterBytes)
+	return err
 }
 
 // letterKeeper is a source task's use of the dead-letter store.
 type letterKeeper[T any] struct {
+	letterQueue
 	enabled bool
-	// pending says that there may be letters to store or to replay.
-	pending atomic.Bool
-	queued  atomic.Bool
-	task    *Task
-	files   deadletter.Store
 	codec   *serialization.Codec[T]
-	stopped chan struct{}
+	// writer is nil until a task without checkpoints has a letter for an archive.
+	writer *letterWriter
 
 	unstored []deadletter.Letter
 	ids      []uint64
 	bytes    int
 	since    time.Time
-
-	// claim is the file whose letters are being emitted, and claims are all that have unsettled ones.
-	claim  *openClaim
-	claims map[*openClaim]bool
-}
-
-type openClaim struct {
-	*deadletter.Claim
-	next, settled int
-	// keep says that a letter could be neither processed nor stored again.
-	keep bool
-}
-
-// replayedLetter is where a record came from, if not from the source.
-type replayedLetter struct {
-	claim    *openClaim
-	position string
 }
 
 func (k *letterKeeper[T]) open(task *Task) {
-	dir := task.Config().DeadLetterDir
-	if k.task, k.enabled = task, dir != ""; !k.enabled {
-		return
-	}
-	// The builder has checked both the name and the type.
-	k.files, _ = deadletter.Open(dir, task.Topology())
-	k.codec, _ = serialization.For[T]()
-	k.claims, k.stopped = map[*openClaim]bool{}, make(chan struct{})
-	k.queued.Store(true)
-	k.pending.Store(true)
-	go k.watchQueue()
-}
-
-func (k *letterKeeper[T]) watchQueue() {
-	defer close(k.stopped)
-	var attendance io.Closer
-	for tick := time.Tick(queuePoll); ; {
-		if attendance == nil {
-			attendance, _ = k.files.Attend()
-		}
-		select {
-		case <-tick:
-			if len(k.files.Queued(k.task.Component())) > 0 {
-				k.queued.Store(true)
-				k.pending.Store(true)
-				k.task.Wake()
-			}
-		case <-k.task.ctx.Done():
-			if attendance != nil {
-				_ = attendance.Close()
-			}
-			return
-		}
+	k.task, k.enabled = task, keepsLetters(task.host)
+	if k.enabled {
+		k.codec, _ = serialization.For[T]() // the builder has checked the type
+		k.startWatching()
 	}
 }
 
 func (k *letterKeeper[T]) close() {
-	if k.enabled {
-		<-k.stopped
+	if k.writer != nil {
+		<-k.writer.stopped
 	}
-	for c := range k.claims {
-		_ = c.Release() // it was only read
+	if k.enabled {
+		k.stopWatching()
 	}
 }
 
@@ -187,15 +159,28 @@ func (k *letterKeeper[T]) overdue(now time.Time) bool {
 	return len(k.ids) > 0 && now.Sub(k.since) >= letterLinger
 }
 
-// store writes the batch, and returns the ids of its records.
-func (k *letterKeeper[T]) store() (ids []uint64, path string, err error) {
+// store begins to write the batch, and returns the outcomes of the writes that have ended.
+// A file is written at once, and an archive on another goroutine, so that its outage does not stop the source.
+func (k *letterKeeper[T]) store() []letterOutcome {
 	letters, ids := k.take()
-	if len(ids) == 0 {
-		return nil, "", nil
+	if len(ids) > 0 && k.archive == nil {
+		return []letterOutcome{{ids, k.files.Add(k.task.Component(), letters, k.task.Config().MaxDeadLetterBytes)}}
 	}
-	spout := k.task.Component()
-	return ids, k.files.Path(spout), k.files.Add(spout, letters, k.task.Config().MaxDeadLetterBytes)
+	if len(ids) > 0 {
+		lines, err := deadletter.Encode(letters)
+		if err != nil {
+			return []letterOutcome{{ids, err}}
+		}
+		if k.writer == nil {
+			k.writer = startLetterWriter(k.task)
+		}
+		k.writer.add(ids, lines)
+	}
+	return k.writer.outcomes()
 }
+
+// storing reports whether there are letters whose records must not be taken for settled yet.
+func (k *letterKeeper[T]) storing() bool { return len(k.ids) > 0 || k.writer.unsettledBytes() > 0 }
 
 func (k *letterKeeper[T]) take() (letters []deadletter.Letter, ids []uint64) {
 	letters, ids = k.unstored, k.ids
@@ -203,49 +188,14 @@ func (k *letterKeeper[T]) take() (letters []deadletter.Letter, ids []uint64) {
 	return letters, ids
 }
 
-func (k *letterKeeper[T]) replaying() bool { return k.claim != nil }
-
 // nextReplay returns the next queued letter, if there is one.
 func (k *letterKeeper[T]) nextReplay() (*deadletter.Letter, *replayedLetter) {
-	for k.claim == nil || k.claim.next == len(k.claim.Letters) {
-		k.pending.Store(len(k.ids) > 0) // ahead of the look at queued, so that the watcher's news is not lost
-		if k.claim = nil; !k.queued.Swap(false) {
-			return nil, nil
-		}
-		claim, err := k.files.Claim(k.task.Component())
-		if err != nil {
-			k.task.Warn("dead letters that wait for replay cannot be read", "error", err)
-		}
-		if claim != nil {
-			k.queued.Store(true)
-			k.pending.Store(true)
-			k.claim = &openClaim{Claim: claim}
-			k.claims[k.claim] = true
-			k.finishIfSettled(k.claim)
-		}
+	k.pending.Store(k.storing()) // ahead of the look at the queue, so that the watcher's news is not lost
+	letter, replay := k.nextQueued()
+	if replay != nil {
+		k.pending.Store(true)
 	}
-	l := &k.claim.Letters[k.claim.next]
-	k.claim.next++
-	return l, &replayedLetter{k.claim, l.Position}
-}
-
-// settle notes that a replayed letter needs its file no more, or if it is not safe, that it does.
-func (k *letterKeeper[T]) settle(replay *replayedLetter, safe bool) {
-	replay.claim.settled++
-	replay.claim.keep = replay.claim.keep || !safe
-	k.finishIfSettled(replay.claim)
-}
-
-// A file that must be kept stays claimed until the task ends, or it would be replayed without end.
-func (k *letterKeeper[T]) finishIfSettled(c *openClaim) {
-	if c.settled < len(c.Letters) || c.keep {
-		return
-	}
-	if err := c.Done(); err != nil {
-		k.task.Warn("replayed dead letters cannot be deleted, and will be replayed by the next run", "error", err)
-		return
-	}
-	delete(k.claims, c)
+	return letter, replay
 }
 
 // takeBefore is take for the letters whose ids are below a bound.

@@ -107,7 +107,7 @@ func (r *replayer[T, P]) rest(out *SpoutEmitter[T]) error {
 	if at, ok := r.queue.NextDue(); ok {
 		r.task.WakeAfter(time.Until(at))
 	}
-	if r.exhausted && !r.queue.Waiting() && (r.draining || !r.letters.replaying()) {
+	if r.exhausted && !r.queue.Waiting() && (r.draining || !r.letters.replaying()) && !r.letters.storing() {
 		return ErrFinished
 	}
 	return ErrIdle

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// This file takes a source's records to the dead-letter file and back.
+// This file takes a source's records to the dead-letter store and back.
 
-// fileLetter sends a dead letter that no bolt takes toward the file. Its record stays in flight until it is there.
+// fileLetter sends a dead letter that no bolt takes toward the store. Its record stays in flight until it is there.
 func (r *replayer[T, P]) fileLetter(id uint64, why string) {
 	p := r.queue.Record(id)
 	if !r.letters.enabled {
@@ -20,19 +20,28 @@ func (r *replayer[T, P]) fileLetter(id uint64, why string) {
 	}
 }
 
-// storeLetters writes the letters that have gathered, and reports whether there were any.
+// storeLetters writes the letters that have gathered, acks the records of those that are stored,
+// and reports whether that has settled any.
 func (r *replayer[T, P]) storeLetters() bool {
-	ids, path, err := r.letters.store()
-	for _, id := range ids {
-		if err != nil {
-			r.abandon(id, fmt.Sprintf("its dead letter cannot be stored: %v", err))
-			continue
-		}
-		letter := r.queue.Record(id).rare.letter
-		r.task.host.Defect(fmt.Errorf("the record at %s is a dead letter in %s: %v", letter.Position, path, letter.Failure))
-		r.Ack(id)
+	if w := r.letters.writer; w != nil {
+		w.inputEnded.Store(r.exhausted)
 	}
-	return len(ids) > 0
+	return r.settleLetters(r.letters.store())
+}
+
+func (r *replayer[T, P]) settleLetters(outcomes []letterOutcome) bool {
+	for _, outcome := range outcomes {
+		for _, id := range outcome.ids {
+			if outcome.err != nil {
+				r.abandon(id, fmt.Sprintf("its dead letter cannot be stored: %v", outcome.err))
+				continue
+			}
+			letter, place := r.queue.Record(id).rare.letter, letterPlace(r.task.host)
+			r.task.host.Defect(fmt.Errorf("the record at %s is a dead letter in %s: %v", letter.Position, place, letter.Failure))
+			r.Ack(id)
+		}
+	}
+	return len(outcomes) > 0
 }
 
 // abandon drops a record without acking it, so that the source still has it.
@@ -46,10 +55,16 @@ func (r *replayer[T, P]) abandon(id uint64, why string) {
 	}
 }
 
-// attendToLetters stores letters that have waited long enough, and reports whether it emitted one for replay.
+// attendToLetters stores letters that have waited long enough, and reports whether the source must not be read
+// now, because a letter was emitted for replay or too many wait to be stored.
 func (r *replayer[T, P]) attendToLetters() bool {
 	if r.letters.overdue(time.Now()) {
 		r.storeLetters()
+	}
+	r.settleLetters(r.letters.writer.outcomes())
+	if !r.exhausted && r.letters.writer.unsettledBytes() >= r.task.host.Component().Config.MaxSpoutWaitingBytes {
+		r.task.Warn("the source is not read until its dead letters can be stored", "place", letterPlace(r.task.host))
+		return true
 	}
 	for !r.draining && r.queue.HasRoom() {
 		letter, replay := r.letters.nextReplay()

@@ -15,12 +15,13 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/api"
 	"github.com/gale-stream/gale/cluster/internal/local"
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/deadletter"
 )
 
 // letterPlace is this machine or a cluster.
 type letterPlace interface {
 	fmt.Stringer
-	// page returns up to limit letters from each machine, and the cursor of the next page.
+	// page returns up to limit letters from each of its parts, and the cursor of the next page.
 	page(cursor string, limit int) (api.Letters, error)
 	discard() (api.Letters, error)
 	replay() (api.Letters, error)
@@ -28,7 +29,7 @@ type letterPlace interface {
 
 const (
 	lettersShown = 50
-	// lettersPerPage is the most that nimbus gives from one node.
+	// lettersPerPage is the most that nimbus gives from one place.
 	lettersPerPage = 10_000
 )
 
@@ -48,16 +49,16 @@ func deadLettersCommand() *cobra.Command {
 	cmd.Flags().Bool("local", false, "only those of runs in this folder, without asking a cluster")
 	cmd.MarkFlagsMutuallyExclusive("replay", "discard")
 	withState(withSettings(withVariables(cmd)))
-	cmd.Long = cmd.Short + ".\n\nWith --replay, -p, --property-file, -c and --state override those of the run that left the letters, for that replay. They imply --local."
+	cmd.Long = cmd.Short + ".\n\n" +
+		"With --replay, -p, --property-file, -c and --state override those of the run that left the letters.\n" +
+		"--state and -c can also name a shared place that has letters, such as those of a run on another machine.\n" +
+		"All four imply --local."
 	return withTimeout(withJSON(clientCommand(cmd, func(s *session, args []string) error {
 		// An unset variable in a script must not widen --discard to everything.
 		if cmd.Flags().Changed("id") && len(filter.IDs) == 0 || cmd.Flags().Changed("spout") && filter.Spout == "" {
 			return marked{errors.New("--id or --spout is empty; leave it out to mean all"), errUsage}
 		}
-		if overrides(cmd) && !replay {
-			return marked{errors.New("-p, --property-file, -c and --state go only with --replay"), errUsage}
-		}
-		places, err := s.letterPlaces(cmd, args[0], filter)
+		places, err := s.letterPlaces(cmd, args[0], filter, replay)
 		switch {
 		case err != nil:
 			return err
@@ -76,27 +77,60 @@ func overrides(cmd *cobra.Command) bool {
 	return slices.ContainsFunc([]string{"property", "property-file", "config", "state"}, cmd.Flags().Changed)
 }
 
-// letterPlaces leaves out the cluster if none was asked for and none lets us in.
-func (s *session) letterPlaces(cmd *cobra.Command, name string, filter api.LetterFilter) ([]letterPlace, error) {
+// lettersHere returns the letters of runs in this folder. Only if the cluster is not asked do the settings count too.
+func (s *session) lettersHere(cmd *cobra.Command, name string, alone bool) (*localLetters, error) {
 	settings, err := config.Load()
 	if err != nil {
 		return nil, err
 	}
-	here, err := newLocalLetters(s, local.DeadLetterDir(settings), name, filter)
-	if err != nil {
+	here := &localLetters{session: s, name: name}
+	if here.store, err = deadletter.Open(local.DeadLetterDir(settings), name); err != nil {
 		return nil, marked{err, errUsage}
+	}
+	if here.places, err = here.store.Places(); err != nil {
+		return nil, err
 	}
 	if overrides(cmd) {
 		over, err := invocationOf(cmd)
+		if err != nil {
+			return nil, err
+		}
 		here.overrides = &over
-		return []letterPlace{here}, err
+		if settings, err = overlay(settings, over.Settings); err != nil {
+			return nil, err
+		}
 	}
-	if only, _ := cmd.Flags().GetBool("local"); only {
+	if place := deadletter.PlaceOf(name, settings, true); alone && place.URL != "" {
+		here.addPlace(place)
+		here.named = true
+	}
+	return here, nil
+}
+
+// letterPlaces leaves out the cluster if none was asked for and none lets us in.
+func (s *session) letterPlaces(cmd *cobra.Command, name string, filter api.LetterFilter, replay bool) ([]letterPlace, error) {
+	only, _ := cmd.Flags().GetBool("local")
+	only = only || overrides(cmd)
+	here, err := s.lettersHere(cmd, name, only)
+	if err != nil {
+		return nil, err
+	}
+	here.filter = filter
+	if here.overrides != nil && !replay && (!here.named || len(here.overrides.Properties) > 0) {
+		return nil, marked{errors.New("-p, --property-file, -c and --state go only with --replay, " +
+			"unless they name a shared place of dead letters"), errUsage}
+	}
+	if only {
 		return []letterPlace{here}, nil
 	}
 	asked := cmd.Flags().Changed("address") || os.Getenv("GALE_ADDRESS") != ""
 	switch _, err = s.cluster(); {
 	case err == nil:
+		if len(here.places) > 0 { // a topology may have gone from here to the cluster with its state
+			there, _ := s.countLetters(name)
+			isThere := func(p deadletter.Place) bool { return slices.Contains(there.Places, p.URL) }
+			here.places = slices.DeleteFunc(here.places, isThere)
+		}
 		return []letterPlace{here, clusterLetters{s, name, filter}}, nil
 	case asked:
 		return nil, fmt.Errorf("%w; with --local no cluster is needed", err)
@@ -130,7 +164,7 @@ func (s *session) listLetters(name string, places []letterPlace, limit int) erro
 		err = list(s, append([]api.Letter{}, all.Letters...), "ID TIME WHERE SPOUT POSITION CAUSE ERROR RECORD", letterRow)
 	}
 	switch {
-	case all.Total == 0:
+	case all.Total == 0 && len(all.Problems) == 0:
 		fmt.Fprintf(s.progress, "%s has no dead letters in %s\n", name, strings.Join(searched, " or "))
 	case all.Total > len(all.Letters):
 		fmt.Fprintf(s.progress, "%d of %d dead letters; -n 0 lists all\n", len(all.Letters), all.Total)
@@ -146,7 +180,10 @@ func letterRow(l api.Letter) []any {
 	if l.Queued {
 		cause += " (queued)"
 	}
-	return []any{l.ID, l.Time.Local().Format(time.DateTime), cmp.Or(l.Node, "here"), l.Spout, l.Position, cause, shorten(l.Error, 120), shorten(cmp.Or(string(l.Record), l.Raw), 80)}
+	return []any{
+		l.ID, l.Time.Local().Format(time.DateTime), cmp.Or(l.Node, l.Place, "here"), l.Spout, l.Position, cause,
+		shorten(l.Error, 120), shorten(cmp.Or(string(l.Record), l.Raw), 80),
+	}
 }
 
 func shorten(text string, most int) string {
@@ -171,14 +208,15 @@ func (s *session) changeLetters(places []letterPlace, change func(letterPlace) (
 		fmt.Fprintf(s.out, "dead letters discarded: %d\n", all.Removed)
 	case all.Queued > 0:
 		fmt.Fprintf(s.out, "dead letters handed back to their spouts: %d\n", all.Queued)
-	case all.Total == 0 && errors.Join(errs...) == nil:
+	case all.Total == 0 && errors.Join(errs...) == nil && len(all.Problems) == 0:
 		fmt.Fprintln(s.out, "no dead letters match")
 	}
 	if malformed := all.Total - all.Replayable; malformed > 0 {
 		fmt.Fprintf(s.progress, "malformed ones, kept because they have no record to replay: %d; mend the input, then --discard them\n", malformed)
 	}
 	if all.Replayable > 0 {
-		errs = append(errs, fmt.Errorf("dead letters left, because their spouts are not running or time ran out: %d; try again", all.Replayable))
+		left := fmt.Errorf("dead letters left, because their spouts are not running: %d; try again", all.Replayable)
+		errs = append(errs, left)
 	}
 	return errors.Join(append(errs, problemsOf(all))...)
 }

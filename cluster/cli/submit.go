@@ -90,6 +90,11 @@ func submitCommand() *cobra.Command {
 }
 
 func (s *session) submit(name string, a artifacts, request api.Submit) (err error) {
+	var inherited api.Letters
+	old, err := s.status(name)
+	if api.HasStatus(err, http.StatusNotFound) || old.State == "finished" || old.State == "failed" {
+		inherited, _ = s.countLetters(name) // gale status counts them again
+	}
 	// The leader may die with the only copy of the code, between the upload and the request.
 	for tries := 0; tries == 0 || tries < 3 && api.HasStatus(err, http.StatusFailedDependency); tries++ {
 		if request.Code, err = s.upload(a.binary); err == nil {
@@ -102,6 +107,7 @@ func (s *session) submit(name string, a artifacts, request api.Submit) (err erro
 	if err != nil {
 		return err
 	}
+	s.tellOfLettersInherited(name, inherited)
 	return s.awaitDeployment(name, request.Deployment)
 }
 

@@ -103,12 +103,16 @@ func killCommand() *cobra.Command {
 			change.WaitMillis, s.timeout = new(d.Milliseconds()), s.timeout+d
 		}
 		t, _ := s.status(name) // the command meets the same error
+		letters, _ := s.countLetters(name)
 		if err := s.command(name, "kill", change); err != nil {
 			return err
 		}
 		err := s.awaitRemoval(name)
 		if err == nil && t.Checkpoints != nil {
 			fmt.Fprintf(s.progress, "its state stays in %s, and a new submit goes on from it\n", printable(whereIs(t.Checkpoints)))
+		}
+		if err == nil || errors.Is(err, errPending) {
+			s.tellOfLettersLeft(name, letters)
 		}
 		return err
 	})

@@ -40,6 +40,7 @@ type Config struct {
 
 	MaxDeadLetterBytes int
 	DeadLettersOnly    bool
+	DeadLetterURL      string
 
 	MaxOpenTries      int
 	MaxRestartBackoff time.Duration

@@ -26,6 +26,7 @@ const (
 	keyRetryBackoff         = "topology.retry.backoff.millis"
 	keyMaxRetryBackoff      = "topology.retry.max.backoff.secs"
 	keyMaxDeadLetterBytes   = "topology.dead.letters.max.bytes"
+	keyDeadLetterURL        = "topology.dead.letters.url"
 	keyDeadLettersOnly      = "topology.dead.letters.only"
 	keySubprocessTimeout    = "topology.subprocess.timeout.secs"
 	keyTraceSampleRate      = "topology.trace.sample.rate"
@@ -84,6 +85,7 @@ var keys = []key{
 
 	{keyMaxDeadLetterBytes, ComponentScope, 256 << 20, count{func(c *Config) *int { return &c.MaxDeadLetterBytes }, 1, mostBytes}},
 	{keyDeadLettersOnly, TopologyScope, false, flag(func(c *Config) *bool { return &c.DeadLettersOnly })},
+	{keyDeadLetterURL, TopologyScope, "", storeURL(func(c *Config) *string { return &c.DeadLetterURL })},
 	{"dead.letters.dir", ProcessScope, "", freeText(func(c *Config) *string { return &c.DeadLetterDir })},
 
 	{keySubprocessTimeout, ComponentScope, 30, duration{func(c *Config) *time.Duration { return &c.SubprocessTimeout }, time.Second, 100 * time.Millisecond}},
@@ -95,7 +97,7 @@ var keys = []key{
 	{keyMaxOutage, ComponentScope, 900, duration{func(c *Config) *time.Duration { return &c.MaxOutage }, time.Second, time.Millisecond}},
 
 	{keyGuarantee, TopologyScope, AtLeastOnce, choice{func(c *Config) *string { return &c.Guarantee }, []string{AtMostOnce, AtLeastOnce, ExactlyOnce}}},
-	{keyStateURL, TopologyScope, "", stateURL{}},
+	{keyStateURL, TopologyScope, "", storeURL(func(c *Config) *string { return &c.StateURL })},
 	{keyStateShared, TopologyScope, false, flag(func(c *Config) *bool { return &c.StateShared })},
 	{keyStateEndpoint, TopologyScope, "", endpoint{func(c *Config) *string { return &c.StateEndpoint }, "http://localhost:9000", "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"}},
 	{keyStateRegion, TopologyScope, "", freeText(func(c *Config) *string { return &c.StateRegion })},

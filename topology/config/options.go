@@ -74,8 +74,12 @@ func RetryBackoff(d time.Duration) Option { return Set(keyRetryBackoff, d) }
 // MaxRetryBackoff caps the wait before a retry.
 func MaxRetryBackoff(d time.Duration) Option { return Set(keyMaxRetryBackoff, d) }
 
-// MaxDeadLetterBytes caps a spout's dead-letter file on each machine.
+// MaxDeadLetterBytes caps the size of a spout's stored dead letters.
 func MaxDeadLetterBytes(n int) Option { return Set(keyMaxDeadLetterBytes, n) }
+
+// DeadLetterURL is where dead letters are kept: a folder, or s3://bucket/prefix. In it, {topology} stands for the
+// topology's name, which is otherwise added at its end. [StateEndpoint] and [StateRegion] hold for it too.
+func DeadLetterURL(url string) Option { return Set(keyDeadLetterURL, url) }
 
 // DeadLettersOnly makes sources emit the dead letters that are queued for replay, and not open their input.
 func DeadLettersOnly(on bool) Option { return Set(keyDeadLettersOnly, on) }

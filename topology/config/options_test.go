@@ -34,6 +34,7 @@ func TestEachOptionSetsTheFieldOfItsName(t *testing.T) {
 		"SinkLinger":           config.SinkLinger(d),
 		"MaxOutage":            config.MaxOutage(d),
 		"MaxDeadLetterBytes":   config.MaxDeadLetterBytes(n),
+		"DeadLetterURL":        config.DeadLetterURL("gpu"),
 		"DeadLettersOnly":      config.DeadLettersOnly(true),
 		"SubprocessTimeout":    config.SubprocessTimeout(d),
 		"Custom":               config.Custom("my.key", n),

@@ -195,10 +195,10 @@ func (v endpoint) set(c *Config, input any) error {
 
 func (v endpoint) show(c *Config) string { return *v.field(c) }
 
-// stateURL takes no credentials either.
-type stateURL struct{}
+// storeURL takes no credentials either.
+type storeURL func(*Config) *string
 
-func (stateURL) set(c *Config, input any) error {
+func (field storeURL) set(c *Config, input any) error {
 	place := text(input)
 	if path, ok := strings.CutPrefix(place, "file://"); ok && strings.HasPrefix(path, "/") {
 		place = path
@@ -207,8 +207,8 @@ func (stateURL) set(c *Config, input any) error {
 	if bucket, _, _ := strings.Cut(rest, "/"); isURL && (scheme != "s3" || bucket == "" || strings.ContainsAny(bucket, "@:") || strings.Contains(rest, "?")) {
 		return errors.New("it must be the path of a folder or s3://bucket/prefix, with no credentials, port or query")
 	}
-	c.StateURL = place
+	*field(c) = place
 	return nil
 }
 
-func (stateURL) show(c *Config) string { return c.StateURL }
+func (field storeURL) show(c *Config) string { return *field(c) }

@@ -7,6 +7,9 @@ import (
 	"syscall"
 )
 
+// lockFolder is what is locked, and has the receipts.
+const lockFolder = ".lock"
+
 const (
 	shared       = syscall.LOCK_SH
 	exclusive    = syscall.LOCK_EX
@@ -33,7 +36,7 @@ func openLocked(path string, how int) (*os.File, error) {
 
 // change runs apply while no other process changes the store, and makes the folder's entries durable.
 func (s Store) change(apply func() error) error {
-	lockDir := filepath.Join(s.dir, ".lock")
+	lockDir := filepath.Join(s.dir, lockFolder)
 	if err := os.MkdirAll(lockDir, 0o700); err != nil {
 		return err
 	}
@@ -42,10 +45,17 @@ func (s Store) change(apply func() error) error {
 		return err
 	}
 	defer lock.Close()
+	if err := s.finishInterrupted(); err != nil {
+		return err
+	}
 	if err := apply(); err != nil {
 		return err
 	}
-	dir, err := os.Open(s.dir)
+	return syncFolder(s.dir)
+}
+
+func syncFolder(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}

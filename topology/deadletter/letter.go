@@ -1,7 +1,8 @@
 // Package deadletter keeps the records that sources have given up and no bolt takes, and queues them for replay.
 //
-// A topology's folder has a file of JSON lines for each spout, SPOUT.jsonl, and
-// one for each batch that waits for replay, SPOUT@ID.jsonl. Any number of processes may use it at once.
+// A [Store] is a folder on one machine, with a file of JSON lines for each spout, SPOUT.jsonl, and one for each batch
+// that waits for replay, SPOUT@ID.jsonl. An [Archive] is in a place that machines share, such as S3, where nothing
+// can be appended to or locked. Any number of processes may use either at once.
 package deadletter
 
 import (
@@ -12,9 +13,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
 const version = 1
@@ -54,18 +58,56 @@ type Letter struct {
 // Replayable reports whether there is a record to emit. A malformed one has only its text.
 func (l *Letter) Replayable() bool { return len(l.Record)+len(l.Wire) > 0 }
 
+func (l *Letter) size() int {
+	return len(l.Record) + len(l.Wire) + len(l.Raw) + len(l.RawBytes) + len(l.Error) + len(l.Position)
+}
+
 // Encode gives each letter a new id and the version, and returns them as lines of JSON.
 func Encode(letters []Letter) ([]byte, error) {
+	letters = withQueued(letters, false)
+	for i := range letters {
+		letters[i].Version, letters[i].ID = version, rand.Text()[:16]
+	}
+	return toLines(letters)
+}
+
+// withQueued returns a copy of letters that are all queued, or all not.
+func withQueued(letters []Letter, queued bool) []Letter {
+	letters = slices.Clone(letters)
+	for i := range letters {
+		letters[i].Queued = queued
+	}
+	return letters
+}
+
+func toLines(letters []Letter) ([]byte, error) {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
 	encoder.SetEscapeHTML(false)
 	for _, l := range letters {
-		l.Version, l.ID, l.Queued = version, rand.Text()[:16], false
 		if err := encoder.Encode(l); err != nil {
 			return nil, err
 		}
 	}
 	return lines.Bytes(), nil
+}
+
+func fromLines(lines []byte, spout string) (letters []Letter) {
+	_ = scan(bytes.NewReader(lines), spout, func(l Letter, _ []byte) bool { // memory can always be read
+		letters = append(letters, l)
+		return true
+	})
+	return letters
+}
+
+// digest names some text, in 16 hexadecimal digits.
+func digest(text []byte) string { return fmt.Sprintf("%016x", xxh3.Hash(text)) }
+
+func checkSpout(spout string) error {
+	if !spelling.IsPlain(spout) {
+		return fmt.Errorf("%q is not the name of a spout", spout)
+	}
+	return nil
 }
 
 // scan calls visit with each letter and its line, until visit returns false.
@@ -93,7 +135,7 @@ func decode(line []byte, spout string, number int) (l Letter) {
 		l = Letter{Version: version, Cause: causeUnreadable, Raw: string(line), Error: fmt.Sprintf("line %d of the dead-letter file: %v", number, err)}
 	}
 	if l.Spout = spout; l.ID == "" {
-		l.ID = fmt.Sprintf("%016x", xxh3.Hash(line))
+		l.ID = digest(line)
 	}
 	return l
 }

@@ -17,9 +17,6 @@ import (
 // queueMark is in the name of each file that waits for replay, and in no spout's.
 const queueMark = "@"
 
-// batchLetters is the most letters in one queued file, which a source takes whole.
-const batchLetters = 1000
-
 // Queue stores copies of letters for their spouts to emit again, now if they run and otherwise when they next do.
 func (s Store) Queue(letters []Letter) error {
 	bySpout := map[string][]Letter{}

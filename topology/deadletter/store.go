@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
@@ -44,18 +42,17 @@ func (s Store) Add(spout string, letters []Letter, maxBytes int) error {
 
 // Publish appends the result of [Encode] to a spout's file, unless it has done so before.
 func (s Store) Publish(spout string, lines []byte, maxBytes int) error {
-	receipt := filepath.Join(s.dir, ".lock", fmt.Sprintf("%016x", xxh3.Hash(lines)))
-	return s.change(func() error {
-		if _, err := os.Stat(receipt); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if stored, _ := os.ReadFile(s.Path(spout)); !bytes.Contains(stored, lines) {
-			if err := s.appendLines(spout, lines, maxBytes); err != nil {
-				return err
-			}
-		}
-		return replaceFile(receipt, nil)
-	})
+	return s.once(intent{Spout: spout, Name: digest(lines), Add: lines}, maxBytes)
+}
+
+// Published reports whether [Store.Publish] has stored these lines.
+func (s Store) Published(lines []byte) bool {
+	_, err := os.Stat(s.receiptPath(intent{Name: digest(lines)}))
+	return err == nil
+}
+
+func fullError(place string, maxBytes int) error {
+	return fmt.Errorf("%s: %w, at topology.dead.letters.max.bytes = %d", place, ErrFull, maxBytes)
 }
 
 func (s Store) appendLines(spout string, lines []byte, maxBytes int) error {
@@ -69,7 +66,7 @@ func (s Store) appendLines(spout string, lines []byte, maxBytes int) error {
 		return err
 	}
 	if info.Size()+int64(len(lines)) > int64(maxBytes) {
-		return fmt.Errorf("%s is full, at topology.dead.letters.max.bytes = %d", f.Name(), maxBytes)
+		return fullError(f.Name(), maxBytes)
 	}
 	last := []byte{'\n'}
 	if _, _ = f.ReadAt(last, info.Size()-1); last[0] != '\n' { // a crash tore the last line
@@ -100,25 +97,30 @@ func (s Store) List(visit func(Letter) bool) error {
 // Remove deletes the letters that match, and counts them.
 func (s Store) Remove(match func(Letter) bool) (removed int, err error) {
 	err = s.eachIdleFile(func(f *os.File, spout string, _ bool) error {
-		var kept bytes.Buffer
-		before := removed
-		err := scan(f, spout, func(l Letter, line []byte) bool {
-			if match(l) {
-				removed++
-			} else {
-				kept.Write(append(line, '\n'))
-			}
-			return true
-		})
-		switch {
-		case err != nil || removed == before:
-			return err
-		case kept.Len() == 0:
-			return os.Remove(f.Name())
-		}
-		return replaceFile(f.Name(), kept.Bytes())
+		n, err := removeFrom(f, spout, match)
+		removed += n
+		return err
 	})
 	return removed, err
+}
+
+func removeFrom(f *os.File, spout string, match func(Letter) bool) (removed int, err error) {
+	var kept bytes.Buffer
+	err = scan(f, spout, func(l Letter, line []byte) bool {
+		if match(l) {
+			removed++
+		} else {
+			kept.Write(append(line, '\n'))
+		}
+		return true
+	})
+	switch {
+	case err != nil || removed == 0:
+		return 0, err
+	case kept.Len() == 0:
+		return removed, os.Remove(f.Name())
+	}
+	return removed, replaceFile(f.Name(), kept.Bytes())
 }
 
 // eachIdleFile visits, under the store's lock, the files that no source has claimed.

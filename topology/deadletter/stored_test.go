@@ -37,3 +37,13 @@ func TestLettersOfVersion1AreListedAndClaimed(t *testing.T) {
 	}
 	check(t, claim.Done())
 }
+
+// The folder is never written again either.
+func TestAnArchiveOfVersion1IsListedAndReplayed(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS("testdata/v1/archive")))
+	b := boxOf(t, deadletter.Place{URL: dir}.Archive())
+	b.has(t, "!d a* c")
+	b.replays(t, "a")
+	b.has(t, "!d c")
+}

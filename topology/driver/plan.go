@@ -10,6 +10,7 @@ package driver
 import (
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/deadletter"
 )
 
 // Plan is a valid topology with its settings resolved.
@@ -22,6 +23,8 @@ type Plan struct {
 	Ackers int
 	// Checkpointed says that spouts are acked by checkpoints, and that a failure rolls the topology back.
 	Checkpointed bool
+	// DeadLetters keeps the dead letters if they have a shared place. If it is nil, they go to Config.DeadLetterDir.
+	DeadLetters *deadletter.Archive
 	// Redact takes the topology's secrets out of a text that people will see.
 	Redact func(string) string
 }

@@ -37,7 +37,9 @@ var ErrUnreachable = errors.New("the cluster cannot be reached")
 type Client struct {
 	// Patience is how long to keep trying through a change of leader, once some nimbus has answered.
 	Patience time.Duration
-	http     *http.Client
+	// Fixed keeps the client from turning to other nimbuses that it hears of.
+	Fixed bool
+	http  *http.Client
 	// watchful is used while there is another nimbus to turn to.
 	watchful *http.Client
 	scheme   string
@@ -73,6 +75,20 @@ func (c *Client) Aim(token, leader string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.token, c.addresses = token, leading(leader, c.known)
+}
+
+// Addresses returns those of the nimbuses that the client knows, in order of their names.
+func (c *Client) Addresses() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(slices.Values(c.addresses))
+}
+
+// SetAddresses replaces them.
+func (c *Client) SetAddresses(addresses []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.addresses = addresses
 }
 
 // Origin returns the scheme and the address of the nimbus that answered last. One must have.
@@ -162,7 +178,7 @@ func (c *Client) try(ctx context.Context, client *http.Client, method, address, 
 func (c *Client) learn(answered, others string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if others != "" {
+	if others != "" && !c.Fixed {
 		c.known = strings.Fields(others)
 	}
 	c.addresses, c.answered = leading(answered, slices.Concat(c.addresses, c.known)), true

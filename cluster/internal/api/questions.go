@@ -7,7 +7,9 @@ const (
 	AskLogs     = "logs"
 	AskWorkers  = "workers"
 	AskLogLevel = "log-level"
-	AskLetters  = "dead-letters"
+	// AskLetters is about the node's own folder, and AskArchive about a place that the node can reach.
+	AskLetters = "dead-letters"
+	AskArchive = "dead-letter-archive"
 )
 
 // LogQuestion asks for the last lines of each worker or, with a cursor, for what follows the last answer.
@@ -22,23 +24,32 @@ type LogAnswer struct {
 	Cursor string         `json:"cursor"`
 }
 
-// The actions on a node's dead letters.
+// The actions on dead letters.
 const (
 	ListLetters   = "list"
 	RemoveLetters = "remove"
-	// ReplayLetters queues them where they are. The next two move them: a copy is queued before the original is removed.
+	// ReplayLetters queues them where they are. The next three are the steps of [deadletter.Move].
 	ReplayLetters = "replay"
-	TakeLetters   = "take"
-	QueueLetters  = "queue"
+	ExportLetters = "export"
+	ImportLetters = "import"
+	ForgetLetters = "forget"
 )
 
-// LettersQuestion is answered with [Letters].
+// LettersQuestion is answered with [LettersAnswer].
 type LettersQuestion struct {
 	Action string `json:"action"`
+	// Place goes with AskArchive.
+	Place deadletter.Place `json:"place,omitzero"`
 	LetterFilter
 	Skip  int `json:"skip"`
 	Limit int `json:"limit"`
-	// Spouts are those to replay or take.
-	Spouts  []string            `json:"spouts"`
-	Letters []deadletter.Letter `json:"letters,omitempty"`
+	// Spouts are those to replay or export.
+	Spouts []string          `json:"spouts"`
+	Parcel deadletter.Parcel `json:"parcel,omitzero"`
+}
+
+// LettersAnswer is what one place says.
+type LettersAnswer struct {
+	Letters
+	Parcels []deadletter.Parcel `json:"parcels,omitempty"`
 }

@@ -83,7 +83,7 @@ func (x Deployment_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Deployment_Stage.Descriptor instead.
 func (Deployment_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{5, 0}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Record is one entry of the metadata log. It replaces or removes one object.
@@ -108,6 +108,7 @@ type Record struct {
 	//	*Record_PutPool
 	//	*Record_PutPipeline
 	//	*Record_RemovePipeline
+	//	*Record_ForgetLetterPlaces
 	Change        isRecord_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -275,6 +276,15 @@ func (x *Record) GetRemovePipeline() string {
 	return ""
 }
 
+func (x *Record) GetForgetLetterPlaces() string {
+	if x != nil {
+		if x, ok := x.Change.(*Record_ForgetLetterPlaces); ok {
+			return x.ForgetLetterPlaces
+		}
+	}
+	return ""
+}
+
 type isRecord_Change interface {
 	isRecord_Change()
 }
@@ -320,6 +330,11 @@ type Record_RemovePipeline struct {
 	RemovePipeline string `protobuf:"bytes,15,opt,name=remove_pipeline,json=removePipeline,proto3,oneof"`
 }
 
+type Record_ForgetLetterPlaces struct {
+	// The name of a topology whose dead letters were all discarded.
+	ForgetLetterPlaces string `protobuf:"bytes,16,opt,name=forget_letter_places,json=forgetLetterPlaces,proto3,oneof"`
+}
+
 func (*Record_BeginLog) isRecord_Change() {}
 
 func (*Record_PutTopology) isRecord_Change() {}
@@ -340,17 +355,21 @@ func (*Record_PutPipeline) isRecord_Change() {}
 
 func (*Record_RemovePipeline) isRecord_Change() {}
 
+func (*Record_ForgetLetterPlaces) isRecord_Change() {}
+
 // State is what the records up to offset add up to. It is also the snapshot format.
 type State struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	LogId         string                 `protobuf:"bytes,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
-	Offset        uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Topologies    map[string]*Topology   `protobuf:"bytes,4,rep,name=topologies,proto3" json:"topologies,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Nodes         map[string]*Node       `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Tokens        map[string]*Token      `protobuf:"bytes,6,rep,name=tokens,proto3" json:"tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Pools         map[string]*Pool       `protobuf:"bytes,7,rep,name=pools,proto3" json:"pools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Pipelines     map[string]*Pipeline   `protobuf:"bytes,8,rep,name=pipelines,proto3" json:"pipelines,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Version    uint32                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	LogId      string                 `protobuf:"bytes,2,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	Offset     uint64                 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Topologies map[string]*Topology   `protobuf:"bytes,4,rep,name=topologies,proto3" json:"topologies,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Nodes      map[string]*Node       `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Tokens     map[string]*Token      `protobuf:"bytes,6,rep,name=tokens,proto3" json:"tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Pools      map[string]*Pool       `protobuf:"bytes,7,rep,name=pools,proto3" json:"pools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Pipelines  map[string]*Pipeline   `protobuf:"bytes,8,rep,name=pipelines,proto3" json:"pipelines,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By the names of topologies, which may have been killed. It follows from the records that put them.
+	LetterPlaces  map[string]*LetterPlaces `protobuf:"bytes,9,rep,name=letter_places,json=letterPlaces,proto3" json:"letter_places,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -437,6 +456,13 @@ func (x *State) GetPools() map[string]*Pool {
 func (x *State) GetPipelines() map[string]*Pipeline {
 	if x != nil {
 		return x.Pipelines
+	}
+	return nil
+}
+
+func (x *State) GetLetterPlaces() map[string]*LetterPlaces {
+	if x != nil {
+		return x.LetterPlaces
 	}
 	return nil
 }
@@ -614,7 +640,9 @@ type Keeping struct {
 	Endpoint string `protobuf:"bytes,3,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	Region   string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
 	// Set if only this node can reach the state, which ties the workers to it.
-	Node          string `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`
+	Node string `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`
+	// Absent if the dead letters are in the nodes' own folders.
+	Letters       *LetterPlace `protobuf:"bytes,6,opt,name=letters,proto3" json:"letters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -684,6 +712,147 @@ func (x *Keeping) GetNode() string {
 	return ""
 }
 
+func (x *Keeping) GetLetters() *LetterPlace {
+	if x != nil {
+		return x.Letters
+	}
+	return nil
+}
+
+// LetterPlace is where a topology keeps its dead letters.
+type LetterPlace struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the nodes that can reach it.
+	Pool string `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	// Empty for nimbus.
+	Url           string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	Endpoint      string `protobuf:"bytes,3,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	Region        string `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LetterPlace) Reset() {
+	*x = LetterPlace{}
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LetterPlace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LetterPlace) ProtoMessage() {}
+
+func (x *LetterPlace) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LetterPlace.ProtoReflect.Descriptor instead.
+func (*LetterPlace) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LetterPlace) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *LetterPlace) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *LetterPlace) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
+	}
+	return ""
+}
+
+func (x *LetterPlace) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+// LetterPlaces says where a topology may have left dead letters, other than with nimbus.
+type LetterPlaces struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest last.
+	Places  []*LetterPlace `protobuf:"bytes,1,rep,name=places,proto3" json:"places,omitempty"`
+	OnNodes bool           `protobuf:"varint,2,opt,name=on_nodes,json=onNodes,proto3" json:"on_nodes,omitempty"`
+	// That of the record that last added to it.
+	Offset        uint64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LetterPlaces) Reset() {
+	*x = LetterPlaces{}
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LetterPlaces) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LetterPlaces) ProtoMessage() {}
+
+func (x *LetterPlaces) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LetterPlaces.ProtoReflect.Descriptor instead.
+func (*LetterPlaces) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LetterPlaces) GetPlaces() []*LetterPlace {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
+func (x *LetterPlaces) GetOnNodes() bool {
+	if x != nil {
+		return x.OnNodes
+	}
+	return false
+}
+
+func (x *LetterPlaces) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 // Spec is all that is needed to run a topology.
 type Spec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -715,7 +884,7 @@ type Spec struct {
 
 func (x *Spec) Reset() {
 	*x = Spec{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +896,7 @@ func (x *Spec) String() string {
 func (*Spec) ProtoMessage() {}
 
 func (x *Spec) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +909,7 @@ func (x *Spec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spec.ProtoReflect.Descriptor instead.
 func (*Spec) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{4}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Spec) GetVersion() uint32 {
@@ -869,7 +1038,7 @@ type Deployment struct {
 
 func (x *Deployment) Reset() {
 	*x = Deployment{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1050,7 @@ func (x *Deployment) String() string {
 func (*Deployment) ProtoMessage() {}
 
 func (x *Deployment) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1063,7 @@ func (x *Deployment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deployment.ProtoReflect.Descriptor instead.
 func (*Deployment) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{5}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Deployment) GetId() string {
@@ -965,7 +1134,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1146,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1159,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{6}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Assignment) GetNode() string {
@@ -1034,7 +1203,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1215,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1228,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{7}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Node) GetName() string {
@@ -1152,7 +1321,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1333,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1346,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{8}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Token) GetName() string {
@@ -1226,7 +1395,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1407,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1420,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{9}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Pool) GetName() string {
@@ -1290,7 +1459,7 @@ type Pipeline struct {
 
 func (x *Pipeline) Reset() {
 	*x = Pipeline{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1471,7 @@ func (x *Pipeline) String() string {
 func (*Pipeline) ProtoMessage() {}
 
 func (x *Pipeline) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1484,7 @@ func (x *Pipeline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pipeline.ProtoReflect.Descriptor instead.
 func (*Pipeline) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{10}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Pipeline) GetName() string {
@@ -1385,7 +1554,7 @@ type PipelineChange struct {
 
 func (x *PipelineChange) Reset() {
 	*x = PipelineChange{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1566,7 @@ func (x *PipelineChange) String() string {
 func (*PipelineChange) ProtoMessage() {}
 
 func (x *PipelineChange) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1579,7 @@ func (x *PipelineChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineChange.ProtoReflect.Descriptor instead.
 func (*PipelineChange) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{11}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PipelineChange) GetPipeline() *Pipeline {
@@ -1441,7 +1610,7 @@ type PipelineVersion struct {
 
 func (x *PipelineVersion) Reset() {
 	*x = PipelineVersion{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1622,7 @@ func (x *PipelineVersion) String() string {
 func (*PipelineVersion) ProtoMessage() {}
 
 func (x *PipelineVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1635,7 @@ func (x *PipelineVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineVersion.ProtoReflect.Descriptor instead.
 func (*PipelineVersion) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{12}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PipelineVersion) GetVersion() uint32 {
@@ -1518,7 +1687,7 @@ type PipelinePool struct {
 
 func (x *PipelinePool) Reset() {
 	*x = PipelinePool{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1699,7 @@ func (x *PipelinePool) String() string {
 func (*PipelinePool) ProtoMessage() {}
 
 func (x *PipelinePool) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1712,7 @@ func (x *PipelinePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelinePool.ProtoReflect.Descriptor instead.
 func (*PipelinePool) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{13}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PipelinePool) GetTopology() string {
@@ -1590,7 +1759,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1602,7 +1771,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1615,7 +1784,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{14}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Share) GetPipeline() string {
@@ -1666,7 +1835,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1847,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1860,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{15}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Removal) GetSource() string {
@@ -1719,7 +1888,7 @@ var File_cluster_internal_clusterpb_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\n" +
-	")cluster/internal/clusterpb/metadata.proto\x12\fgale.cluster\"\xdd\x04\n" +
+	")cluster/internal/clusterpb/metadata.proto\x12\fgale.cluster\"\x91\x05\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
@@ -1737,8 +1906,9 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\fremove_token\x18\f \x01(\tH\x00R\vremoveToken\x12/\n" +
 	"\bput_pool\x18\r \x01(\v2\x12.gale.cluster.PoolH\x00R\aputPool\x12A\n" +
 	"\fput_pipeline\x18\x0e \x01(\v2\x1c.gale.cluster.PipelineChangeH\x00R\vputPipeline\x12)\n" +
-	"\x0fremove_pipeline\x18\x0f \x01(\tH\x00R\x0eremovePipelineB\b\n" +
-	"\x06change\"\x95\x06\n" +
+	"\x0fremove_pipeline\x18\x0f \x01(\tH\x00R\x0eremovePipeline\x122\n" +
+	"\x14forget_letter_places\x18\x10 \x01(\tH\x00R\x12forgetLetterPlacesB\b\n" +
+	"\x06change\"\xbe\a\n" +
 	"\x05State\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x16\n" +
@@ -1749,7 +1919,8 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x05nodes\x18\x05 \x03(\v2\x1e.gale.cluster.State.NodesEntryR\x05nodes\x127\n" +
 	"\x06tokens\x18\x06 \x03(\v2\x1f.gale.cluster.State.TokensEntryR\x06tokens\x124\n" +
 	"\x05pools\x18\a \x03(\v2\x1e.gale.cluster.State.PoolsEntryR\x05pools\x12@\n" +
-	"\tpipelines\x18\b \x03(\v2\".gale.cluster.State.PipelinesEntryR\tpipelines\x1aU\n" +
+	"\tpipelines\x18\b \x03(\v2\".gale.cluster.State.PipelinesEntryR\tpipelines\x12J\n" +
+	"\rletter_places\x18\t \x03(\v2%.gale.cluster.State.LetterPlacesEntryR\fletterPlaces\x1aU\n" +
 	"\x0fTopologiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
 	"\x05value\x18\x02 \x01(\v2\x16.gale.cluster.TopologyR\x05value:\x028\x01\x1aL\n" +
@@ -1766,7 +1937,10 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x12.gale.cluster.PoolR\x05value:\x028\x01\x1aT\n" +
 	"\x0ePipelinesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
-	"\x05value\x18\x02 \x01(\v2\x16.gale.cluster.PipelineR\x05value:\x028\x01\"\x9a\x04\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.gale.cluster.PipelineR\x05value:\x028\x01\x1a[\n" +
+	"\x11LetterPlacesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.gale.cluster.LetterPlacesR\x05value:\x028\x01\"\x9a\x04\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tsubmitted\x18\x02 \x01(\x03R\tsubmitted\x12\x1a\n" +
@@ -1783,13 +1957,23 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\tlog_level\x18\f \x01(\tR\blogLevel\x12/\n" +
 	"\akeeping\x18\r \x01(\v2\x15.gale.cluster.KeepingR\akeeping\x12)\n" +
 	"\x05share\x18\x0e \x01(\v2\x13.gale.cluster.ShareR\x05share\x12\x16\n" +
-	"\x06halted\x18\x0f \x01(\tR\x06halted\"\x81\x01\n" +
+	"\x06halted\x18\x0f \x01(\tR\x06halted\"\xb6\x01\n" +
 	"\aKeeping\x12\x1c\n" +
 	"\tguarantee\x18\x01 \x01(\tR\tguarantee\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12\x16\n" +
 	"\x06region\x18\x04 \x01(\tR\x06region\x12\x12\n" +
-	"\x04node\x18\x05 \x01(\tR\x04node\"\xa4\x05\n" +
+	"\x04node\x18\x05 \x01(\tR\x04node\x123\n" +
+	"\aletters\x18\x06 \x01(\v2\x19.gale.cluster.LetterPlaceR\aletters\"g\n" +
+	"\vLetterPlace\x12\x12\n" +
+	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\x12\x1a\n" +
+	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12\x16\n" +
+	"\x06region\x18\x04 \x01(\tR\x06region\"t\n" +
+	"\fLetterPlaces\x121\n" +
+	"\x06places\x18\x01 \x03(\v2\x19.gale.cluster.LetterPlaceR\x06places\x12\x19\n" +
+	"\bon_nodes\x18\x02 \x01(\bR\aonNodes\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x04R\x06offset\"\xa4\x05\n" +
 	"\x04Spec\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x1a\n" +
@@ -1911,75 +2095,82 @@ func file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_internal_clusterpb_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_internal_clusterpb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_cluster_internal_clusterpb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_cluster_internal_clusterpb_metadata_proto_goTypes = []any{
 	(Deployment_Stage)(0),   // 0: gale.cluster.Deployment.Stage
 	(*Record)(nil),          // 1: gale.cluster.Record
 	(*State)(nil),           // 2: gale.cluster.State
 	(*Topology)(nil),        // 3: gale.cluster.Topology
 	(*Keeping)(nil),         // 4: gale.cluster.Keeping
-	(*Spec)(nil),            // 5: gale.cluster.Spec
-	(*Deployment)(nil),      // 6: gale.cluster.Deployment
-	(*Assignment)(nil),      // 7: gale.cluster.Assignment
-	(*Node)(nil),            // 8: gale.cluster.Node
-	(*Token)(nil),           // 9: gale.cluster.Token
-	(*Pool)(nil),            // 10: gale.cluster.Pool
-	(*Pipeline)(nil),        // 11: gale.cluster.Pipeline
-	(*PipelineChange)(nil),  // 12: gale.cluster.PipelineChange
-	(*PipelineVersion)(nil), // 13: gale.cluster.PipelineVersion
-	(*PipelinePool)(nil),    // 14: gale.cluster.PipelinePool
-	(*Share)(nil),           // 15: gale.cluster.Share
-	(*Removal)(nil),         // 16: gale.cluster.Removal
-	nil,                     // 17: gale.cluster.State.TopologiesEntry
-	nil,                     // 18: gale.cluster.State.NodesEntry
-	nil,                     // 19: gale.cluster.State.TokensEntry
-	nil,                     // 20: gale.cluster.State.PoolsEntry
-	nil,                     // 21: gale.cluster.State.PipelinesEntry
-	nil,                     // 22: gale.cluster.Spec.ConfigEntry
-	nil,                     // 23: gale.cluster.Spec.ExecutorsEntry
-	nil,                     // 24: gale.cluster.Spec.TasksEntry
+	(*LetterPlace)(nil),     // 5: gale.cluster.LetterPlace
+	(*LetterPlaces)(nil),    // 6: gale.cluster.LetterPlaces
+	(*Spec)(nil),            // 7: gale.cluster.Spec
+	(*Deployment)(nil),      // 8: gale.cluster.Deployment
+	(*Assignment)(nil),      // 9: gale.cluster.Assignment
+	(*Node)(nil),            // 10: gale.cluster.Node
+	(*Token)(nil),           // 11: gale.cluster.Token
+	(*Pool)(nil),            // 12: gale.cluster.Pool
+	(*Pipeline)(nil),        // 13: gale.cluster.Pipeline
+	(*PipelineChange)(nil),  // 14: gale.cluster.PipelineChange
+	(*PipelineVersion)(nil), // 15: gale.cluster.PipelineVersion
+	(*PipelinePool)(nil),    // 16: gale.cluster.PipelinePool
+	(*Share)(nil),           // 17: gale.cluster.Share
+	(*Removal)(nil),         // 18: gale.cluster.Removal
+	nil,                     // 19: gale.cluster.State.TopologiesEntry
+	nil,                     // 20: gale.cluster.State.NodesEntry
+	nil,                     // 21: gale.cluster.State.TokensEntry
+	nil,                     // 22: gale.cluster.State.PoolsEntry
+	nil,                     // 23: gale.cluster.State.PipelinesEntry
+	nil,                     // 24: gale.cluster.State.LetterPlacesEntry
+	nil,                     // 25: gale.cluster.Spec.ConfigEntry
+	nil,                     // 26: gale.cluster.Spec.ExecutorsEntry
+	nil,                     // 27: gale.cluster.Spec.TasksEntry
 }
 var file_cluster_internal_clusterpb_metadata_proto_depIdxs = []int32{
 	3,  // 0: gale.cluster.Record.put_topology:type_name -> gale.cluster.Topology
-	8,  // 1: gale.cluster.Record.put_node:type_name -> gale.cluster.Node
-	9,  // 2: gale.cluster.Record.put_token:type_name -> gale.cluster.Token
-	10, // 3: gale.cluster.Record.put_pool:type_name -> gale.cluster.Pool
-	12, // 4: gale.cluster.Record.put_pipeline:type_name -> gale.cluster.PipelineChange
-	17, // 5: gale.cluster.State.topologies:type_name -> gale.cluster.State.TopologiesEntry
-	18, // 6: gale.cluster.State.nodes:type_name -> gale.cluster.State.NodesEntry
-	19, // 7: gale.cluster.State.tokens:type_name -> gale.cluster.State.TokensEntry
-	20, // 8: gale.cluster.State.pools:type_name -> gale.cluster.State.PoolsEntry
-	21, // 9: gale.cluster.State.pipelines:type_name -> gale.cluster.State.PipelinesEntry
-	6,  // 10: gale.cluster.Topology.current:type_name -> gale.cluster.Deployment
-	6,  // 11: gale.cluster.Topology.next:type_name -> gale.cluster.Deployment
-	5,  // 12: gale.cluster.Topology.proven:type_name -> gale.cluster.Spec
-	5,  // 13: gale.cluster.Topology.previous:type_name -> gale.cluster.Spec
-	4,  // 14: gale.cluster.Topology.keeping:type_name -> gale.cluster.Keeping
-	15, // 15: gale.cluster.Topology.share:type_name -> gale.cluster.Share
-	22, // 16: gale.cluster.Spec.config:type_name -> gale.cluster.Spec.ConfigEntry
-	23, // 17: gale.cluster.Spec.executors:type_name -> gale.cluster.Spec.ExecutorsEntry
-	24, // 18: gale.cluster.Spec.tasks:type_name -> gale.cluster.Spec.TasksEntry
-	15, // 19: gale.cluster.Spec.share:type_name -> gale.cluster.Share
-	5,  // 20: gale.cluster.Deployment.spec:type_name -> gale.cluster.Spec
-	0,  // 21: gale.cluster.Deployment.stage:type_name -> gale.cluster.Deployment.Stage
-	7,  // 22: gale.cluster.Deployment.workers:type_name -> gale.cluster.Assignment
-	4,  // 23: gale.cluster.Deployment.keeping:type_name -> gale.cluster.Keeping
-	14, // 24: gale.cluster.Pipeline.pools:type_name -> gale.cluster.PipelinePool
-	16, // 25: gale.cluster.Pipeline.removals:type_name -> gale.cluster.Removal
-	13, // 26: gale.cluster.Pipeline.history:type_name -> gale.cluster.PipelineVersion
-	11, // 27: gale.cluster.PipelineChange.pipeline:type_name -> gale.cluster.Pipeline
-	13, // 28: gale.cluster.PipelineChange.added:type_name -> gale.cluster.PipelineVersion
-	5,  // 29: gale.cluster.PipelinePool.spec:type_name -> gale.cluster.Spec
-	3,  // 30: gale.cluster.State.TopologiesEntry.value:type_name -> gale.cluster.Topology
-	8,  // 31: gale.cluster.State.NodesEntry.value:type_name -> gale.cluster.Node
-	9,  // 32: gale.cluster.State.TokensEntry.value:type_name -> gale.cluster.Token
-	10, // 33: gale.cluster.State.PoolsEntry.value:type_name -> gale.cluster.Pool
-	11, // 34: gale.cluster.State.PipelinesEntry.value:type_name -> gale.cluster.Pipeline
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	10, // 1: gale.cluster.Record.put_node:type_name -> gale.cluster.Node
+	11, // 2: gale.cluster.Record.put_token:type_name -> gale.cluster.Token
+	12, // 3: gale.cluster.Record.put_pool:type_name -> gale.cluster.Pool
+	14, // 4: gale.cluster.Record.put_pipeline:type_name -> gale.cluster.PipelineChange
+	19, // 5: gale.cluster.State.topologies:type_name -> gale.cluster.State.TopologiesEntry
+	20, // 6: gale.cluster.State.nodes:type_name -> gale.cluster.State.NodesEntry
+	21, // 7: gale.cluster.State.tokens:type_name -> gale.cluster.State.TokensEntry
+	22, // 8: gale.cluster.State.pools:type_name -> gale.cluster.State.PoolsEntry
+	23, // 9: gale.cluster.State.pipelines:type_name -> gale.cluster.State.PipelinesEntry
+	24, // 10: gale.cluster.State.letter_places:type_name -> gale.cluster.State.LetterPlacesEntry
+	8,  // 11: gale.cluster.Topology.current:type_name -> gale.cluster.Deployment
+	8,  // 12: gale.cluster.Topology.next:type_name -> gale.cluster.Deployment
+	7,  // 13: gale.cluster.Topology.proven:type_name -> gale.cluster.Spec
+	7,  // 14: gale.cluster.Topology.previous:type_name -> gale.cluster.Spec
+	4,  // 15: gale.cluster.Topology.keeping:type_name -> gale.cluster.Keeping
+	17, // 16: gale.cluster.Topology.share:type_name -> gale.cluster.Share
+	5,  // 17: gale.cluster.Keeping.letters:type_name -> gale.cluster.LetterPlace
+	5,  // 18: gale.cluster.LetterPlaces.places:type_name -> gale.cluster.LetterPlace
+	25, // 19: gale.cluster.Spec.config:type_name -> gale.cluster.Spec.ConfigEntry
+	26, // 20: gale.cluster.Spec.executors:type_name -> gale.cluster.Spec.ExecutorsEntry
+	27, // 21: gale.cluster.Spec.tasks:type_name -> gale.cluster.Spec.TasksEntry
+	17, // 22: gale.cluster.Spec.share:type_name -> gale.cluster.Share
+	7,  // 23: gale.cluster.Deployment.spec:type_name -> gale.cluster.Spec
+	0,  // 24: gale.cluster.Deployment.stage:type_name -> gale.cluster.Deployment.Stage
+	9,  // 25: gale.cluster.Deployment.workers:type_name -> gale.cluster.Assignment
+	4,  // 26: gale.cluster.Deployment.keeping:type_name -> gale.cluster.Keeping
+	16, // 27: gale.cluster.Pipeline.pools:type_name -> gale.cluster.PipelinePool
+	18, // 28: gale.cluster.Pipeline.removals:type_name -> gale.cluster.Removal
+	15, // 29: gale.cluster.Pipeline.history:type_name -> gale.cluster.PipelineVersion
+	13, // 30: gale.cluster.PipelineChange.pipeline:type_name -> gale.cluster.Pipeline
+	15, // 31: gale.cluster.PipelineChange.added:type_name -> gale.cluster.PipelineVersion
+	7,  // 32: gale.cluster.PipelinePool.spec:type_name -> gale.cluster.Spec
+	3,  // 33: gale.cluster.State.TopologiesEntry.value:type_name -> gale.cluster.Topology
+	10, // 34: gale.cluster.State.NodesEntry.value:type_name -> gale.cluster.Node
+	11, // 35: gale.cluster.State.TokensEntry.value:type_name -> gale.cluster.Token
+	12, // 36: gale.cluster.State.PoolsEntry.value:type_name -> gale.cluster.Pool
+	13, // 37: gale.cluster.State.PipelinesEntry.value:type_name -> gale.cluster.Pipeline
+	6,  // 38: gale.cluster.State.LetterPlacesEntry.value:type_name -> gale.cluster.LetterPlaces
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_cluster_internal_clusterpb_metadata_proto_init() }
@@ -1998,6 +2189,7 @@ func file_cluster_internal_clusterpb_metadata_proto_init() {
 		(*Record_PutPool)(nil),
 		(*Record_PutPipeline)(nil),
 		(*Record_RemovePipeline)(nil),
+		(*Record_ForgetLetterPlaces)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2005,7 +2197,7 @@ func file_cluster_internal_clusterpb_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_internal_clusterpb_metadata_proto_rawDesc), len(file_cluster_internal_clusterpb_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

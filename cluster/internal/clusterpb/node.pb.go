@@ -511,7 +511,10 @@ type Launch struct {
 	BundleFile string `protobuf:"bytes,14,opt,name=bundle_file,json=bundleFile,proto3" json:"bundle_file,omitempty"`
 	Node       string `protobuf:"bytes,15,opt,name=node,proto3" json:"node,omitempty"`
 	// Where the state goes if no setting says.
-	StateFolder   string `protobuf:"bytes,16,opt,name=state_folder,json=stateFolder,proto3" json:"state_folder,omitempty"`
+	StateFolder string `protobuf:"bytes,16,opt,name=state_folder,json=stateFolder,proto3" json:"state_folder,omitempty"`
+	// Set if dead letters go to nimbus unless a setting says otherwise. The file has an address of a nimbus on each line.
+	LettersToken  string `protobuf:"bytes,17,opt,name=letters_token,json=lettersToken,proto3" json:"letters_token,omitempty"`
+	NimbusFile    string `protobuf:"bytes,18,opt,name=nimbus_file,json=nimbusFile,proto3" json:"nimbus_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -654,6 +657,20 @@ func (x *Launch) GetNode() string {
 func (x *Launch) GetStateFolder() string {
 	if x != nil {
 		return x.StateFolder
+	}
+	return ""
+}
+
+func (x *Launch) GetLettersToken() string {
+	if x != nil {
+		return x.LettersToken
+	}
+	return ""
+}
+
+func (x *Launch) GetNimbusFile() string {
+	if x != nil {
+		return x.NimbusFile
 	}
 	return ""
 }
@@ -1099,7 +1116,7 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\xb8\x04\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xfe\x04\n" +
 	"\x06Launch\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x1a\n" +
 	"\btopology\x18\x02 \x01(\tR\btopology\x12\x1e\n" +
@@ -1122,7 +1139,10 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\vbundle_file\x18\x0e \x01(\tR\n" +
 	"bundleFile\x12\x12\n" +
 	"\x04node\x18\x0f \x01(\tR\x04node\x12!\n" +
-	"\fstate_folder\x18\x10 \x01(\tR\vstateFolder\x1a=\n" +
+	"\fstate_folder\x18\x10 \x01(\tR\vstateFolder\x12#\n" +
+	"\rletters_token\x18\x11 \x01(\tR\flettersToken\x12\x1f\n" +
+	"\vnimbus_file\x18\x12 \x01(\tR\n" +
+	"nimbusFile\x1a=\n" +
 	"\x0fNodeConfigEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +

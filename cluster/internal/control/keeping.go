@@ -32,6 +32,9 @@ func (r rollout) whyStateIsUnsafe(d *pb.Deployment) string {
 				"s3://BUCKET/PREFIX, or to a folder that all nodes share together with topology.state.shared=true", k.GetNode(), r.liveNodes())
 		case k.GetUrl() != first.GetUrl():
 			return fmt.Sprintf("nodes %s and %s disagree on topology.state.url: %q and %q", d.Workers[0].Node, d.Workers[i].Node, first.GetUrl(), k.GetUrl())
+		case k.GetLetters().GetUrl() != first.GetLetters().GetUrl():
+			return fmt.Sprintf("nodes %s and %s disagree on topology.dead.letters.url: %q and %q",
+				d.Workers[0].Node, d.Workers[i].Node, first.GetLetters().GetUrl(), k.GetLetters().GetUrl())
 		}
 	}
 	return ""

@@ -36,6 +36,7 @@ func (c restClient) wantEveryRouteGuarded(standby bool) {
 		"viewer":   {viewer, nil},
 		"operator": {operator, []string{viewer}},
 		"admin":    {clustertest.Token, []string{viewer, operator, browser}},
+		"worker":   {clustertest.Token, []string{viewer, operator, browser, limitedAdmin}},
 		"daemon":   {clustertest.Token, []string{viewer, operator, browser, limitedAdmin}},
 	}
 	for pattern, op := range c.operations {

@@ -170,6 +170,16 @@ func (c restClient) exerciseClusterRoutes() {
 		put(path, "content")
 		c.get(path)
 	}
+	const key = "v1/letters/in/20260101T000000.000000-0123456789abcdef-1m.jsonl"
+	for _, routes := range []string{"letter-store", "replica/letters"} {
+		object := routes + "/object?topology=other&pool=default&key=" + key
+		put(object, "content")
+		c.get(object)
+		c.get(routes + "/objects?topology=other&pool=default").has("0/Key=" + key)
+		c.want(http.StatusOK, http.MethodDelete, object, "")
+		c.want(http.StatusGone, http.MethodGet, object, "")
+	}
+	c.get("replica/letters/archives?topology=other").has("0/pool=default")
 	c.want(http.StatusOK, http.MethodHead, "code/"+digest, "")
 	put("pools/other", `{"quota":3}`)
 	put("log-level", `{"log_level":"warn"}`)

@@ -132,6 +132,9 @@ func TestClusterWithTLSAndConsulACLs(t *testing.T) {
 	r.startDaemons(2, "a", "b")
 	r.run(r.submitting("--workers", "2")...)
 	r.finish()
+	r.pay(0, 2)
+	r.run(r.paying("submit")...)
+	r.awaitLetters(1)
 
 	r.Env = plain
 	r.refused(5, "if it uses TLS, set security.ca.file", "list")

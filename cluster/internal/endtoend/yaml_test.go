@@ -70,7 +70,7 @@ func TestAYAMLTopologyRunsFromWhatWasShippedAndReplaysAfterItsEnd(t *testing.T) 
 	r.startDev()
 	r.run(append(r.writeGated(), "-p", "workers=2")...)
 	r.contains(r.awaitStatus("it finishes", finished).Reason, "words.txt:2 is a dead letter")
-	if letters := r.letters(); len(letters) != 1 || string(letters[0].Record) == "" || letters[0].Node == "" {
+	if letters := r.letters(); len(letters) != 1 || string(letters[0].Record) == "" || letters[0].Place != "nimbus" {
 		t.Fatalf("the letters are %+v", letters)
 	}
 
@@ -84,7 +84,13 @@ func TestAYAMLTopologyRunsFromWhatWasShippedAndReplaysAfterItsEnd(t *testing.T) 
 }
 
 func TestDeadLettersFollowTheirSpoutToAnotherNodeAndOutliveAKill(t *testing.T) {
-	r := onConsul(t, 1, []string{"a", "b"}, "GALE_SECRET_MARK=!")
+	r := onConsul(t, 1, nil, "GALE_SECRET_MARK=!")
+	for _, node := range []string{"a", "b"} { // a node that is given a folder keeps its letters itself
+		r.Env = append(r.Env, "GALE_DEAD_LETTERS_DIR="+filepath.Join(r.Dir, "letters-"+node))
+		r.started(r.StartSupervisor(node))
+	}
+	r.Env = r.Env[:len(r.Env)-2]
+	r.check(r.AwaitNodes(3))
 	r.run(append(r.writeGated(), "-p", "follow=true")...)
 	r.await("there is a letter", func() bool { return len(r.letters()) == 1 })
 	first := r.letters()[0]

@@ -70,6 +70,9 @@ func Start(plan *driver.Plan, stderr io.Writer) (*Run, error) {
 		logTo = io.MultiWriter(&r.logs, stderr)
 	}
 	log, level := plan.Config.AdjustableLogger(logTo)
+	if err := prepareLetters(plan, log); err != nil {
+		return nil, err
+	}
 	r.Worker, r.level = engine.PrepareAlone(plan, log), level
 	r.Recorder().BecomeGlobal()
 	if plan.Config.UIAddress != "" {

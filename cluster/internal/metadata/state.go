@@ -18,7 +18,7 @@ func Apply(s *pb.State, records ...*pb.Record) (*pb.State, error) {
 	next := &pb.State{
 		Version: Version, LogId: s.GetLogId(), Offset: s.GetOffset(),
 		Topologies: copyOf(s.GetTopologies()), Nodes: copyOf(s.GetNodes()), Tokens: copyOf(s.GetTokens()), Pools: copyOf(s.GetPools()),
-		Pipelines: copyOf(s.GetPipelines()),
+		Pipelines: copyOf(s.GetPipelines()), LetterPlaces: copyOf(s.GetLetterPlaces()),
 	}
 	for _, r := range records {
 		if r.Version != Version {
@@ -32,8 +32,13 @@ func Apply(s *pb.State, records ...*pb.Record) (*pb.State, error) {
 			next.LogId = c.BeginLog
 		case *pb.Record_PutTopology:
 			next.Topologies[c.PutTopology.Name] = c.PutTopology
+			noteLetterPlaces(next, c.PutTopology)
 		case *pb.Record_RemoveTopology:
 			delete(next.Topologies, c.RemoveTopology)
+			trimLetterPlaces(next)
+		case *pb.Record_ForgetLetterPlaces:
+			delete(next.LetterPlaces, c.ForgetLetterPlaces)
+			noteLetterPlaces(next, next.Topologies[c.ForgetLetterPlaces])
 		case *pb.Record_PutNode:
 			next.Nodes[c.PutNode.Name] = c.PutNode
 		case *pb.Record_RemoveNode:

@@ -43,6 +43,9 @@ func (n *nimbus) identify(s *pb.State, token string) *security.Caller {
 	if subtle.ConstantTimeCompare(digest, security.Digest(key.DaemonToken())) == 1 {
 		return &security.Caller{Name: "daemon", Role: security.Daemon}
 	}
+	if worker := key.Worker(token); worker != nil {
+		return worker
+	}
 	admin := &pb.Token{Name: "admin", Role: string(security.Admin), Sha256: security.Digest(cmp.Or(n.Token, key.AdminToken()))}
 	for _, t := range slices.AppendSeq([]*pb.Token{admin}, maps.Values(s.GetTokens())) {
 		caller := &security.Caller{Name: t.Name, Role: security.Role(t.Role), Pools: t.Pools}

@@ -37,7 +37,8 @@ func TestTheOpenAPIFileIsValidAndHasExactlyTheRoutesAndRolesOfTheCode(t *testing
 			role, internal := op.Extensions["x-role"], slices.Contains(op.Tags, "internal")
 			local := !internal && !slices.Contains(op.Tags, "cluster")
 			described = append(described, fmt.Sprintf(routeFormat, method+" "+path, role, op.Extensions["x-whole-cluster"] == true, local))
-			if open := op.Security != nil && len(*op.Security) == 0; open != (role == "none") || internal != (role == "daemon") {
+			forDaemons := role == "daemon" || role == "worker"
+			if open := op.Security != nil && len(*op.Security) == 0; open != (role == "none") || internal != forDaemons {
 				t.Errorf("%s %s: its security or its tags contradict the role %v", method, path, role)
 			}
 		}

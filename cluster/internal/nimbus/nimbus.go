@@ -1,5 +1,5 @@
 // Package nimbus is the daemon that decides. One leads and writes the metadata
-// log; the others pass requests on to it, and keep copies of the code.
+// log; the others pass requests on to it, and keep copies of the code and the dead letters.
 package nimbus
 
 import (
@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -50,6 +51,8 @@ type nimbus struct {
 	// tls is for calling other daemons and workers, and nil if there is no TLS.
 	tls  *tls.Config
 	code *blob.Folder
+	// peers has a client for each of the other nimbuses.
+	peers peerClients
 
 	key    atomic.Pointer[security.Key]
 	others atomic.Pointer[[]store.Member]
@@ -67,6 +70,9 @@ func Run(ctx context.Context, o Options) error {
 	n := &nimbus{Options: o, started: time.Now()}
 	n.others.Store(&[]store.Member{})
 	if n.code, err = blob.Open(filepath.Join(o.Data, "code")); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(n.lettersFolder(), 0o700); err != nil {
 		return err
 	}
 	if n.self.Instance, err = store.InstanceOf(o.Data); err != nil {
@@ -87,6 +93,7 @@ func Run(ctx context.Context, o Options) error {
 	running.Go(func() { o.Store.Join(ctx, n.self) })
 	running.Go(func() { n.watchStore(ctx) })
 	running.Go(func() { n.keepCode(ctx) })
+	running.Go(func() { n.keepLetters(ctx) })
 	n.campaign(ctx)
 	err = server.Close()
 	running.Wait()

@@ -28,6 +28,10 @@ var routes = []rest.Route[*leader]{
 	{Pattern: "PUT /code/{digest}", Role: security.Operator, Serve: (*leader).uploadCode},
 	{Pattern: "GET /code/{digest}", Role: security.Daemon, Serve: (*leader).downloadCode},
 	{Pattern: "POST /poll", Role: security.Daemon, Serve: (*leader).poll},
+	{Pattern: "GET /letter-store/objects", Role: security.Worker, Serve: (*leader).listLetterObjects},
+	{Pattern: "GET /letter-store/object", Role: security.Worker, Serve: (*leader).getLetterObject},
+	{Pattern: "PUT /letter-store/object", Role: security.Worker, Serve: (*leader).putLetterObject},
+	{Pattern: "DELETE /letter-store/object", Role: security.Worker, Serve: (*leader).deleteLetterObject},
 
 	{Pattern: "PUT /log-level", Role: security.Admin, WholeCluster: true, Serve: (*leader).setLogLevel},
 	{Pattern: "GET /tokens", Role: security.Admin, WholeCluster: true, Serve: (*leader).listTokens},
@@ -38,8 +42,13 @@ var routes = []rest.Route[*leader]{
 	{Pattern: "PUT /metadata/snapshot", Role: security.Admin, WholeCluster: true, Serve: (*leader).restore},
 }
 
-// ownRoutes are those that each nimbus answers itself, for its own copies of the code.
+// ownRoutes are those that each nimbus answers itself, for its own copies of the code and the dead letters.
 var ownRoutes = []rest.Route[*nimbus]{
 	{Pattern: "GET /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).localCode},
 	{Pattern: "PUT /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).uploadCode},
+	{Pattern: "GET /replica/letters/archives", Role: security.Daemon, Serve: (*nimbus).listLetterArchives},
+	{Pattern: "GET /replica/letters/objects", Role: security.Daemon, Serve: (*nimbus).listLetterObjects},
+	{Pattern: "GET /replica/letters/object", Role: security.Daemon, Serve: (*nimbus).getLetterObject},
+	{Pattern: "PUT /replica/letters/object", Role: security.Daemon, Serve: (*nimbus).putLetterCopy},
+	{Pattern: "DELETE /replica/letters/object", Role: security.Daemon, Serve: (*nimbus).deleteLetterCopy},
 }

@@ -5,7 +5,7 @@ info:
   description: |
     The API of a nimbus, and of a local run with `--ui`. Later releases may add fields to any object.
 
-    - `x-role` is the least role that an operation needs: `none`, `viewer`, `operator`, `admin` or `daemon`.
+    - `x-role` is the least role that an operation needs: `none`, `viewer`, `operator`, `admin`, `daemon` or `worker`.
     - `x-whole-cluster` refuses a token that is limited to pools. Elsewhere such a token sees only its own pools.
     - The operations tagged `cluster` or `internal` are not served by a local run.
 servers: [{url: /}]
@@ -332,7 +332,8 @@ paths:
         - {$ref: "#/components/parameters/spout"}
         - {$ref: "#/components/parameters/letter"}
         - {$ref: "#/components/parameters/cursor"}
-        - {name: limit, in: query, schema: {type: integer, maximum: 10000, default: 10000}, description: "The most from each node"}
+        - {name: limit, in: query, schema: {type: integer, maximum: 10000, default: 10000}, description: "The most from each place"}
+        - {name: quick, in: query, schema: {type: boolean}, description: "Wait only two seconds for each place"}
       responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Letters"}}}}, default: {$ref: "#/components/responses/Error"}}
     delete:
       operationId: discardLetters
@@ -522,6 +523,72 @@ paths:
       x-role: daemon
       requestBody: {$ref: "#/components/requestBodies/Protobuf"}
       responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/letter-store/objects:
+    parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
+    get:
+      operationId: listLetterObjects
+      summary: List the objects of the dead letters that the nimbuses keep
+      tags: [internal]
+      x-role: worker
+      responses: {"200": {description: OK, content: {application/json: {schema: {type: array, items: {type: object}}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/letter-store/object:
+    parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
+    get:
+      operationId: getLetterObject
+      summary: Read an object of the dead letters that the nimbuses keep
+      tags: [internal]
+      x-role: worker
+      responses: {"200": {description: OK, content: {application/octet-stream: {schema: {type: string, format: binary}}}}, default: {$ref: "#/components/responses/Error"}}
+    put:
+      operationId: putLetterObject
+      summary: Write an object of the dead letters that the nimbuses keep
+      tags: [internal]
+      x-role: worker
+      requestBody: {content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
+    delete:
+      operationId: deleteLetterObject
+      summary: Delete an object of the dead letters that the nimbuses keep
+      tags: [internal]
+      x-role: worker
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/replica/letters/objects:
+    parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
+    get:
+      operationId: listLetterReplicas
+      summary: List the objects of this nimbus's own copy of dead letters
+      tags: [internal]
+      x-role: daemon
+      responses: {"200": {description: OK, content: {application/json: {schema: {type: array, items: {type: object}}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/replica/letters/object:
+    parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
+    get:
+      operationId: getLetterReplica
+      summary: Read an object of this nimbus's own copy of dead letters
+      tags: [internal]
+      x-role: daemon
+      responses: {"200": {description: OK, content: {application/octet-stream: {schema: {type: string, format: binary}}}}, default: {$ref: "#/components/responses/Error"}}
+    put:
+      operationId: putLetterReplica
+      summary: Write an object of this nimbus's own copy of dead letters
+      tags: [internal]
+      x-role: daemon
+      requestBody: {content: {application/octet-stream: {schema: {type: string, format: binary}}}}
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
+    delete:
+      operationId: deleteLetterReplica
+      summary: Delete an object of this nimbus's own copy of dead letters
+      tags: [internal]
+      x-role: daemon
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/replica/letters/archives:
+    parameters: [{$ref: "#/components/parameters/topology"}]
+    get:
+      operationId: listLetterArchives
+      summary: List the topologies and pools whose dead letters this nimbus has
+      tags: [internal]
+      x-role: daemon
+      responses: {"200": {description: OK, content: {application/json: {schema: {type: array, items: {type: object}}}}}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/replica/{digest}:
     parameters: [{$ref: "#/components/parameters/digest"}]
     get:
@@ -553,6 +620,9 @@ components:
     window: {name: window, in: query, schema: {type: string, default: ":all-time"}, description: "Seconds from 1 to 86400, or :all-time"}
     expect: {name: expect, in: query, schema: {type: integer, minimum: 0}, description: "Refuse a change with 409 unless the pipeline has this version, or for 0, does not exist"}
     cursor: {name: cursor, in: query, schema: {type: string}, description: That of the last answer}
+    topology: {name: topology, in: query, schema: {type: string}}
+    pool: {name: pool, in: query, schema: {type: string}}
+    key: {name: key, in: query, schema: {type: string}, description: "An object's key, or in a listing the beginning of the keys"}
     spout: {name: spout, in: query, schema: {type: string}, description: Only those of this spout}
     letter: {name: id, in: query, schema: {type: array, items: {type: string}}, description: Only those with these ids}
     debug: {name: debug, in: query, schema: {type: integer, minimum: 0, maximum: 2}, description: 1 or 2 for text}
@@ -1278,6 +1348,8 @@ components:
         replayable: {type: integer}
         queued: {type: integer}
         removed: {type: integer}
+        oldest: {type: string, format: date-time}
+        places: {$ref: "#/components/schemas/Texts"}
         cursor: {type: string}
         problems: {$ref: "#/components/schemas/Texts"}
     Letter:
@@ -1300,7 +1372,8 @@ components:
         stream: {type: string}
         task: {type: integer}
         queued: {type: boolean}
-        node: {type: string}
+        node: {type: string, description: Set if it is in that node's own folder}
+        place: {type: string, description: "Otherwise a URL, or nimbus"}
     Token:
       type: object
       required: [role]

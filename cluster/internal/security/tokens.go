@@ -38,6 +38,25 @@ func (k Key) DaemonToken() string { return "gale_" + hex.EncodeToString(k.derive
 // LinkSecret lets the workers of one deployment, and no others, talk to each other.
 func (k Key) LinkSecret(deployment string) []byte { return k.derive("link " + deployment) }
 
+const workerPrefix = "gale_worker_"
+
+// WorkerToken lets workers use the dead letters that nimbus keeps for one topology in one pool, and nothing else.
+func (k Key) WorkerToken(topology, pool string) string {
+	scope := topology + "/" + pool
+	return workerPrefix + hex.EncodeToString([]byte(scope)) + "_" + hex.EncodeToString(k.derive("worker "+scope))
+}
+
+// Worker returns the caller that a [Key.WorkerToken] stands for, whose name is its topology's. For any other it is nil.
+func (k Key) Worker(token string) *Caller {
+	digits, _, _ := strings.Cut(strings.TrimPrefix(token, workerPrefix), "_")
+	scope, _ := hex.DecodeString(digits) // the comparison fails if it is not a scope
+	topology, pool, _ := strings.Cut(string(scope), "/")
+	if !hmac.Equal([]byte(token), []byte(k.WorkerToken(topology, pool))) {
+		return nil
+	}
+	return &Caller{Name: topology, Role: Worker, Pools: []string{pool}}
+}
+
 const (
 	browserPrefix = "gale_ui_"
 	browserFor    = 12 * time.Hour
@@ -78,6 +97,7 @@ const (
 	Operator Role = "operator"
 	Admin    Role = "admin"
 	Daemon   Role = "daemon"
+	Worker   Role = "worker"
 )
 
 // Grantable lists the roles that a named token can have.
@@ -93,9 +113,9 @@ type Caller struct {
 	Browser bool
 }
 
-// Has reports whether the caller has a role. An admin who is limited to pools is not a daemon.
+// Has reports whether the caller has a role. An admin who is limited to pools is neither a daemon nor a worker.
 func (c Caller) Has(role Role) bool {
-	if role == Daemon || c.Role == Daemon {
+	if role == Daemon || role == Worker || c.Role == Daemon || c.Role == Worker {
 		return c.Role == role || c.Role == Admin && len(c.Pools) == 0
 	}
 	return slices.Index(Grantable, c.Role) >= slices.Index(Grantable, role)

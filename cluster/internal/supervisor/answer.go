@@ -16,6 +16,7 @@ import (
 var answerers = map[string]func(s *supervisor, topology string, body []byte) (any, error){
 	api.AskLogs:     answerer((*supervisor).answerLogs),
 	api.AskLetters:  answerer((*supervisor).answerLetters),
+	api.AskArchive:  answerer((*supervisor).answerArchive),
 	api.AskWorkers:  answerer((*supervisor).askWorkers),
 	api.AskLogLevel: answerer((*supervisor).setLogLevel),
 }

@@ -112,6 +112,10 @@ func (k *keeper) writeLaunch() error {
 	l.Protocol, l.LinkSecret, l.LogFile = pb.Protocol, key.LinkSecret(l.Deployment), k.logFile()
 	l.Bind, l.Advertise, l.NodeConfig = k.Bind, k.Advertise, workerSettings(k.Config)
 	l.NodeConfig["dead.letters.dir"] = k.deadLetterDir()
+	l.LettersToken, l.NimbusFile = "", k.path(nimbusFile)
+	if k.Config.DeadLetterDir == "" {
+		l.LettersToken = key.WorkerToken(l.Topology, l.Spec.Pool)
+	}
 	l.Node, l.StateFolder = k.node.Name, k.path("state", l.Topology)
 	if l.Spec.Bundle != "" {
 		l.BundleFile = k.code.Path(l.Spec.Bundle)

@@ -49,6 +49,7 @@ func (s *supervisor) follow(state *pb.State) error {
 			err = s.pollOnce(poll, answer)
 		}
 		if err == nil {
+			s.noteNimbuses()
 			state, err = s.take(state, answer)
 			s.takeQuestions(poll, answer.Questions)
 		}

@@ -72,6 +72,8 @@ type supervisor struct {
 	// finding gets the outcome of a search for the leader that is under way. knowsNimbus says that one has succeeded.
 	finding     chan error
 	knowsNimbus bool
+	// notedNimbuses is what the file of their addresses has.
+	notedNimbuses string
 
 	mu      sync.Mutex
 	keepers map[string]*keeper

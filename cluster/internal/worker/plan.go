@@ -120,7 +120,7 @@ func build(launch *pb.Launch, define func(*topology.Builder)) (*driver.Plan, err
 	if err != nil {
 		return nil, err
 	}
-	return plan, checkStateURL(plan)
+	return plan, errors.Join(checkStateURL(plan), checkLettersURL(plan))
 }
 
 // Demands returns the part of a spec that the cluster needs from a topology's settings.

@@ -100,6 +100,9 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 			return err
 		}
 	}
+	if keeping.Letters, err = placeLetters(plan, l, tls, log); err != nil {
+		return err
+	}
 	p.status.Keeping = keeping
 	life := driver.Life{Epoch: l.Epoch, Incarnation: l.Incarnation}
 	links := link.Config{
