@@ -47,7 +47,7 @@ func (s *batcher[T, Out]) writeOnce(batch *sinkBatch[T], attempts *retry.Attempt
 	byRecord, partial := errors.AsType[RecordErrors](err)
 	switch {
 	case s.task.ctx.Err() != nil:
-		return nil, nil
+		return nil, s.task.ctx.Err()
 	case err == nil, partial:
 	case driver.IsPermanent(err):
 		return nil, err

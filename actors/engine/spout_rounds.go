@@ -19,7 +19,7 @@ const (
 	// entryBytes is what it costs to remember a record until its checkpoint, without the record.
 	entryBytes = 16
 	// releaseBytes is how much a source emits before it is told which records it need no longer keep.
-	releaseBytes = 256 << 10
+	releaseBytes = 1 << 20
 )
 
 // uncommitted is the trees that a spout has begun since its last durable checkpoint.

@@ -41,6 +41,7 @@ type Instance interface {
 // EnableRetries makes the task retry failed calls itself. It comes before the first tuple.
 func (t *Intake) EnableRetries(instance Instance) {
 	t.instanceCalls, t.call.intercepts, t.Held.retaining = instance, true, true
+	t.call.outputs = make([]stagedOutput, 0, 8) // large enough to share no cache line with another task's
 }
 
 // SetTraits comes with each new instance.
@@ -100,7 +101,7 @@ func (t *Intake) Prepare() (oneCall bool) {
 
 func (t *Intake) beginCall() {
 	c := &t.call
-	c.active, c.anySent, c.emits, c.effectEmits, c.bytes = true, false, 0, 0, 0
+	c.active, c.anySent, c.bytes = true, false, 0
 	c.changesBefore, c.unanchoredBefore = t.Calls.Changes, t.Held.unanchored.Load()
 	t.Calls.Serial++
 	t.Calls.Active = true

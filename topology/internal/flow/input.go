@@ -117,10 +117,18 @@ func (t *Intake) endCall(err error) {
 }
 
 // executeUndoably is executeTyped and executeEncoded for a task that retries failed calls.
+// It repeats the bodies of nextRow, beginCall and commitCall, which the compiler does not inline into generic code.
 func (in *Input[T, Out]) executeUndoably(t *Intake, values []T, end int, interrupt *atomic.Bool) (err error) {
-	for b := t.Batch; b.Cursor < end; {
-		row := t.nextRow(b)
-		t.beginCall()
+	x, c, calls := t.Outbox, &t.call, &t.Calls
+	for b := x.Batch; b.Cursor < end; {
+		row := b.Cursor
+		b.Cursor++
+		if uint(row) < uint(len(b.Members)) {
+			x.member = b.Members[row]
+		}
+		c.active, c.anySent, c.bytes = true, false, 0
+		c.changesBefore, c.unanchoredBefore = calls.Changes, x.Held.unanchored.Load()
+		calls.Serial, calls.Active = calls.Serial+1, true
 		v := &in.decoded
 		if row < len(values) {
 			v = &values[row]
@@ -134,7 +142,11 @@ func (in *Input[T, Out]) executeUndoably(t *Intake, values []T, end int, interru
 		default:
 			err = in.Bolt.Execute(*v, in.Out)
 		}
-		if err != nil || !t.commitCall() || interrupt.Load() {
+		if err != nil || c.failure != nil || len(x.Held.thisCall) > 0 || len(c.outputs) > 0 && !t.commitCall() {
+			break
+		}
+		c.active, calls.Active, t.ackedUnflushed = false, false, true
+		if interrupt.Load() {
 			break
 		}
 	}

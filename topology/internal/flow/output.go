@@ -41,7 +41,9 @@ type Output[T any] struct {
 	effects int
 	fansOut bool
 	// staged has the emits of the call in progress, and deferred those of held tuples.
-	staged       []stagedEmit[T]
+	staged []stagedEmit[T]
+	// stagedRoom is how long Emit may make staged by itself. It is zero until the call's first emit.
+	stagedRoom   int
 	deferred     []deferredTuple[T]
 	freeDeferred []int32
 
@@ -81,6 +83,12 @@ func (o *Output[T]) Subscribed() bool { return len(o.routes) > 0 }
 func (o *Output[T]) Emit(v T, target int) {
 	x := o.box
 	if x.call.intercepts {
+		if n := len(o.staged); n < o.stagedRoom && target == Grouped {
+			o.staged = o.staged[:n+1]
+			e := &o.staged[n]
+			e.value, e.target, e.unanchored = v, Grouped, false
+			return
+		}
 		o.intercept(v, target, false)
 		return
 	}

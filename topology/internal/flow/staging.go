@@ -1,12 +1,16 @@
 package flow
 
-import "github.com/gale-stream/gale/topology/driver"
+import (
+	"slices"
+
+	"github.com/gale-stream/gale/topology/driver"
+)
 
 // This file keeps the emits of a call back until the call has succeeded. It is used only with checkpoints.
 
 const (
-	// unmeasuredEmits is how many emits of a call are staged without a look at their size.
-	unmeasuredEmits = 8
+	// unmeasuredEmits is how many emits of a call on one stream are staged without a look at their size.
+	unmeasuredEmits = 32
 	// stagedEmitBytes is what a staged emit costs beside its tuple.
 	stagedEmitBytes = 32
 )
@@ -19,8 +23,8 @@ type call struct {
 	active, sending bool
 
 	outputs []stagedOutput
-	// emits counts those staged, and effectEmits those of them on streams that lead to effects.
-	emits, effectEmits, bytes int
+	// bytes is the size of the emits that have been measured.
+	bytes int
 	// anySent says that an emit has left, so the call cannot be taken back.
 	anySent bool
 	// failure is set by Fail, or by an emit that was refused.
@@ -32,7 +36,9 @@ type call struct {
 
 // stagedOutput is an [Output] that has staged emits.
 type stagedOutput interface {
-	sendStaged(withEffects bool)
+	// effectEmits counts its staged emits if they may have effects.
+	effectEmits() int
+	sendStaged(withEffects bool, effectEmits int)
 	deferStaged(slot uint32)
 	dropStaged()
 }
@@ -61,11 +67,11 @@ func (o *Output[T]) intercept(v T, target int, unanchored bool) {
 	default:
 		if len(o.staged) == 0 {
 			c.outputs = append(c.outputs, o)
+			o.staged = slices.Grow(o.staged, unmeasuredEmits)
 		}
 		o.staged = append(o.staged, stagedEmit[T]{v, int32(target), unanchored})
-		c.emits++
-		c.effectEmits += o.effects
-		if c.emits > unmeasuredEmits {
+		o.stagedRoom = unmeasuredEmits
+		if len(o.staged) > unmeasuredEmits {
 			o.measureStaged()
 		}
 	}
@@ -84,31 +90,44 @@ func (o *Output[T]) measureStaged() {
 func (x *Outbox) sendStaged(withEffects bool) {
 	c := &x.call
 	c.intercepts, c.sending = false, true
+	effectEmits := 0
+	for i := 0; len(c.outputs) > 1 && i < len(c.outputs); i++ {
+		effectEmits += c.outputs[i].effectEmits()
+	}
 	for _, o := range c.outputs {
-		o.sendStaged(withEffects)
+		o.sendStaged(withEffects, effectEmits)
 	}
 	c.intercepts, c.sending, c.outputs = true, false, c.outputs[:0]
 }
 
-func (o *Output[T]) sendStaged(withEffects bool) {
+func (o *Output[T]) effectEmits() int { return len(o.staged) * o.effects }
+
+func (o *Output[T]) sendStaged(withEffects bool, effectEmits int) {
 	x := o.box
 	c, member := &x.call, x.member
-	if withEffects || c.effectEmits > o.effects { // another tuple of the call may have effects
+	if withEffects || max(effectEmits, len(o.staged)*o.effects) > o.effects { // another tuple of the call may have effects
 		x.member |= driver.WithEffects
 	}
-	for i := 0; i < len(o.staged) && c.failure == nil; i++ {
+	sent := 0
+	for i := range o.staged {
+		if c.failure != nil {
+			break
+		}
 		if e := &o.staged[i]; e.unanchored {
 			o.emitNow(e.value, int(e.target), true)
 		} else {
 			o.Emit(e.value, int(e.target))
 		}
-		c.anySent = c.anySent || c.failure == nil || o.fansOut
+		sent++
 	}
+	// Only the last can have been refused, and then some of its receivers may have it.
+	c.anySent = c.anySent || sent > 1 || sent == 1 && (c.failure == nil || o.fansOut)
 	x.member = member
-	if len(o.staged) > unmeasuredEmits || x.Shared() || x.size >= largeTuple { // a few small ones are not worth clearing
+	// A few small ones are not worth clearing.
+	if len(o.staged) > unmeasuredEmits || x.Shared() || x.size >= largeTuple {
 		clear(o.staged)
 	}
-	o.staged = o.staged[:0]
+	o.staged, o.stagedRoom = o.staged[:0], 0
 }
 
 // deferStaged hands the emits so far to the anchor that the call has just taken. The caller has the lock.
@@ -121,7 +140,7 @@ func (o *Output[T]) deferStaged(slot uint32) {
 
 func (o *Output[T]) dropStaged() {
 	clear(o.staged)
-	o.staged = o.staged[:0]
+	o.staged, o.stagedRoom = o.staged[:0], 0
 }
 
 func (x *Outbox) dropStaged() {

@@ -55,6 +55,9 @@ type Table[K comparable, V any] struct {
 	sinceCall  undoLog[K, V]
 	callSerial uint64
 	copyCredit int
+	// Most calls make one Put. Until one does more, its log is only that slot plus one, and the old value.
+	onlyPut      uint32
+	onlyPutValue V
 
 	_ cpu.CacheLinePad
 }
@@ -123,7 +126,11 @@ func (t *Table[K, V]) Put(key K, value V) {
 	if t.mutable {
 		t.checkAliasing(slot, e, value)
 	}
-	if calls.Active {
+	switch {
+	case !calls.Active:
+	case t.callSerial != calls.Serial && t.TTL == 0 && !t.mutable:
+		t.callSerial, t.onlyPut, t.onlyPutValue = calls.Serial, slot+1, e.value
+	default:
 		t.callLog().add(t.undoEntryOf(slot, e), calls.MaxLogBytes)
 	}
 	if e.mark != t.epoch+1 {

@@ -36,10 +36,17 @@ const (
 
 // callLog returns the log of the present call.
 func (t *Table[K, V]) callLog() *undoLog[K, V] {
-	if serial := t.home.Calls.Serial; t.callSerial != serial {
-		t.callSerial = serial
+	calls := t.home.Calls
+	switch {
+	case t.callSerial != calls.Serial:
 		t.sinceCall.reset()
+	case t.onlyPut != 0:
+		first := t.undoEntryOf(t.onlyPut-1, t.at(t.onlyPut-1))
+		first.value = t.onlyPutValue
+		t.sinceCall.reset()
+		t.sinceCall.add(first, calls.MaxLogBytes)
 	}
+	t.callSerial, t.onlyPut = calls.Serial, 0
 	return &t.sinceCall
 }
 
