@@ -40,6 +40,7 @@ type Bolt[In, Out any] interface {
 
 // EndOfTime is the last watermark. It comes when every spout upstream has finished or
 // is draining, and tells a bolt such as a join that what it still holds will find no partner.
+// If only inputs with no event time are left, the watermark is one nanosecond earlier.
 func EndOfTime() time.Time { return time.Unix(0, math.MaxInt64) }
 
 // None is the output type of a bolt that emits nothing.
@@ -89,9 +90,13 @@ func AddInput[B, In, Out any](bolt *Component[Out], execute func(B, In, *Emitter
 	case !n.instanceType.AssignableTo(receiver):
 		n.mistake("an added input needs a receiver of type %s, but the bolt is a %s", receiver, n.instanceType)
 	}
+	first := len(n.inputs)
 	subscribe(n, inputs, func(instance any) Bolt[In, Out] {
 		receiver := instance.(B)
 		return funcBolt[In, Out](func(in In, out *Emitter[Out]) error { return execute(receiver, in, out) })
 	})
+	for _, in := range n.inputs[first:] {
+		in.added = true
+	}
 	return bolt
 }

@@ -191,7 +191,7 @@ func (b *Builder) Build(base config.Config) (*driver.Plan, error) {
 		for i, in := range n.inputs {
 			from, to := components[in.from.node], components[n]
 			edge := &driver.Edge{ID: len(plan.Edges), From: from, To: to, Stream: in.from.name, Grouping: in.kind.String(), Input: i}
-			edge.Keys, edge.Fields = in.keys, in.from.fields
+			edge.Keys, edge.Fields, edge.Timeless = in.keys, in.from.fields, in.isTimeless()
 			plan.Edges = append(plan.Edges, edge)
 			from.Outputs = append(from.Outputs, edge)
 			to.Inputs = append(to.Inputs, edge)
@@ -207,6 +207,6 @@ func (n *node) compile(settings config.Config, firstTask int) (*driver.Component
 	return &driver.Component{
 		Name: n.name, Config: settings,
 		FirstTask: firstTask, Tasks: n.taskCount(), Executors: cmp.Or(n.executors, n.taskCount()),
-		NewSpout: n.newSpout, NewBolt: n.newBolt,
+		NewSpout: n.newSpout, NewBolt: n.newBolt, IsSource: n.isSource,
 	}, errors.Join(ownErr, err)
 }

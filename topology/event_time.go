@@ -1,10 +1,8 @@
 package topology
 
 import (
-	"cmp"
-	"fmt"
 	"iter"
-	"math"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/topology/internal/eventtime"
@@ -20,6 +18,12 @@ type EventTime[T any] struct {
 	Lag time.Duration
 	// Idle is how long a partition may have nothing before it no longer holds the watermark back. The default is a minute.
 	Idle time.Duration
+	// FollowClock, if set, is how long a partition that is caught up may have nothing before its event time goes on at
+	// the pace of the machine's clock. Its last window then closes with no further record.
+	FollowClock time.Duration
+	// WaitForEnd holds the watermark back for as long as the source's method Ends() bool says that its input will end.
+	// No record is then late, whatever their order, and all windows stay open until the end.
+	WaitForEnd bool
 }
 
 // Partitioned is a [Source] that reads several inputs, such as files, each in its own order of time.
@@ -37,7 +41,7 @@ func (c *Component[T]) EventTime(e EventTime[T]) *Component[T] {
 	switch n := c.node; {
 	case !n.isSource:
 		n.mistake("only a source can have an event time; a spout calls Watermark itself")
-	case e.Of == nil, e.Lag < 0, e.Idle < 0:
+	case e.Of == nil, e.Lag < 0, e.Idle < 0, e.FollowClock < 0:
 		n.mistake("its event time needs a function, and durations that are not negative")
 	default:
 		if n.eventTime == nil {
@@ -48,25 +52,51 @@ func (c *Component[T]) EventTime(e EventTime[T]) *Component[T] {
 	return c
 }
 
-// NeedEventTime makes Build fail unless every source that feeds the bolt has an event time.
+// NeedEventTime makes Build fail unless the bolt's tuples come from sources that have an event time. A bolt on
+// the way may have rules or a lookup table as a side input with none, by the all grouping or by [AddInput].
 func (c *Component[T]) NeedEventTime() *Component[T] {
 	c.node.needsEventTime = true
 	return c
 }
 
-func (n *node) sourcesWithoutTime(seen map[*node]bool) (names []string) {
+// sourcesWithoutTime lists those whose records may reach the node as events.
+func (n *node) sourcesWithoutTime(needs *node, seen map[*node]bool) (names []string) {
 	if seen[n] {
 		return nil
 	}
-	if seen[n] = true; n.isSource && n.eventTime == nil {
+	seen[n] = true
+	if n.isSource && n.eventTime == nil {
 		return []string{n.name}
 	}
 	for _, in := range n.inputs {
-		if in.kind != flow.All {
-			names = append(names, in.from.node.sourcesWithoutTime(seen)...)
+		isSideInput := in.kind == flow.All || in.added && n != needs
+		if !isSideInput || !in.isTimeless() {
+			names = append(names, in.from.node.sourcesWithoutTime(needs, seen)...)
 		}
 	}
 	return names
+}
+
+// isTimeless reports whether an input is expected to have no watermarks, while another input of its bolt has them.
+func (s *subscription) isTimeless() bool {
+	return !s.mayHaveTime() && slices.ContainsFunc(s.to.inputs, (*subscription).mayHaveTime)
+}
+
+// mayHaveTime takes a plain spout, which may call Watermark, to have no time if it is broadcast.
+func (s *subscription) mayHaveTime() bool {
+	seen := map[*node]bool{}
+	var reaches func(n *node) bool
+	reaches = func(n *node) bool {
+		if seen[n] {
+			return false
+		}
+		seen[n] = true
+		if n.newSpout != nil {
+			return n.eventTime != nil || !n.isSource && s.kind != flow.All
+		}
+		return slices.ContainsFunc(n.inputs, func(in *subscription) bool { return reaches(in.from.node) })
+	}
+	return reaches(s.from.node)
 }
 
 // Watermark returns the watermark by which to judge whether the tuple in hand is late. It is the task's own,
@@ -74,118 +104,4 @@ func (n *node) sourcesWithoutTime(seen map[*node]bool) (names []string) {
 // So what is late depends on the data alone, and not on timing, the number of tasks or a replay.
 func (e *Emitter[T]) Watermark() time.Time {
 	return time.Unix(0, max(e.task.watermark, e.task.intake.Behind()))
-}
-
-// sourceClock makes the watermarks of a source that has an event time. The methods of a nil one do nothing.
-type sourceClock[T, P any] struct {
-	EventTime[T]
-	clock       *eventtime.Clock
-	task        *Task
-	partitioned Partitioned[P]
-	// only names the partition of a source that has no others.
-	only  string
-	saved kept.List[[]eventtime.Latest]
-	// frozen and committed are what a source that cannot rewind goes back to.
-	frozen, committed []eventtime.Latest
-	// decisive has the records before the last barrier without which other records might be judged differently.
-	decisive []eventtime.Records
-
-	// reading says that the source is active and is not being replayed, and caughtUp that its last Read had nothing.
-	reading, caughtUp bool
-}
-
-func newSourceClock[T, P any](n *node) *sourceClock[T, P] {
-	if e, ok := n.eventTime.(EventTime[T]); ok {
-		return &sourceClock[T, P]{EventTime: e}
-	}
-	return nil
-}
-
-func (c *sourceClock[T, P]) open(task *Task, source Source[T, P]) {
-	if task.spout.reviewTime = nil; c == nil {
-		return
-	}
-	c.task, c.only, task.spout.reviewTime = task, fmt.Sprintf("task %d of %d", task.Index(), task.Count()), c.review
-	c.partitioned, _ = source.(Partitioned[P])
-	for _, share := range c.saved.Restored {
-		c.committed = append(c.committed, share...)
-	}
-	c.frozen = c.committed
-	c.rollBack()
-}
-
-func (c *sourceClock[T, P]) rollBack() {
-	if c != nil {
-		c.clock, c.reading = eventtime.New(c.Lag, cmp.Or(c.Idle, time.Minute), c.committed), false
-		c.clock.TracksRecords = c.task.retriesCalls()
-		c.frozen = c.committed
-	}
-}
-
-// observe comes just before the record's emit.
-func (c *sourceClock[T, P]) observe(id uint64, record T, position P) {
-	partition, s := c.only, &c.task.spout
-	if c.partitioned != nil {
-		partition = c.partitioned.Partition(position)
-	}
-	if s.idle { // ahead of the tuple, or a bolt's watermark might pass it
-		s.idle = false
-		c.task.sendWatermark()
-	}
-	if watermark, late := c.clock.Observe(partition, id, c.Of(record)); late {
-		s.behind = new(watermark)
-		s.sampler.alert()
-	}
-}
-
-// noteRead follows each Read.
-func (c *sourceClock[T, P]) noteRead(caughtUp bool) {
-	if c != nil {
-		c.reading, c.caughtUp = true, caughtUp
-	}
-}
-
-func (c *sourceClock[T, P]) pause() {
-	if c != nil {
-		c.reading = false
-	}
-}
-
-func (c *sourceClock[T, P]) partitions(yield func(string, bool) bool) {
-	if c.partitioned == nil {
-		yield(c.only, c.caughtUp)
-		return
-	}
-	c.partitioned.Partitions()(yield)
-}
-
-// review is called at each shipment.
-func (c *sourceClock[T, P]) review() {
-	if !c.reading || c.task.ctx.Err() != nil {
-		return
-	}
-	now, s := time.Now(), &c.task.spout
-	watermark, idle, again := c.clock.Review(now, c.partitions)
-	if watermark > math.MinInt64 {
-		s.advance(watermark)
-	}
-	if idle != s.idle {
-		s.idle, s.watermarkDue = idle, true
-	}
-	if !again.IsZero() {
-		c.task.WakeAfter(again.Sub(now))
-	}
-}
-
-func (c *sourceClock[T, P]) freeze() {
-	if c != nil {
-		c.frozen, c.decisive = c.clock.Save(), c.clock.TakeDecisive()
-		c.saved.Own = [][]eventtime.Latest{c.frozen}
-	}
-}
-
-func (c *sourceClock[T, P]) commit() {
-	if c != nil {
-		c.committed = c.frozen
-	}
 }

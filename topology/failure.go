@@ -23,6 +23,8 @@ const (
 	CauseTaskLost = Cause(ledger.CauseTaskLost)
 	// CauseMalformed: a source could not make a record of its input. Only dead letters have it.
 	CauseMalformed = Cause("malformed")
+	// CauseLate: a tuple came after its window had closed. Only dead letters have it.
+	CauseLate = Cause("late")
 )
 
 // Failure says why and where a tree failed.

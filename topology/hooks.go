@@ -22,6 +22,7 @@ type (
 	failer      interface{ Fail(uint64, Failure) }
 
 	sourceDrainer interface{ Drain() }
+	ender         interface{ Ends() bool }
 	stateful      interface{ State() state.Parts }
 	snapshotter   interface{ Snapshot() error }
 

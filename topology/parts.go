@@ -104,7 +104,7 @@ func (n *node) stateProblems(settings config.Config) (problems []string) {
 		}
 	}
 	if n.needsEventTime {
-		for _, source := range n.sourcesWithoutTime(map[*node]bool{}) {
+		for _, source := range n.sourcesWithoutTime(n, map[*node]bool{}) {
 			problems = append(problems, fmt.Sprintf("it goes by event time, but the spout %q does not say when its events happened; give that event_time, or in Go EventTime", source))
 		}
 	}

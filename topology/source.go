@@ -13,6 +13,7 @@ import "github.com/gale-stream/gale/topology/internal/kept"
 //	Ack(position P)                   // the record or its dead letter was processed or stored; in any order
 //	DeadLetter(position P, f Failure) // the record is given up; Ack follows once its dead letter is safe
 //	Drain()                           // a drain begins: take no more input; Read is called until ErrFinished
+//	Ends() bool                       // the input will come to an end; see EventTime.WaitForEnd
 //	TraceParent(position P) (traceparent, tracestate string) // the W3C headers that the record came with
 //
 // A source that has state rewinds by it: Snapshot sets the position after the last record

@@ -26,8 +26,6 @@ func (s *spoutTask[T]) Restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	s.spout.watermark, s.spout.watermarkDue, s.spout.idle = math.MinInt64, false, false
 }
 
-func (s *spoutTask[T]) IsSource() bool { return s.isSource }
-
 func (s *spoutTask[T]) SetAside(id uint64, f *ledger.Failure) bool {
 	j, ok := s.instance.(journaled)
 	return ok && j.setAside(id, f)

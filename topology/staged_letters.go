@@ -105,12 +105,12 @@ func (c *taskCore) TakeLetters() func(context.Context) error {
 // orphanPosition stands in a letter whose tuple has no source.
 const orphanPosition = "its input"
 
-// addOrphan gives up a tuple that has no source. The caller has the task's lock.
+// addOrphan gives up a tuple that no source can make a letter of. The caller has the task's lock.
 func (l *stagedLetters) addOrphan(f *ledger.Failure, tuple string) {
 	host := l.task.host
 	if !keepsLetters(host) {
 		host.Counters().DeadLettered.Add(1)
-		host.Defect(fmt.Errorf("a tuple that has no source is dropped, since there is no dead-letter folder: %s", f.Text))
+		host.Defect(fmt.Errorf("a tuple is dropped, since there is no dead-letter folder: %s", f.Text))
 		return
 	}
 	name := host.Component().Name
@@ -130,7 +130,7 @@ func (l *stagedLetters) reportOrphans(letters []deadletter.Letter) {
 	for _, letter := range letters {
 		if letter.Position == orphanPosition {
 			host.Counters().DeadLettered.Add(1)
-			host.Defect(fmt.Errorf("a tuple that has no source is a dead letter in %s: %s", letterPlace(host), letter.Error))
+			host.Defect(fmt.Errorf("a tuple is a dead letter in %s: %s", letterPlace(host), letter.Error))
 		}
 	}
 }

@@ -146,6 +146,8 @@ type subscription struct {
 	kind     flow.Kind
 	keys     []string
 	grouping any
+	// added says that it came by AddInput, and so has a method of its own.
+	added bool
 	// newRunner binds the subscription to an instance and its default emitter.
 	newRunner func(instance, out any) runner
 }

@@ -19,6 +19,8 @@ type taskCore struct {
 	state  checkpointer
 	// instance is the context of the present instance.
 	instance context.Context
+	// canSetAside caches sourcesCanSetAside.
+	canSetAside *bool
 	// watermark is a bolt's.
 	watermark int64
 	// outputs maps a stream's name to its *flow.Output.

@@ -56,7 +56,7 @@ func (t *task) Lanes(edge *driver.Edge) []driver.Lane {
 		}
 		l.window.init(t.component.Config.CreditTuples, t.worker.plan.Checkpointed)
 		if l.Local() {
-			l.inlet = l.to.inbox.AddInlet(func(b *driver.Batch) { l.release(b.Stamp, int64(b.Len), int64(b.Bytes)) })
+			l.inlet = l.to.inbox.AddInlet(edge.Timeless, func(b *driver.Batch) { l.release(b.Stamp, int64(b.Len), int64(b.Bytes)) })
 		} else {
 			l.peer = t.worker.peers[t.worker.homes[receiver]]
 			l.peer.lanes[laneKey{l.stamp.Edge, l.stamp.Sender, receiver}] = l

@@ -48,7 +48,7 @@ func (w *Worker) addRemoteInlets() {
 			for i := range edge.From.Tasks {
 				sender := uint32(edge.From.FirstTask + i)
 				if p := w.peers[w.homes[sender]]; p != nil {
-					p.inlets[laneKey{uint32(edge.ID), sender, id}] = b.inbox.AddInlet(func(b *driver.Batch) { p.send(creditParcel(id, b)) })
+					p.inlets[laneKey{uint32(edge.ID), sender, id}] = b.inbox.AddInlet(edge.Timeless, func(b *driver.Batch) { p.send(creditParcel(id, b)) })
 				}
 			}
 		}

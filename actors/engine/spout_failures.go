@@ -49,7 +49,7 @@ func (s *spout) noteFailure(id uint64, f *ledger.Failure, span trace.SpanContext
 	needsNoWait := f.GivenUp || f.Permanent || f.Cause == ledger.CausePanic || f.Cause == ledger.CauseTaskLost
 	u.report.Permanent = u.report.Permanent && needsNoWait
 	switch {
-	case !f.GivenUp || !s.user.IsSource(): // to read on would teach nothing
+	case !f.GivenUp || !s.component.IsSource: // to read on would teach nothing
 		u.stopAt, u.reportAt = 0, 0
 	case len(u.failed) >= mostFailures:
 		s.stopGathering()

@@ -24,6 +24,8 @@ type Counters struct {
 
 	// Watermark is the task's latest, in Unix nanoseconds, and math.MinInt64 until it has one.
 	Watermark atomic.Int64
+	// Laggard says what a source's watermark waits for: one of its partitions, or the end of its input.
+	Laggard atomic.Pointer[string]
 	// Outage is set while the task waits for a service or a store to come back.
 	Outage atomic.Pointer[Outage]
 	// AtBarrier is set while a checkpoint waits for the bolt to settle the tuples that it holds.
@@ -57,6 +59,13 @@ func (c *Counters) NoteOutage(redacted string) {
 		outage.Since = before.Since
 	}
 	c.Outage.Store(outage)
+}
+
+// NoteLaggard allocates only if the laggard has changed.
+func (c *Counters) NoteLaggard(laggard string) {
+	if before := c.Laggard.Load(); before == nil || *before != laggard {
+		c.Laggard.Store(new(laggard))
+	}
 }
 
 // EndOutage costs one load if there is none.

@@ -42,6 +42,8 @@ type Component struct {
 	State []*wirepb.Part
 	// Rewinds says that a spout is opened anew on its state after a rollback.
 	Rewinds bool
+	// IsSource says that a spout retries its records and makes dead letters of them.
+	IsSource bool
 
 	// Exactly one of these is set. The result outlives restarts of its task.
 	NewSpout func(Host) Spout
@@ -58,4 +60,6 @@ type Edge struct {
 	Keys, Fields []string
 	// Input is the edge's index in To.Inputs.
 	Input int
+	// Timeless says that the edge does not hold the watermark back, unless it turns out to have watermarks.
+	Timeless bool
 }

@@ -43,8 +43,6 @@ type Spout interface {
 	// Reconsider comes once every tree before the barrier is closed. It returns the failure
 	// of a record that was set aside and has turned out to need a rollback after all, or nil.
 	Reconsider() *ledger.Failure
-	// IsSource reports whether the spout knows failed records again after a rollback.
-	IsSource() bool
 	// HasLetterStream reports whether a bolt takes the spout's dead letters. If so, EmitLetters emits
 	// those of the records that were set aside, which must come before the same barrier as their records.
 	HasLetterStream() bool

@@ -14,9 +14,12 @@ import (
 
 // eventTimeOptions are those under a spout's event_time.
 type eventTimeOptions struct {
-	Field string        `yaml:"field" required:"" help:"The field with each record's time."`
-	Lag   time.Duration `yaml:"lag" min:"0s" help:"How far behind the latest time so far a record may be without being late."`
-	Idle  time.Duration `yaml:"idle" min:"1ms" help:"How long an input may be silent before windows stop waiting for it. The default is 1m."`
+	Field       string        `yaml:"field" required:"" help:"The field with each record's time."`
+	Lag         time.Duration `yaml:"lag" min:"0s" help:"How far behind the latest time so far a record may be without being late. If it is unset and the input ends, the order does not matter and windows close at the end. Otherwise it is 0s."`
+	Idle        time.Duration `yaml:"idle" min:"1ms" help:"How long an input may be silent before windows stop waiting for it. The default is 1m."`
+	FollowClock time.Duration `yaml:"follow_clock" min:"1ms" help:"How long an input that is caught up may be silent before its event time goes on with the machine's clock, so that its last window closes. If unset, only records move it."`
+
+	hasLag bool
 }
 
 // The years are those that windows take.
@@ -74,6 +77,7 @@ func (r *reader) readEventTime(p *part) {
 		options.Field = n.text
 	} else if n.kind != broken && r.expect(n, mapping, what) {
 		r.decodeOptions(n, reflect.ValueOf(&options).Elem(), what)
+		options.hasLag = n.get("lag").present()
 	}
 	if r.errors == before && options.Field == "" && !n.has(isBroken) {
 		r.fail(n, "%s: the name of the field is empty", what)
@@ -89,8 +93,11 @@ func (d *definer) declareEventTime(p *part, spout *topology.Component[tuple.Tupl
 	if err := spelling.CheckField(o.Field, spout.None().Declared()); err != nil && o.Field != "" {
 		d.fail(p.at.get("event_time"), "%s: event_time: %v", p, err)
 	}
-	spout.EventTime(topology.EventTime[tuple.Tuple]{Lag: o.Lag, Idle: o.Idle, Of: func(t tuple.Tuple) time.Time {
-		at, _ := EventTime(t, o.Field)
-		return at
-	}})
+	spout.EventTime(topology.EventTime[tuple.Tuple]{
+		Lag: o.Lag, Idle: o.Idle, FollowClock: o.FollowClock, WaitForEnd: !o.hasLag,
+		Of: func(t tuple.Tuple) time.Time {
+			at, _ := EventTime(t, o.Field)
+			return at
+		},
+	})
 }

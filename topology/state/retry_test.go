@@ -194,9 +194,11 @@ func TestABoltThatIsSlowFromTheStartCausesNoRollback(t *testing.T) {
 	})
 }
 
-// Records come a second apart, and a bad one has a time far ahead. The bolt at the end says which it finds late.
+// Records come a second apart, and a bad one may have a time ahead of them. The bolt at the end says which it finds late.
 func TestADeadLettersEventTimeMakesNoRecordLate(t *testing.T) {
-	for name, c := range map[string]struct{ ahead, rollbacks int }{"far ahead": {1000, 1}, "in order": {0, 0}} {
+	for name, c := range map[string]struct{ ahead, rollbacks int }{
+		"ahead": {20, 1}, "far ahead": {1000, 0}, "in order": {0, 0},
+	} {
 		t.Run(name, func(t *testing.T) {
 			topologytest.Run(t, func(t *testing.T, h *harness) {
 				b, late := h.Builder, &world{}

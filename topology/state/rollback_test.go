@@ -177,7 +177,7 @@ func TestDeadLettersAreFiledOnce(t *testing.T) {
 		}
 		return nil
 	}
-	wantError(t, actors.Run(t.Context(), "test", j.define, actors.WithConfig(settings)), "the record at 3 is a dead letter", "a tuple that has no source is a dead letter")
+	wantError(t, actors.Run(t.Context(), "test", j.define, actors.WithConfig(settings)), "the record at 3 is a dead letter", "a tuple is a dead letter")
 	if got := j.out.all(); len(got) != 12 || !slices.Contains(got, "{k3 1}") {
 		t.Errorf("the output is %v", got)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/internal/eventtime"
 	"github.com/gale-stream/gale/topology/state"
 )
 
@@ -28,7 +29,6 @@ type clock struct {
 	// closed is the time before which nothing is accepted, because results up to it may be out.
 	closed int64
 	stored state.PerTask[int64]
-	late   topology.Counter
 }
 
 func newClock(processing bool) clock {
@@ -40,12 +40,22 @@ func ticksFor(period time.Duration) []config.Option {
 	return []config.Option{config.TickEvery(min(max(period/10, 10*time.Millisecond), time.Second).Truncate(time.Millisecond))}
 }
 
-// open takes the latest of all tasks' times, which is the same however the keys are now divided.
-func (c *clock) open(task *topology.Task) {
-	c.late = task.Counter("late_tuples")
+// open takes the latest of all tasks' times, which is the same however the keys are now divided. An event time in the
+// future is left out and returned: it may have been wrong, and if it was right the sources will send it again.
+func (c *clock) open(task *topology.Task) (doubted int64) {
+	doubted = beginningOfTime
+	now := time.Now()
 	for _, closed := range c.stored.Restored() {
-		c.close(closed)
+		if !c.processing && eventtime.InFuture(closed, now) {
+			doubted = max(doubted, closed)
+		} else {
+			c.close(closed)
+		}
 	}
+	if doubted != beginningOfTime {
+		task.Warn("the state had closed windows up to a time in the future, which is ignored", "closed", format(doubted))
+	}
+	return doubted
 }
 
 func (c *clock) Snapshot() error {
@@ -77,7 +87,7 @@ func nanos(watermark time.Time) int64 {
 		return beginningOfTime
 	case second <= lastSecond:
 		return watermark.UnixNano()
-	case watermark.Equal(topology.EndOfTime()):
+	case topology.EndOfTime().Sub(watermark) <= time.Nanosecond:
 		return endOfTime
 	}
 	return (lastSecond + 1) * int64(time.Second)

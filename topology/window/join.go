@@ -35,6 +35,8 @@ type JoinOptions struct {
 	// MaxPerKey is the most tuples of one key that each side keeps for a stretch of time as long as Size, or Before and After together.
 	// One more fails permanently. The default is 10,000.
 	MaxPerKey int
+	// DropLate is that of [Options].
+	DropLate bool
 	// Layout describes the key. State that was stored with another text, or for another window, is refused.
 	Layout string
 }

@@ -16,10 +16,14 @@ type joinBolt[L, R any, K comparable, Out any] struct {
 	emit    func(Pair[L, R], *topology.Emitter[Out])
 	waiting state.Map[stretch[K], joinedKey[L, R]]
 	core    joiner[L, R, K]
+
+	dropLate  bool
+	lateLeft  lateTuples[L]
+	lateRight lateTuples[R]
 }
 
 func newJoinBolt[L, R any, K comparable, Out any](o JoinOptions, left Side[L, K], right Side[R, K], emit func(Pair[L, R], *topology.Emitter[Out])) *joinBolt[L, R, K, Out] {
-	j := &joinBolt[L, R, K, Out]{clock: newClock(left.Time == nil), left: left, right: right, emit: emit}
+	j := &joinBolt[L, R, K, Out]{clock: newClock(left.Time == nil), left: left, right: right, emit: emit, dropLate: o.DropLate}
 	j.waiting.Layout = o.layout(j.processing)
 	j.core = joiner[L, R, K]{before: int64(o.Before), after: int64(o.After), size: int64(o.Size), outer: o.KeepUnmatched, most: o.MaxPerKey, keys: &j.waiting}
 	return j
@@ -36,18 +40,20 @@ func (j *joinBolt[L, R, K, Out]) Open(task *topology.Task) error {
 	}
 	j.core.restore()
 	j.open(task)
+	j.lateLeft = newLateTuples[L](task, lateLeftStream, j.dropLate)
+	j.lateRight = newLateTuples[R](task, lateRightStream, j.dropLate)
 	return nil
 }
 
 func (j *joinBolt[L, R, K, Out]) Execute(in L, out *topology.Emitter[Out]) error {
-	return executeSide(&j.clock, &j.left, j.core.addLeft, lateLeftStream, in, out)
+	return executeSide(&j.clock, &j.left, j.core.addLeft, &j.lateLeft, in, out)
 }
 
 func (j *joinBolt[L, R, K, Out]) executeRight(in R, out *topology.Emitter[Out]) error {
-	return executeSide(&j.clock, &j.right, j.core.addRight, lateRightStream, in, out)
+	return executeSide(&j.clock, &j.right, j.core.addRight, &j.lateRight, in, out)
 }
 
-func executeSide[T any, K comparable, Out any](c *clock, side *Side[T, K], add func(K, T, int64, int64) (bool, error), late string, in T, out *topology.Emitter[Out]) error {
+func executeSide[T any, K comparable, Out any](c *clock, side *Side[T, K], add func(K, T, int64, int64) (bool, error), late *lateTuples[T], in T, out *topology.Emitter[Out]) error {
 	key, err := admit(in, side.Check, side.Key)
 	if err != nil {
 		return err
@@ -63,8 +69,7 @@ func executeSide[T any, K comparable, Out any](c *clock, side *Side[T, K], add f
 	case err != nil:
 		return topology.Permanent(err)
 	case !inTime:
-		c.late.Add(1)
-		topology.Output[T]{Name: late}.Of(out).Emit(in)
+		late.add(in, at, max(at, watermark), out)
 	}
 	return nil
 }

@@ -30,6 +30,8 @@ type Options[In any, K comparable] struct {
 	Time func(In) time.Time
 	// Check, if set, is called first. A tuple that it refuses fails permanently.
 	Check func(In) error
+	// DropLate drops the late tuples that no bolt takes from [Late]. Otherwise they become dead letters.
+	DropLate bool
 	// Layout describes the key and the aggregate. State that was stored with another text, or for other windows, is refused.
 	Layout string
 }

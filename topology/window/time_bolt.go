@@ -2,6 +2,7 @@ package window
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/topology"
@@ -13,20 +14,28 @@ import (
 type timeBolt[In any, K comparable, A, Out any] struct {
 	definition[In, K, A, Out]
 	clock
-	windows state.Map[K, timedKey[A]]
-	parked  state.Map[state.SubKey[K, span], A]
-	core    timeCore[In, K, A]
-	lateOut *topology.Emitter[In]
+	windows       state.Map[K, timedKey[A]]
+	parked        state.Map[state.SubKey[K, span], A]
+	core          timeCore[In, K, A]
+	late          lateTuples[In]
+	flushed       flushed
+	storedFlushed state.PerTask[[]interval]
 }
 
 func (d definition[In, K, A, Out]) newTimeBolt() *timeBolt[In, K, A, Out] {
 	w := &timeBolt[In, K, A, Out]{definition: d, clock: newClock(d.options.Time == nil)}
 	w.windows.Layout, w.parked.Layout = d.options.layout(), d.options.layout()
+	w.storedFlushed.Layout = w.stored.Layout
 	return w
 }
 
 func (w *timeBolt[In, K, A, Out]) State() state.Parts {
-	return state.Parts{"windows": &w.windows, "ahead": &w.parked, "closed": &w.stored}
+	return state.Parts{"windows": &w.windows, "ahead": &w.parked, "closed": &w.stored, "flushed": &w.storedFlushed}
+}
+
+func (w *timeBolt[In, K, A, Out]) Snapshot() error {
+	w.storedFlushed.Set(slices.Clone(w.flushed))
+	return w.clock.Snapshot()
 }
 
 func (w *timeBolt[In, K, A, Out]) Open(task *topology.Task) error {
@@ -36,9 +45,12 @@ func (w *timeBolt[In, K, A, Out]) Open(task *topology.Task) error {
 		grid := &sliding[A]{size: int64(o.Size), slide: int64(o.Slide), phase: int64(o.Offset + o.Size), merge: w.aggregate.Merge}
 		w.core = newParking(grid, w.aggregate.Add, slidesAhead[A](), &w.windows, &w.parked)
 	}
-	if w.open(task); !w.processing {
-		w.lateOut = topology.Output[In]{Name: lateStream}.Of(task)
+	w.flushed = slices.Concat(w.storedFlushed.Restored()...)
+	if doubted := w.open(task); doubted != beginningOfTime {
+		w.flushed = append(w.flushed, interval{doubted - int64(w.options.Size+w.options.Gap), doubted})
 	}
+	w.flushed.merge(w.closed)
+	w.late = newLateTuples[In](task, lateStream, w.options.DropLate)
 	return nil
 }
 
@@ -48,15 +60,16 @@ func (w *timeBolt[In, K, A, Out]) Execute(in In, out *topology.Emitter[Out]) err
 		return err
 	}
 	at, watermark, err := timeOf(&w.clock, w.options.Time, in, out)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	watermark = w.flushed.watermarkAt(at, watermark)
+	switch {
 	case w.core.add(key, in, at, watermark):
 	case w.processing: // the clock went back, or an earlier run flushed this window: the next takes the tuple
 		w.core.add(key, in, watermark, watermark)
 	default:
-		w.late.Add(1)
-		w.lateOut.Emit(in)
+		w.late.add(in, at, watermark, out)
 	}
 	return nil
 }
@@ -80,11 +93,17 @@ func (w *timeBolt[In, K, A, Out]) advance(watermark int64, out *topology.Emitter
 		w.close(watermark)
 	}
 	w.core.advance(watermark, func(key K, start, end int64, value A) {
-		if !w.processing || w.options.Gap == 0 { // a session by the clock is over when its run is
+		switch {
+		case !w.processing && watermark == endOfTime:
+			w.flushed.add(interval{start - max(int64(w.options.Gap)-1, 0), end})
+		case w.options.Gap == 0: // a session by the clock is over when its run is
 			w.close(end)
 		}
 		w.emit(Result[K, A]{key, instant(start), instant(end), value}, out)
 	})
+	if watermark == endOfTime {
+		w.flushed.merge(w.closed)
+	}
 }
 
 // tickingBolt is a timeBolt that goes by the machine's clock.

@@ -21,7 +21,7 @@ func (r Result[K, A]) Time() time.Time { return r.End.Add(-time.Nanosecond) }
 const lateStream = "late"
 
 // Late returns the tuples that came too late for all of their event-time windows.
-// They are counted in the metric late_tuples, whether or not a bolt takes them.
+// They are counted in the metric late_tuples, and become dead letters unless a bolt takes them.
 func Late[In, Out any](window *topology.Component[Out]) topology.Stream[In] {
 	return topology.AddOutput(window, topology.Output[In]{Name: lateStream})
 }

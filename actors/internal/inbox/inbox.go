@@ -36,7 +36,9 @@ type Inbox struct {
 type Inlet struct {
 	// release returns a batch's credit to its sender.
 	release func(*driver.Batch)
-	life    driver.Life
+	// timeless says that the lane holds no watermark back until it has had one.
+	timeless bool
+	life     driver.Life
 
 	// watermark is the last before the end of time, which sets finished.
 	watermark                      int64
@@ -58,8 +60,8 @@ type parcel struct {
 }
 
 // AddInlet adds a lane. All are added before the first push.
-func (in *Inbox) AddInlet(release func(*driver.Batch)) *Inlet {
-	inlet := &Inlet{release: release, watermark: math.MinInt64}
+func (in *Inbox) AddInlet(timeless bool, release func(*driver.Batch)) *Inlet {
+	inlet := &Inlet{release: release, timeless: timeless, watermark: math.MinInt64}
 	in.inlets = append(in.inlets, inlet)
 	in.open++
 	in.watermark = math.MinInt64
@@ -74,7 +76,7 @@ func (in *Inbox) Reset(generation uint64) {
 		in.drop(in.queue.Pop())
 	}
 	for _, inlet := range in.inlets {
-		*inlet = Inlet{release: inlet.release, watermark: math.MinInt64}
+		*inlet = Inlet{release: inlet.release, timeless: inlet.timeless, watermark: math.MinInt64}
 	}
 	in.generation, in.watermark, in.watermarkStale, in.idle = generation, math.MinInt64, false, false
 }
@@ -226,11 +228,14 @@ func (in *Inbox) merged() driver.Mark {
 func (in *Inbox) advanceWatermark() bool {
 	in.watermarkStale = false
 	least, greatest, idle := int64(math.MaxInt64), int64(math.MinInt64), false
+	timelessLeft := false
 	for i := range in.inlets {
 		index := (in.laggard + i) % len(in.inlets)
 		inlet := in.inlets[index]
 		switch greatest = max(greatest, inlet.watermark); {
 		case inlet.ended || inlet.finished:
+		case inlet.timeless && inlet.watermark == math.MinInt64:
+			timelessLeft = true
 		case inlet.idle:
 			idle = true
 		case inlet.watermark <= in.watermark && !in.idle:
@@ -242,6 +247,9 @@ func (in *Inbox) advanceWatermark() bool {
 	}
 	if idle = idle && least == math.MaxInt64; idle {
 		least = greatest
+	}
+	if timelessLeft { // the end of time says that no tuple follows
+		least = min(least, math.MaxInt64-1)
 	}
 	changed := least > in.watermark || idle != in.idle
 	in.watermark, in.idle = max(in.watermark, least), idle

@@ -18,7 +18,7 @@ func play(t *testing.T, script string) string {
 	var in Inbox
 	var out []string
 	release := func(b *driver.Batch) { out = append(out, fmt.Sprint(b.Len)) }
-	inlets := map[string]*Inlet{"a": in.AddInlet(release), "b": in.AddInlet(release)}
+	inlets := map[string]*Inlet{"a": in.AddInlet(false, release), "b": in.AddInlet(false, release)}
 	for item := range strings.FieldsSeq(script) {
 		lane, item, _ := strings.Cut(item, ":")
 		item, epoch, _ := strings.Cut(item, "@")
@@ -72,7 +72,7 @@ func TestTranscripts(t *testing.T) {
 
 func TestAgeReportsTuplesThatWereQueuedBeforeAndAreNotDone(t *testing.T) {
 	var in Inbox
-	inlet := in.AddInlet(func(*driver.Batch) {})
+	inlet := in.AddInlet(false, func(*driver.Batch) {})
 	age := func() (roots []uint64) {
 		in.Age(func(trees ledger.Trees) { roots = append(roots, trees.Family) })
 		return roots

@@ -127,6 +127,9 @@ func (s *spout) begin(feed *records.Feed, file *os.File, m match, repeat int) (*
 // Partition names a record's file.
 func (s *spout) Partition(p records.Position) string { return p.Input.Partition }
 
+// Ends reports whether the input will come to an end.
+func (s *spout) Ends() bool { return !s.options.Follow && (!s.piped || !s.feed.IsLive()) }
+
 // Partitions lists the files that are not finished. Only a followed one can be caught up.
 func (s *spout) Partitions() iter.Seq2[string, bool] {
 	return func(yield func(string, bool) bool) {

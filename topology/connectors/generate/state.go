@@ -26,6 +26,9 @@ type lane struct{ Next, Step, End int64 }
 
 func (g *generator) State() state.Parts { return state.Parts{"progress": &g.progress} }
 
+// Ends reports whether the input will come to an end soon. With a rate it stands for a live stream.
+func (g *generator) Ends() bool { return g.options.Count > 0 && g.options.Rate == 0 }
+
 func (g *generator) Snapshot() error {
 	g.progress.Set(progress{progressVersion, g.options.Seed, append([]lane(nil), g.lanes...)})
 	return nil

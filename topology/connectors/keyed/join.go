@@ -17,7 +17,8 @@ import (
 const joinHelp = `Pairs the tuples of two streams that have the same key and are close in time.
 
 It needs size, or one or both of before and after. A result has the left tuple's fields, then the right one's without its key, then matched
-in a left join, and join_time in event time. A field whose name is taken gets right_ before it. Late tuples go to the streams late-left and late-right.`
+in a left join, and join_time in event time. A field whose name is taken gets right_ before it. Late tuples go to the streams late-left and late-right,
+or else become dead letters.`
 
 // JoinOptions are the options of [AddJoin].
 type JoinOptions struct {
@@ -31,6 +32,7 @@ type JoinOptions struct {
 	After     time.Duration `yaml:"after" help:"How much later than the left tuple a right one may be."`
 	Size      time.Duration `yaml:"size" min:"1ms" help:"Pairs the tuples in the same tumbling window of this length."`
 	Take      []string      `yaml:"take" help:"The only fields to take from the right tuple. They are null if it lacks them, or there is none."`
+	Late      string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What becomes of a late tuple that no stream takes. Either way it is counted."`
 	MaxPerKey int           `yaml:"max_per_key" default:"10000" min:"1" max:"1000000" help:"The most tuples of one key that each side keeps for a stretch of time as long as size, or before and after together. One more becomes a dead letter."`
 }
 
@@ -62,7 +64,8 @@ func AddJoin(b *topology.Builder, name string, options JoinOptions, inputs ...fl
 	}
 	c := window.AddJoinFunc(b, name, window.JoinOptions{
 		Before: options.Before, After: options.After, Size: options.Size, KeepUnmatched: p.outer, MaxPerKey: options.MaxPerKey,
-		Layout: fmt.Sprintf("%s of %s and %q", left.by.layout(), options.Left, []string(right.by)),
+		DropLate: options.Late == "drop",
+		Layout:   fmt.Sprintf("%s of %s and %q", left.by.layout(), options.Left, []string(right.by)),
 	}, left.side(grouped(b, name, "by", left.by, sides[0])[0]), right.side(grouped(b, name, "right_by", right.by, sides[1])[0]), p.emit)
 	if fields := sides[0].Declared(); fields != nil && p.take != nil {
 		blank := make(tuple.Tuple, len(fields))

@@ -31,8 +31,12 @@ func TestAFileGoesOnFromItsStateOfVersion1(t *testing.T) {
 				t.Fatal(err)
 			}
 			var log strings.Builder
-			if err := actors.Run(t.Context(), file.Name, file.Define, actors.WithConfig(config.Defaults()), actors.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))); err != nil {
-				t.Fatal(err)
+			settings := config.Defaults()
+			settings.DeadLetterDir = t.TempDir()
+			logger := slog.New(slog.NewTextHandler(&log, nil))
+			err = actors.Run(t.Context(), file.Name, file.Define, actors.WithConfig(settings), actors.WithLogger(logger))
+			if err == nil || strings.Count(err.Error(), "its time is 1970-01-01T00:00:03Z") != 2 { // for the sessions and the join
+				t.Errorf("the run ended with %v, and not with the late record", err)
 			}
 			if !strings.Contains(log.String(), "goes on from its last checkpoint") { // a run from the top would give the same rows
 				t.Errorf("it logged\n%s", &log)

@@ -16,7 +16,7 @@ import (
 const windowHelp = `Aggregates the tuples of each key in tumbling, sliding or session windows.
 
 It needs one of size, gap and count. A result has the key's fields, window_start and window_end unless the window is a count, and the aggregates.
-Tuples that are too late for an event-time window go to the stream called late.`
+Tuples that are too late for an event-time window go to the stream called late, or else become dead letters.`
 
 // WindowOptions are the options of [AddWindow].
 type WindowOptions struct {
@@ -28,6 +28,7 @@ type WindowOptions struct {
 	Gap        time.Duration `yaml:"gap" min:"1ms" help:"Makes sessions, which end when a key has had no tuple for this long."`
 	Count      int           `yaml:"count" min:"1" help:"Makes windows of a key's last so many tuples."`
 	Every      int           `yaml:"every" min:"1" help:"After how many tuples such a window is emitted. The default is count."`
+	Late       string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What becomes of a late tuple that no stream takes. Either way it is counted."`
 	Aggregates flux.Pairs    `yaml:"aggregates" shown:"" help:"The fields to compute, each with count, count(f), sum(f), min(f), max(f), mean(f), distinct(f), top(N, f) or top(N, f, weight). The default is {count: count}."`
 }
 
@@ -60,7 +61,8 @@ func AddWindow(b *topology.Builder, name string, options WindowOptions, inputs .
 	reject("aggregates", checkDistinct(fields))
 	c := window.AddFunc(b, name, window.Options[tuple.Tuple, key]{
 		Size: options.Size, Slide: options.Slide, Offset: options.Offset, Gap: options.Gap, Count: options.Count, Every: options.Every,
-		Key: w.by.checkedKey, Time: w.timeOf(), Check: w.check, Layout: fmt.Sprintf("%s of %v", w.by.layout(), w.columns),
+		DropLate: options.Late == "drop",
+		Key:      w.by.checkedKey, Time: w.timeOf(), Check: w.check, Layout: fmt.Sprintf("%s of %v", w.by.layout(), w.columns),
 	}, window.Aggregate[tuple.Tuple, []cell]{Add: w.add, Merge: w.merge}, w.emit, grouped(b, name, "by", options.By, inputs...)...)
 	c.Declare(fields...)
 	if w.time != "" {

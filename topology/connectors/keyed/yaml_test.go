@@ -119,7 +119,7 @@ streams: [{from: in, to: each}, {from: each, to: best}, {from: best, to: out}, {
 
 func TestAGrownFileRepeatsNoWindow(t *testing.T) {
 	t.Chdir(t.TempDir())
-	write(t, "in.jsonl", clicks, "t.yaml", oneBolt("type: window, with: {time: t, size: 10s}", ""))
+	write(t, "in.jsonl", clicks, "t.yaml", oneBolt("type: window, with: {time: t, size: 10s, late: drop}", ""))
 	wantText(t, run(t, "t.yaml", "it", config.StateURL("state")),
 		`{"window_start":"00:00Z","window_end":"00:10Z","count":3}`, `{"window_start":"00:10Z","window_end":"00:20Z","count":1}`)
 	wantText(t, run(t, "t.yaml", "it", config.StateURL("state")))

@@ -118,6 +118,9 @@ func (s *spout) Read() (tuple.Tuple, records.Position, error) {
 	return record.Result()
 }
 
+// Ends reports whether the input will come to an end.
+func (s *spout) Ends() bool { return s.idle || !s.feed.IsLive() }
+
 func (s *spout) Ack(position records.Position) { delete(s.unacked, position.Line) }
 
 func (s *spout) DeadLetter(position records.Position, _ topology.Failure) {

@@ -265,7 +265,7 @@ func (t *Intake) admit(suspect bool) (run, alone bool) {
 	t.Lock()
 	defer t.Unlock()
 	if mayBeKnown {
-		text := t.textInHand()
+		text := t.TextInHand()
 		known := t.findOrphan(text)
 		if known != nil && known.givenUp != nil {
 			t.Orphans.GiveUp(known.givenUp, text)
@@ -291,7 +291,8 @@ func (t *Intake) putBack() {
 
 func (in *Input[T, Out]) text(b *driver.Batch) string { return in.Stream.text(in.inHand(b)) }
 
-func (t *Intake) textInHand() string { return t.input.text(t.Batch) }
+// TextInHand returns all of the tuple in hand, as JSON.
+func (t *Intake) TextInHand() string { return t.input.text(t.Batch) }
 
 func (in *Input[T, Out]) inHand(b *driver.Batch) T {
 	if typed, ok := b.Rows.(*rows[T]); ok && b.Cursor <= len(typed.values) {
@@ -349,7 +350,20 @@ func (in *Input[T, Out]) decode(t *Intake, b *driver.Batch) error {
 
 // failTreesInHand fails the trees of the tuple in hand. The caller has the lock.
 func (t *Intake) failTreesInHand(f *ledger.Failure) {
-	t.report(f, len(t.current) > 0, t.span, t.InHand, t.textInHand)
+	t.report(f, len(t.current) > 0, t.span, t.InHand, t.TextInHand)
+	for _, trees := range t.inHand() {
+		t.fail(trees, f)
+	}
+}
+
+// IsSoleEffect reports whether the tuple in hand is in one tree, whose record has had no effect on its way here.
+func (t *Intake) IsSoleEffect() bool { return len(t.current) > 0 && t.member&driver.WithEffects == 0 }
+
+// RejectInHand fails the trees of the tuple in hand, though its call succeeds. The caller has the lock.
+func (t *Intake) RejectInHand(f *ledger.Failure) {
+	if len(t.current) == 0 {
+		t.host.Warn("a tuple is rejected and lost, because it is not tracked", "cause", f.Cause, "error", f.Text)
+	}
 	for _, trees := range t.inHand() {
 		t.fail(trees, f)
 	}

@@ -80,7 +80,7 @@ func (t *Intake) failInHand(err error, f *ledger.Failure, undone bool) (done boo
 	}
 	wait, again := t.judge(failedTuple{
 		attempts: t.attempts, trees: t.inHand(), span: t.span, effects: t.member&driver.WithEffects != 0, undone: undone,
-		describe: t.InHand, text: t.textInHand,
+		describe: t.InHand, text: t.TextInHand,
 	}, err, f)
 	t.dropCall()
 	t.watchNext = true

@@ -29,6 +29,8 @@ type Feed struct {
 	filling, current []Record
 	taken            int
 
+	pace pace
+
 	mu       sync.Mutex
 	faults   []error
 	unlisted int
@@ -62,6 +64,8 @@ func (r flushingReader) Read(p []byte) (int, error) {
 	if err := r.feed.ctx.Err(); err != nil {
 		return 0, err
 	}
+	r.feed.pace.beginRead()
+	defer r.feed.pace.endRead()
 	return r.r.Read(p)
 }
 
@@ -144,6 +148,7 @@ func (f *Feed) nextChunk() error {
 		f.current, f.taken = chunk, 0
 		return nil
 	default:
+		f.pace.review()
 		return topology.ErrIdle
 	}
 }
