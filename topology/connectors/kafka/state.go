@@ -64,7 +64,7 @@ func (s *spout) Snapshot() error {
 func (s *spout) Partition(p Position) string { return p.claim.name }
 
 // Ends reports whether the input will come to an end.
-func (s *spout) Ends() bool { return s.finite() }
+func (s *spout) Ends() bool { return s.subscription.finite() }
 
 // Partitions lists those that have not reached their limits. One is caught up if it was read to where it was last seen to end.
 func (s *spout) Partitions() iter.Seq2[string, bool] {
