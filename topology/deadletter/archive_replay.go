@@ -67,6 +67,7 @@ func (a *Archive) fetch(ctx context.Context, t Ticket) (*Replay, error) {
 // Done removes the letters of some replays, once each is processed or stored anew.
 func (a *Archive) Done(ctx context.Context, replays []*Replay) error {
 	return forEach(ctx, replays, func(ctx context.Context, _ int, r *Replay) error {
-		return a.retire(ctx, &r.standing, r.lines)
+		s := r.standing // a copy, since the task may be reading the replay
+		return a.retire(ctx, &s, r.lines)
 	})
 }
