@@ -187,10 +187,10 @@ func (j *journal[T, P]) failTree(id uint64, f *ledger.Failure) {
 
 func (j *journal[T, P]) rollBack() {
 	j.task.host.Counters().Replayed.Add(j.next - j.acked)
-	for id, rare := range j.rare {
-		if rare.aside != nil { // it has had its tries
-			j.register.Fail(id, j.key(id), rare.aside, j.task.Config().MaxTries)
-			rare.aside = nil
+	// A record that was set aside is tried again, since it may have failed only through another that is now taken back.
+	for _, rare := range j.rare {
+		if rare.aside != nil {
+			rare.letter, rare.aside, rare.filed = nil, nil, false
 		}
 	}
 	j.register.RollBack(j.next)

@@ -90,18 +90,23 @@ func (j *journal[T, P]) hasCopiesWithEffects(component string) bool {
 	return reach
 }
 
-// reconsider looks for a record that was set aside, but whose event time has moved the watermark in a way that shows.
-func (j *journal[T, P]) reconsider() *ledger.Failure {
+// reconsider looks for records that were set aside, but whose event time has moved the watermark in a way that shows.
+// The next reading leaves those out.
+func (j *journal[T, P]) reconsider() (failure *ledger.Failure) {
 	if j.clock == nil {
 		return nil
 	}
+	isAside := func(id uint64) bool { return j.rare[id] != nil && j.rare[id].aside != nil }
 	for _, latest := range j.clock.decisive {
-		first, last := j.rare[latest.First], j.rare[latest.Last]
-		if first != nil && first.aside != nil && last != nil && last.aside != nil {
-			return first.aside
+		if !isAside(latest.First) || !isAside(latest.Last) {
+			continue
+		}
+		for _, id := range []uint64{latest.First, latest.Last} {
+			failure = j.rare[id].aside
+			j.register.Fail(id, j.key(id), failure, j.task.Config().MaxTries)
 		}
 	}
-	return nil
+	return failure
 }
 
 func (j *journal[T, P]) hasLetterStream() bool { return j.dead.output.Subscribed() }

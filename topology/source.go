@@ -73,9 +73,8 @@ func AddSource[T, P any, S Source[T, P]](b *Builder, name string, newSource func
 // DeadLetters returns the dead-letter stream of a source. Dead letters are
 // tracked, and the source hears Ack only once they are processed.
 //
-// If nothing subscribes, or the dead letter fails too, it is written to a file in
-// config.Config.DeadLetterDir and the run ends with an error. Without such a
-// folder the record is never acked.
+// If nothing subscribes, or the dead letter fails too, it is written to the dead-letter
+// store and the run ends with an error. Without such a store the record is never acked.
 func DeadLetters[T any](source *Component[T]) Stream[DeadLetter[T]] {
 	return FindStream(source.node.builder, source.node.name, deadLetters[T]())
 }

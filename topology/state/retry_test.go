@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -258,5 +260,38 @@ func TestARollbackDropsTheTuplesThatWaitForABoltToOpen(t *testing.T) {
 		h.Crash("count")
 		finish(t, h)
 		sameLines(t, p.out.all(), runningTotals(30))
+	})
+}
+
+func TestARollbackReadsNothingFromTheStore(t *testing.T) {
+	dir := t.TempDir()
+	topologytest.Run(t, func(t *testing.T, h *harness) {
+		b, out := h.Builder, &world{}
+		b.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(dir))
+		in := topology.AddSource(b, "numbers", func() *numbers { return &numbers{end: 3000, pace: time.Millisecond} })
+		spread := topology.AddFunc(b, "spread", func(e event, out *topology.Emitter[event]) error {
+			out.Emit(event{fmt.Sprint("key-", e.N%1500), e.N})
+			return nil
+		}, in.Shuffle())
+		counts := topology.AddBolt(b, "count", func() *counter { return &counter{} }, spread.Fields("Key"))
+		addSink(b, "out", out, counts.Shuffle())
+		h.Advance(2500 * time.Millisecond)
+		blobs, _ := filepath.Glob(filepath.Join(dir, "blobs", "*"))
+		for _, blob := range blobs {
+			if err := os.Truncate(blob, 0); err != nil {
+				t.Fatal(err)
+			}
+		}
+		h.Crash("count")
+		finish(t, h)
+		var want []string
+		for n := range 3000 {
+			want = append(want, fmt.Sprint(total{fmt.Sprint("key-", n%1500), 1 + n/1500}))
+		}
+		sameLines(t, out.all(), want)
+		wantRollbacks(t, h, 1)
+		if len(blobs) == 0 {
+			t.Error("the store has no blobs")
+		}
 	})
 }

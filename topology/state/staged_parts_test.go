@@ -181,14 +181,18 @@ func TestAPartThatIsLostRollsTheTopologyBack(t *testing.T) {
 }
 
 func TestACommitterWithoutPartsGetsAnEarlyCheckpointAndAReceipt(t *testing.T) {
+	to, dir := &destination{}, t.TempDir()
+	newCommitter := func() *wholeCommitter { return &wholeCommitter{to: to} }
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
-		to := &destination{}
-		addCopy(h.Builder, t.TempDir(), false, func() *wholeCommitter { return &wholeCommitter{to: to} })
+		addCopy(h.Builder, dir, false, newCommitter)
+		h.Advance(time.Second)
+		h.Crash("out") // the task remembers what it has published
 		h.Advance(time.Second)
 		wantAllLines(t, to.published())
-
-		h.Crash("out")
-		h.Advance(time.Minute)
+	})
+	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+		addCopy(h.Builder, dir, false, newCommitter)
+		h.Start()
 		if calls := to.published(); len(calls) != 2 || calls[0].Published || !calls[1].Published {
 			t.Errorf("of %d calls, only the second should say that the output is published", len(calls))
 		}

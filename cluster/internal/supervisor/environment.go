@@ -44,7 +44,10 @@ func (k *keeper) environment() ([]string, error) {
 		env = append(env, fmt.Sprint("GOMAXPROCS=", spec.Cpus))
 	}
 	if spec.MemoryMb > 0 { // the collector works harder well before the supervisor steps in
-		env = append(env, fmt.Sprintf("GOMEMLIMIT=%dKiB", int64(spec.MemoryMb)*1024*3/4))
+		// The resident size also has the program's own pages, which Go's limit does not count.
+		const programKiB = 48 << 10
+		limit := int64(spec.MemoryMb) << 10
+		env = append(env, fmt.Sprintf("GOMEMLIMIT=%dKiB", max(min(limit*3/4, limit-programKiB), limit/2)))
 	}
 	for _, name := range spec.Secrets {
 		value, err := k.secret(name)

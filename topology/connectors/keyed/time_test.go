@@ -186,3 +186,12 @@ func TestManyFilesWithAnEventTime(t *testing.T) {
 	write(t, "t.yaml", minutes("{field: t, lag: 0s}", ""))
 	count(t).want(t, 3000, 0)
 }
+
+func TestABadRecordThatIsAheadMakesNoOtherLate(t *testing.T) {
+	t.Chdir(t.TempDir())
+	bad := fmt.Sprintf(`{"t":%d}`+"\n", march2024+65)
+	write(t, "in.jsonl", seconds(0, 50, nil)+bad+seconds(50, 100, nil), "t.yaml", minutes("{field: t, lag: 0s}", ""))
+	if o := count(t); o.counted != 100 || len(o.letters) != 1 {
+		t.Errorf("counted %d, with the dead letters %+v", o.counted, o.letters)
+	}
+}

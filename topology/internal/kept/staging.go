@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -24,6 +25,8 @@ type Staging struct {
 	pending []*Output
 	// spilled has the parts that are stored for the next checkpoint.
 	spilled []*wirepb.Blob
+	// published is the last share that this task has published, which a rollback then need not read again.
+	published *atomic.Pointer[wirepb.Share]
 }
 
 // Output is all that one task staged for one checkpoint.
@@ -38,6 +41,8 @@ type Output struct {
 	home    Home
 	spilled []*wirepb.Blob
 	share   *wirepb.Share
+	// published is that of its [Staging].
+	published *atomic.Pointer[wirepb.Share]
 }
 
 // receipts is what [checkpoint.Store] can do beyond storing blobs.
@@ -53,8 +58,13 @@ func (*Staging) Describe() (*wirepb.Part, error) { return &wirepb.Part{Kind: wir
 func (s *Staging) Restore(ctx context.Context, home Home, stored *wirepb.Part) error {
 	// The rest of home could keep the task's earlier instances alive.
 	s.home = Home{Blobs: home.Blobs, Task: home.Task, Tasks: home.Tasks, Spec: home.Spec}
+	published := new(atomic.Pointer[wirepb.Share])
+	if previous, ok := home.Previous.(*Staging); ok {
+		published = previous.published
+	}
+	s.published = published
 	for _, share := range stored.GetShares() {
-		if !inherits(home, share) || len(share.Blobs) == 0 {
+		if !inherits(home, share) || len(share.Blobs) == 0 || proto.Equal(share, published.Load()) {
 			continue
 		}
 		if err := s.restoreShare(ctx, stored, share); err != nil {
@@ -66,7 +76,7 @@ func (s *Staging) Restore(ctx context.Context, home Home, stored *wirepb.Part) e
 
 func (s *Staging) restoreShare(ctx context.Context, stored *wirepb.Part, share *wirepb.Share) (err error) {
 	last := len(share.Blobs) - 1
-	o := &Output{Time: time.Now(), home: s.home, spilled: share.Blobs[:last], share: share}
+	o := &Output{Time: time.Now(), home: s.home, published: s.published, spilled: share.Blobs[:last], share: share}
 	if stored.Time != 0 {
 		o.Time = time.UnixMilli(stored.Time)
 	}
@@ -99,7 +109,7 @@ func (s *Staging) Add(last *wirepb.Staged) {
 	if len(last.Data) == 0 && len(s.spilled) == 0 {
 		return
 	}
-	s.pending = append(s.pending, &Output{Staged: last, Time: time.Now(), home: s.home, spilled: s.spilled})
+	s.pending = append(s.pending, &Output{Staged: last, Time: time.Now(), home: s.home, published: s.published, spilled: s.spilled})
 	s.spilled = nil
 }
 
@@ -157,6 +167,7 @@ func (o *Output) EachPart(ctx context.Context, visit func(part int, data []byte)
 
 // NotePublished leaves a receipt in the store.
 func (o *Output) NotePublished(ctx context.Context) error {
+	o.published.Store(o.share)
 	store, ok := o.home.Blobs.(receipts)
 	if !ok || o.Published || o.share == nil {
 		return nil
