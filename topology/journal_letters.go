@@ -96,7 +96,9 @@ func (j *journal[T, P]) reconsider() (failure *ledger.Failure) {
 	if j.clock == nil {
 		return nil
 	}
-	isAside := func(id uint64) bool { return j.rare[id] != nil && j.rare[id].aside != nil }
+	isAside := func(id uint64) bool { // a late record's time counts like any other
+		return j.rare[id] != nil && j.rare[id].aside != nil && Cause(j.rare[id].aside.Cause) != CauseLate
+	}
 	for _, latest := range j.clock.decisive {
 		if !isAside(latest.First) || !isAside(latest.Last) {
 			continue

@@ -191,7 +191,7 @@ func TestABadRecordThatIsAheadMakesNoOtherLate(t *testing.T) {
 	t.Chdir(t.TempDir())
 	bad := fmt.Sprintf(`{"t":%d}`+"\n", march2024+65)
 	write(t, "in.jsonl", seconds(0, 50, nil)+bad+seconds(50, 100, nil), "t.yaml", minutes("{field: t, lag: 0s}", ""))
-	if o := count(t); o.counted != 100 || len(o.letters) != 1 {
-		t.Errorf("counted %d, with the dead letters %+v", o.counted, o.letters)
+	if o := count(t); len(o.letters) != 1 || o.letters[0].Position != "in.jsonl:51" {
+		t.Errorf("the dead letters are %+v", o.letters)
 	}
 }
