@@ -25,6 +25,7 @@ type Key[T any] struct {
 
 // NewKey compiles the key made of the named fields, in that order. A type
 // without fields, such as string, takes no names and is its own key.
+// A name such as Shop.ID is that of a nested field.
 func NewKey[T any](names ...string) (*Key[T], error) {
 	if isDynamic[T]() {
 		return newDynamicKey[T](names)
@@ -39,11 +40,11 @@ func NewKey[T any](names ...string) (*Key[T], error) {
 		k.fields = []namedField{{name: t.String(), typ: t}}
 	}
 	for _, name := range names {
-		i := slices.IndexFunc(known, func(f namedField) bool { return f.name == name })
-		if i < 0 {
+		field, ok := findField(t, name)
+		if !ok {
 			return nil, fmt.Errorf("unknown field %q; %s", name, describeFields(t, known))
 		}
-		k.fields = append(k.fields, known[i])
+		k.fields = append(k.fields, field)
 	}
 	for _, f := range k.fields {
 		if bad := unhashablePart(f.typ, map[reflect.Type]bool{}); bad != nil {
@@ -54,6 +55,24 @@ func NewKey[T any](names ...string) (*Key[T], error) {
 		k.direct, k.offset = directAccess(t, k.fields[0].index)
 	}
 	return k, nil
+}
+
+// findField follows a name such as Shop.ID into structs, unless a field has that very name.
+func findField(t reflect.Type, name string) (namedField, bool) {
+	known := namedFields(t)
+	if i := slices.IndexFunc(known, func(f namedField) bool { return f.name == name }); i >= 0 {
+		return known[i], true
+	}
+	for _, outer := range known {
+		rest, nested := strings.CutPrefix(name, outer.name+".")
+		if !nested {
+			continue
+		}
+		if inner, ok := findField(outer.typ, rest); ok {
+			return namedField{name, inner.typ, slices.Concat(outer.index, inner.index)}, true
+		}
+	}
+	return namedField{}, false
 }
 
 // Hash returns the hash of v's key. It fails only on what NewKey cannot see,

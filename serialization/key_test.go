@@ -76,3 +76,26 @@ func TestBadKeyInsideAnInterfaceFailsWhenHashed(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
+
+func TestKeyOfANestedField(t *testing.T) {
+	type shop struct{ Name, City string }
+	type sale struct {
+		ID   int
+		Shop shop
+		From *shop
+	}
+	plain, _ := serialization.NewKey[string]()
+	want, _ := plain.Hash(new("Oslo"))
+	for _, name := range []string{"Shop.City", "From.City"} {
+		key, err := serialization.NewKey[sale](name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := key.Hash(&sale{1, shop{"a", "Oslo"}, &shop{"b", "Oslo"}}); got != want || err != nil {
+			t.Errorf("%s gave %x, %v, and its value gives %x", name, got, err, want)
+		}
+	}
+	if _, err := serialization.NewKey[sale]("Shop.Town"); err == nil {
+		t.Error("an unknown field was accepted")
+	}
+}

@@ -92,7 +92,7 @@ func (d *definer) streamOf(l *link) (s topology.Stream[tuple.Tuple], ok bool) {
 func (d *definer) subscribe(l *link, s topology.Stream[tuple.Tuple]) Input {
 	fields, sound := s.Shuffle().Declared(), true
 	for _, key := range l.keys {
-		if fields != nil && !slices.Contains(fields, key) && (l.grouping == "FIELDS" || l.grouping == "PARTIAL_KEY") {
+		if fields != nil && !spelling.HasField(key, fields) && (l.grouping == "FIELDS" || l.grouping == "PARTIAL_KEY") {
 			d.fail(cmp.Or(l.at.get("grouping").get("args"), l.at), "%s: there is no field %q%s", l, key, suggest(key, "fields", fields))
 			sound = false
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -36,7 +37,7 @@ func Of(namesAndValues ...any) Tuple {
 	return t
 }
 
-// Index returns the place of a field, or -1.
+// Index returns the place of a field, or -1. It does not look at nested fields.
 func (t Tuple) Index(name string) int {
 	for i := range t {
 		if t[i].Name == name {
@@ -46,10 +47,14 @@ func (t Tuple) Index(name string) int {
 	return -1
 }
 
-// Lookup returns a field's value, and whether there is such a field.
+// Lookup returns a field's value, and whether there is such a field. Unless a field has that very name,
+// m.t names the field t of the object in m, and is null if m is.
 func (t Tuple) Lookup(name string) (any, bool) {
 	if i := t.Index(name); i >= 0 {
 		return t[i].Value, true
+	}
+	if strings.Contains(name, ".") {
+		return lookupNested(t, name)
 	}
 	return nil, false
 }

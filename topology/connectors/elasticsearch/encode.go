@@ -38,8 +38,8 @@ func (e encoder) append(buf []byte, t tuple.Tuple) ([]byte, document, error) {
 	if e.fields != nil {
 		chosen := make(tuple.Tuple, 0, len(e.fields))
 		for _, name := range e.fields {
-			if i := t.Index(name); i >= 0 {
-				chosen = append(chosen, t[i])
+			if value, ok := t.Lookup(name); ok {
+				chosen = append(chosen, tuple.Field{Name: name, Value: value})
 			}
 		}
 		t = chosen

@@ -84,6 +84,7 @@ func queryQuestion(ctx context.Context, conn *pgx.Conn, o *LookupOptions) (*ques
 }
 
 func (q *question) encode(e *encoder, t tuple.Tuple) ([][]byte, error) {
+	t = t.Lift(q.fields...)
 	places := make([]int, len(q.fields))
 	for i, field := range q.fields {
 		if _, err := t.Need(field); err != nil {

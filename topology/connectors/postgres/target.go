@@ -161,6 +161,9 @@ func (g *target) requires(c *column) bool {
 }
 
 func (g *target) encode(e *encoder, t tuple.Tuple) (*shape, [][]byte, error) {
+	for _, source := range g.options.Columns {
+		t = t.Lift(source.Value)
+	}
 	l, err := g.layoutOf(t)
 	if err != nil {
 		return nil, nil, err

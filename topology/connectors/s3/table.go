@@ -77,6 +77,9 @@ type rows struct {
 
 func (r *rows) add(record tuple.Tuple) (size int, err error) {
 	t, cells, unknown := r.table, r.cells, 0
+	for i := 0; t.declared && i < len(t.columns); i++ {
+		record = record.Lift(t.columns[i].name)
+	}
 	for _, f := range record {
 		place, known := t.places[f.Name]
 		if !known && t.declared {

@@ -46,6 +46,7 @@ func (o JSONOptions) encodeTuple(in tuple.Tuple, out *emitter) error {
 }
 
 func (o JSONOptions) encodeField(in tuple.Tuple, out *emitter) error {
+	in = in.Lift(o.As)
 	i, err := locate(in, o.As)
 	if err != nil {
 		return err
@@ -64,6 +65,7 @@ type jsonParser struct {
 }
 
 func (p *jsonParser) Execute(in tuple.Tuple, out *emitter) error {
+	in = in.Lift(p.field)
 	i, err := locate(in, p.field)
 	if err != nil {
 		return err

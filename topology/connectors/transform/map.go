@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/expression"
@@ -112,7 +113,13 @@ func (m *mapper) execute(in tuple.Tuple, out *emitter) (err error) {
 
 func (m *mapper) selected(t tuple.Tuple) tuple.Tuple {
 	if len(m.drop) > 0 {
-		return slices.DeleteFunc(t, func(f tuple.Field) bool { return m.drops(f.Name) })
+		t = slices.DeleteFunc(t, func(f tuple.Field) bool { return m.drops(f.Name) })
+		for _, name := range m.drop {
+			if strings.Contains(name, ".") {
+				t = t.Without(name)
+			}
+		}
+		return t
 	}
 	if len(m.keep) == 0 {
 		return t

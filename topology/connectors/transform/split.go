@@ -30,6 +30,7 @@ func AddSplit(b *topology.Builder, name string, options SplitOptions, inputs ...
 }
 
 func (o SplitOptions) execute(in tuple.Tuple, out *emitter) error {
+	in = in.Lift(o.Field)
 	i, err := locate(in, o.Field)
 	if err != nil {
 		return err

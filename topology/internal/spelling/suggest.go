@@ -3,6 +3,7 @@ package spelling
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Meant returns the candidate that name is likely a slip for, if any is.
@@ -21,9 +22,16 @@ func DidYouMean(name string, candidates []string) string {
 	return ""
 }
 
+// HasField reports whether a name is that of a declared field, or may be nested in one.
+func HasField(name string, declared []string) bool {
+	return slices.ContainsFunc(declared, func(field string) bool {
+		return name == field || strings.HasPrefix(name, field+".")
+	})
+}
+
 // CheckField refuses a name that is not among a stream's declared fields. Nil stands for fields that are not known.
 func CheckField(name string, declared []string) error {
-	if declared == nil || slices.Contains(declared, name) {
+	if declared == nil || HasField(name, declared) {
 		return nil
 	}
 	if guess := DidYouMean(name, declared); guess != "" {
