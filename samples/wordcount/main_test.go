@@ -120,7 +120,6 @@ func TestBadInputIsNamedAndFailsTheRun(t *testing.T) {
 	for name, c := range map[string]struct{ input, stdout, stderr string }{
 		"Latin-1":      {"one\r\ntwo\rcaf\xe9 one", "one\t2\ncaf\t1\ntwo\t1\n", "standard input:3: byte 0xE9 is not UTF-8"},
 		"cut short":    {"one \xe8\xaa", "one\t1\n", "standard input:1: byte 0xE8 is not UTF-8"},
-		"UTF-32":       {"\xff\xfe\x00\x00a\x00\x00\x00", "", "standard input: the text is UTF-32"},
 		"endless word": {"\n" + strings.Repeat("a", maxWordBytes+1), "", "standard input:2: a word is longer than"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -34,10 +33,7 @@ func (p place) after(text string) place {
 // readPassages cuts a file into passages, however long its lines are. Bytes that
 // are not UTF-8 separate words, and flaw names the first of them.
 func readPassages(name string, file io.Reader, yield func(located) error) (flaw, err error) {
-	text, err := decode(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
+	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
 	at := place{name, 1}
 	var cut cutter
 	scanner := bufio.NewScanner(text)
@@ -101,51 +97,4 @@ func describeBadByte(passage string, at place) error {
 		}
 		i += size
 	}
-}
-
-// decode returns a file's text as UTF-8. A UTF-8 byte order mark stays, since it separates words anyway.
-func decode(file io.Reader) (io.Reader, error) {
-	start, err := readStart(file)
-	var r io.Reader = bytes.NewReader(start)
-	if err == nil {
-		r = io.MultiReader(r, file)
-	} else if !errors.Is(err, io.EOF) { // a terminal says EOF only once, so it is not read again
-		return nil, err
-	}
-	switch has := func(mark string) bool { return bytes.HasPrefix(start, []byte(mark)) }; {
-	case has("\xff\xfe\x00\x00"), has("\x00\x00\xfe\xff"):
-		return nil, errors.New("the text is UTF-32; convert it with iconv -f UTF-32 -t UTF-8")
-	case has("\xff\xfe"), has("\xfe\xff"):
-		return transform.NewReader(r, unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM).NewDecoder()), nil
-	case looksLikeUTF16(start):
-		return nil, errors.New("the text looks like UTF-16 with no byte order mark; convert it with iconv -f UTF-16LE (or UTF-16BE) -t UTF-8")
-	}
-	return r, nil
-}
-
-// readStart reads enough to tell the encoding. It waits for more than two bytes
-// only when they hint at a wide one, so that a short typed line is not held up.
-func readStart(file io.Reader) ([]byte, error) {
-	const wideSampleBytes = 64
-	start := make([]byte, 0, 4096)
-	for {
-		n, err := file.Read(start[len(start):cap(start)])
-		start = start[:len(start)+n]
-		wide := bytes.IndexByte(start, 0) >= 0 || bytes.HasPrefix(start, []byte("\xff\xfe"))
-		if err != nil || len(start) >= wideSampleBytes || len(start) >= 2 && !wide {
-			return start, err
-		}
-	}
-}
-
-// looksLikeUTF16 finds the zero that UTF-16 puts on one side of every space and Latin letter.
-func looksLikeUTF16(start []byte) bool {
-	var zeros [2]int
-	for i, b := range start {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	most, least := max(zeros[0], zeros[1]), min(zeros[0], zeros[1])
-	return most >= 3 && most*20 > len(start) && least*10 < most
 }

@@ -58,11 +58,7 @@ func TestWordsAreWholeWhereverReadsAreCut(t *testing.T) {
 
 func TestComplaintsAreTheSameWhereverReadsAreCut(t *testing.T) {
 	for input, want := range map[string]string{
-		"a\r\nb\rc\n\r\né\xe9 \xff":                "in:5: byte 0xE9",
-		"\xff\xfe\x00\x00a\x00\x00\x00":            "is UTF-32",
-		"\x00\x00\xfe\xff\x00\x00\x00a":            "is UTF-32",
-		asUTF16("some words", binary.LittleEndian): "no byte order mark",
-		asUTF16("some words", binary.BigEndian):    "no byte order mark",
+		"a\r\nb\rc\n\r\né\xe9 \xff": "in:5: byte 0xE9",
 	} {
 		for i, r := range everyCut(input) {
 			_, flaw, err := readWords(r)

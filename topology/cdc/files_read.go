@@ -56,9 +56,10 @@ func (f *follower) read(ctx context.Context, found eventFile) error {
 	if info, err := file.Stat(); err != nil || !os.SameFile(info, found.info) {
 		return errors.Join(err, errors.New("it was replaced while it was being opened"))
 	}
+	text := textOf(file)
 	for size := found.info.Size(); ctx.Err() == nil; {
 		p := feed.Lines{File: found.name, Before: at.Lines, Millis: found.info.ModTime().UnixMilli()}
-		taken, err := f.next(io.NewSectionReader(file, at.Offset, size-at.Offset), &p)
+		taken, err := f.next(io.NewSectionReader(file, at.Offset, size-at.Offset), text, &p)
 		if err == nil && at.Offset == 0 {
 			err = skipPreamble(&p)
 		}
@@ -83,23 +84,23 @@ func (f *follower) read(ctx context.Context, found eventFile) error {
 }
 
 // next fills a chunk, and returns by how much the file's position advances.
-func (f *follower) next(rest *io.SectionReader, c *feed.Lines) (taken int64, _ error) {
+func (f *follower) next(rest *io.SectionReader, text fileText, c *feed.Lines) (taken int64, _ error) {
 	for room := int64(feed.ChunkBytes); room <= maxLineBytes; room *= 2 {
 		data := make([]byte, min(room, rest.Size()))
 		if n, err := rest.ReadAt(data, 0); n < len(data) {
 			return 0, err
 		}
-		end := bytes.LastIndexByte(data, '\n') + 1
-		if int64(len(data)) == rest.Size() && isWhole(data[end:]) {
+		end := text.lastLineEnd(data)
+		if int64(len(data)) == rest.Size() && isWhole(text.decode(data[end:])) {
 			end = len(data)
 		}
 		switch {
 		case end > 0:
-			c.Data = data[:end]
+			c.Data = text.decode(data[:end])
 			return int64(end), nil
 		case int64(len(data)) < rest.Size():
 		case f.pipeline.Once: // it may be half written, so the next run reads it again
-			c.Data = data
+			c.Data = text.decode(data)
 			return 0, nil
 		default:
 			return 0, nil
@@ -107,9 +108,9 @@ func (f *follower) next(rest *io.SectionReader, c *feed.Lines) (taken int64, _ e
 	}
 	for data := make([]byte, feed.ChunkBytes); taken < rest.Size(); {
 		n, err := rest.ReadAt(data, taken)
-		if end := bytes.IndexByte(data[:n], '\n'); end >= 0 {
+		if end := text.firstLineEnd(data[:n]); end > 0 {
 			c.TooLong = true
-			return taken + int64(end) + 1, nil
+			return taken + int64(end), nil
 		} else if n == 0 {
 			return 0, err
 		}
@@ -128,8 +129,6 @@ func isWhole(line []byte) bool {
 func skipPreamble(c *feed.Lines) error {
 	begins := func(prefix string) bool { return bytes.HasPrefix(c.Data, []byte(prefix)) }
 	switch {
-	case begins("\xff\xfe"), begins("\xfe\xff"), begins("{\x00"), begins("\x00{"):
-		return errors.New("it is UTF-16; save it as UTF-8")
 	case begins("\x1f\x8b"), begins("\x28\xb5\x2f\xfd"), begins("PK\x03\x04"):
 		return errors.New("it is compressed; unpack it first")
 	case indented.Match(c.Data):

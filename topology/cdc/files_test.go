@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestEachLineIsReadOnceAsFilesGrowMoveAndAreReplaced(t *testing.T) {
@@ -42,12 +44,27 @@ func TestWhatCannotBeReadIsNamedAndTheRestGoesOn(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.Sources[0].Files = append(r.Sources[0].Files, "missing.txt")
-	r.write("wide.jsonl", "\xff\xfe{\x00}\x00\n\x00")
+	r.write("packed.jsonl", "\x1f\x8b\n")
 	r.write("indented.jsonl", "{\n  \"id\": 1\n}\n")
 	long := `{"id":2,"v":"` + strings.Repeat("x", 300<<10) + `"}`
-	contains(t, r.try(strings.Repeat("x", 8<<20+1), long, "bad"), "wide.jsonl: it is UTF-16", "indented.jsonl: it must have one message on each line", "missing.txt: no such file")
+	contains(t, r.try(strings.Repeat("x", 8<<20+1), long, "bad"), "packed.jsonl: it is compressed", "indented.jsonl: it must have one message on each line", "missing.txt: no such file")
 	equal(t, r.rows() == long, true)
 	contains(t, r.content("quarantine"), `longer than 8 MiB, so it is left in its file","stream":"events.jsonl","partition":0,"offset":1,`, `"offset":3,`)
+}
+
+func TestAFileInUTF16IsReadAndContinued(t *testing.T) {
+	t.Parallel()
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		r := newRig(t)
+		// In either order, the bytes of these characters hold those of a newline at an odd offset.
+		text := "{\"id\":1,\"v\":\"\u0100\u0a05\u0100\"}\r\n"
+		for _, more := range []string{"", `{"id":2}`} {
+			saved, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text + more)
+			r.write("a.jsonl", saved)
+			r.run()
+		}
+		equal(t, []any{r.rows(), r.status().Quarantined}, "[{\"id\":1,\"v\":\"\u0100\u0a05\u0100\"} {\"id\":2,\"v\":null} 0]")
+	}
 }
 
 func TestAPatternNeverTakesTheLakesOwnFiles(t *testing.T) {
