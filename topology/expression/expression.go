@@ -106,6 +106,9 @@ func (e *Expression) Tuple(t tuple.Tuple) (tuple.Tuple, error) {
 	return result, nil
 }
 
+// Fields returns the fields that the expression reads by name.
+func (e *Expression) Fields() []string { return slices.Clone(e.mentioned) }
+
 // Keys returns the fields that [Expression.Tuple] gives, or nil if they depend on the tuple.
 func (e *Expression) Keys() []string {
 	if !e.shape.literal || e.shape.literals != 1 {

@@ -22,7 +22,11 @@
 //	Locate(Home) error
 //
 // on their pointer, which is called after parsing and makes the paths absolute. Kinds
-// that share options embed a struct of them, without a tag.
+// that share options embed a struct of them, without a tag. A spout's options may also have a method
+//
+//	Expect(named, numbers []string)
+//
+// which is told the fields that the file names downstream, and those of them that are computed with.
 package flux
 
 import (

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/config"
@@ -24,6 +23,7 @@ type BoltOptions struct {
 	Format    string   `yaml:"format" enum:"jsonl,csv" help:"How tuples are written. If unset, it is csv for .csv and .tsv or if a CSV option is set, and otherwise jsonl."`
 	Columns   []string `yaml:"columns" help:"The fields to write to a CSV; the others are left out. If unset, a new file gets those of the input, and a tuple with a field that is not a column fails."`
 	Delimiter string   `yaml:"delimiter" help:"The character between CSV cells, or tab. If unset, it is that of the existing file, or else a tab for .tsv and a comma for the rest."`
+	Raw       bool     `yaml:"raw" help:"Write CSV text as it is. If unset, text that a spreadsheet would run as a formula, such as =1+1, gets an apostrophe before it."`
 }
 
 // Locate makes the path relative to the YAML file.
@@ -56,13 +56,10 @@ func AddBolt(b *topology.Builder, name string, o BoltOptions, inputs ...flux.Inp
 
 // settle checks the options, and works out the format and the delimiter.
 func (o *BoltOptions) settle(b *topology.Builder, name string) {
-	if strings.HasSuffix(strings.ToLower(o.Path), ".gz") {
-		b.Reject(name, "path", errors.New("the bolt does not compress; leave out .gz"))
-	}
-	guess := records.Options{Format: o.Format, Columns: o.Columns, Delimiter: o.Delimiter}.FormatOf(o.Path)
-	if o.Format = guess; guess != records.CSV {
-		o.Format = records.JSONLines
-		for option, set := range map[string]bool{"columns": len(o.Columns) > 0, "delimiter": o.Delimiter != ""} {
+	format := records.Options{Format: o.Format, Columns: o.Columns, Delimiter: o.Delimiter}.FormatOf(o.Path)
+	if format != records.CSV {
+		format = records.JSONLines
+		for option, set := range map[string]bool{"columns": len(o.Columns) > 0, "delimiter": o.Delimiter != "", "raw": o.Raw} {
 			if set {
 				b.Reject(name, option, errors.New("it is for the format csv, and the format is jsonl"))
 			}
@@ -72,6 +69,8 @@ func (o *BoltOptions) settle(b *topology.Builder, name string) {
 	o.Delimiter, err = records.ParseDelimiter(o.Delimiter)
 	b.Reject(name, "delimiter", err)
 	b.Reject(name, "columns", records.CheckNames(o.Columns))
+	b.Reject(name, "path", o.checkExtension(format))
+	o.Format = format
 }
 
 func union(names, more []string) []string {
@@ -161,7 +160,8 @@ func (s *sink) inspect() (table *table, err error) {
 }
 
 func (s *sink) checkColumns(t *table) error {
-	if err := records.Among(s.options.Columns, t.names); err != nil {
+	missing := slices.DeleteFunc(slices.Clone(s.options.Columns), func(name string) bool { return t.find(name) >= 0 })
+	if err := records.Among(missing, t.names); err != nil {
 		return topology.Permanent(fmt.Errorf("the header of %s lacks one of columns: %w", s.out.path, err))
 	}
 	return nil

@@ -81,6 +81,7 @@ func TestAppending(t *testing.T) {
 		{"new TSV", "o.tsv", "", "a\tb\n1\tx\n", ""},
 		{"only a mark", "o.csv", "\xef\xbb\xbf", "\xef\xbb\xbfa,b\n1,x\n", ""},
 		{"a spreadsheet's header", "o.csv", "\xef\xbb\xbfb;c;a\r\n", "\xef\xbb\xbfb;c;a\r\nx;;1\r\n", ""},
+		{"a header in another case", "o.csv", "B , A\n", "B , A\nx,1\n", ""},
 		{"title", "o.csv", "Report\n\nb|a\ny|0", "Report\n\nb|a\ny|0\nx|1\n", ""},
 		{"header without a newline", "o.csv", "a,b", "a,b\n1,x\n", ""},
 		{"short row", "o.csv", "a,b\n0", "a,b\n1,x\n", "0\n"},
@@ -98,6 +99,44 @@ func TestAppending(t *testing.T) {
 			must(t, err)
 			same(t, append(dead, contents(path), contents(path+".torn")), c.after, c.torn)
 		})
+	}
+}
+
+func TestTextThatASpreadsheetWouldRunStaysText(t *testing.T) {
+	var rows []tuple.Tuple
+	for _, value := range []any{"=1+1", "@SUM(A1)", "+1+1", "-2+3", "\t=1", -5, -1.5, "-5", "-1,5", "+1e3", "-", "a=b"} {
+		rows = append(rows, tuple.Of("=v", value))
+	}
+	const unchanged = "-5\n-1.5\n-5\n\"-1,5\"\n+1e3\n-\na=b\n"
+	for raw, want := range map[bool][]string{
+		false: {"'=v\n", "'=1+1\n'@SUM(A1)\n'+1+1\n'-2+3\n\"'\t=1\"\n" + unchanged},
+		true:  {"=v\n", "=1+1\n@SUM(A1)\n+1+1\n-2+3\n\"\t=1\"\n" + unchanged},
+	} {
+		path := filepath.Join(t.TempDir(), "o.csv")
+		for range 2 { // the second run reads the header back
+			dead, err := write(file.BoltOptions{Path: path, Raw: raw}, 1, rows...)
+			must(t, err)
+			same(t, dead)
+		}
+		same(t, []string{contents(path)}, want[0]+want[1]+want[1])
+	}
+}
+
+func TestNoFormatIsWrittenUnderTheNameOfAnother(t *testing.T) {
+	for want, o := range map[string]file.BoltOptions{
+		"the s3 bolt for Parquet":               {Path: "x.parquet"},
+		"does not write .xlsx":                  {Path: "x.XLSX", Format: "csv"},
+		"leave out .gz":                         {Path: "x.csv.gz"},
+		"leave out .zst":                        {Path: "x.jsonl.zst"},
+		"use .jsonl, or set format":             {Path: "x.json"},
+		"ends in .json, and the format is csv":  {Path: "x.json", Format: "csv"},
+		"ends in .csv, and the format is jsonl": {Path: "x.csv", Format: "jsonl"},
+		"ends in .tsv, and the delimiter":       {Path: "x.tsv", Delimiter: ","},
+	} {
+		o.Path = filepath.Join(t.TempDir(), o.Path)
+		_, err := write(o, 1, tuple.Of("a", 1))
+		fails(t, err, want)
+		same(t, []string{contents(o.Path)}, "")
 	}
 }
 

@@ -28,19 +28,23 @@ func init() {
 // SpoutOptions are the options of [AddSpout].
 type SpoutOptions struct {
 	Paths          []string          `yaml:"paths" required:"" help:"The files to read, as names or as globs in which ** stands for any folders. With several tasks, each file is read by one of them."`
-	Format         string            `yaml:"format" enum:"lines,jsonl,csv" help:"How records are written; lines gives the one field line. If unset, .jsonl and .ndjson are jsonl, .csv and .tsv are csv, and other files are lines unless a CSV option is set."`
+	Format         string            `yaml:"format" enum:"lines,jsonl,csv" help:"How records are written; lines gives the one field line, and jsonl also reads an array of objects. If unset, .json, .jsonl and .ndjson are jsonl, .csv and .tsv are csv, and other files are lines unless a CSV option is set."`
 	Follow         bool              `yaml:"follow" help:"Keep reading as files grow, are rotated and appear."`
 	PollEvery      time.Duration     `yaml:"poll_every" default:"250ms" min:"1ms" help:"How often follow looks for more."`
 	Fields         []string          `yaml:"fields" help:"The fields to emit, in this order. One that a JSON object lacks is null. If unset, all are emitted."`
 	Delimiter      string            `yaml:"delimiter" help:"The character between CSV cells, or tab. If unset, it is told from the file: a comma, a semicolon, a tab or a pipe."`
 	Columns        []string          `yaml:"columns" help:"The names of the columns of a CSV that has no header. With header_line, they replace the header's."`
 	Types          map[string]string `yaml:"types" enum:"string,int,float,bool,time,json" help:"The types of CSV columns, by name; the others are strings. An empty cell is then null, and a time without a zone is in UTC."`
+	DecimalMark    string            `yaml:"decimal_mark" help:"The decimal mark of CSV numbers, a point or a comma. If unset, the numbers themselves show it, and a number that could be read both ways, such as 1.200 in a semicolon file, is a dead letter."`
+	Totals         string            `yaml:"totals" default:"refuse" enum:"refuse,skip,keep" help:"What to do with a last CSV row that has only a label such as Total and numbers. Refusing it makes it a dead letter."`
 	HeaderLine     int               `yaml:"header_line" min:"1" help:"The line of the CSV header, counted from 1. If unset, it is the first that is neither blank nor a title."`
-	Encoding       string            `yaml:"encoding" help:"The encoding of files that have no byte-order mark, such as windows-1252. If unset, it is UTF-8, or UTF-16 where that is evident."`
+	Encoding       string            `yaml:"encoding" help:"The encoding of files that have no byte-order mark, such as windows-1252. If unset, it is UTF-8."`
 	MaxRecordBytes int               `yaml:"max_record_bytes" default:"1048576" min:"1" max:"15728640" help:"The size of the longest record. A longer one becomes a dead letter that has only its beginning."`
 
 	// Dir is the folder to which relative paths are relative, and is never taken for a glob. The default is the working directory.
 	Dir string
+
+	named, numbers []string
 }
 
 // Locate makes the paths relative to the YAML file, and ships the files that are read only once.
@@ -61,12 +65,17 @@ func (o *SpoutOptions) Locate(home flux.Home) error {
 	return nil
 }
 
+// Expect names the fields that bolts read, and those of them that they compute with. CSV columns take these spellings,
+// and numbers such as 1,5 in the latter become 1.5. For a YAML topology it is called with what the file names.
+func (o *SpoutOptions) Expect(named, numbers []string) { o.named, o.numbers = named, numbers }
+
 // AddSpout adds a source that reads files.
 func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Component[tuple.Tuple] {
 	sound := flux.Complete(b, name, &o)
 	reading := records.Options{
 		Format: o.Format, Encoding: o.Encoding, Delimiter: o.Delimiter, Fields: o.Fields,
 		Columns: o.Columns, Types: o.Types, HeaderLine: o.HeaderLine, MaxRecordBytes: o.MaxRecordBytes,
+		DecimalMark: o.DecimalMark, Totals: o.Totals, Named: o.named, Numbers: o.numbers,
 	}
 	piped := slices.ContainsFunc(o.Paths, func(path string) bool { return isPipe(o.Dir, path) })
 	c := topology.AddSource(b, name, func() *spout { return &spout{options: o, reading: reading, piped: piped} })

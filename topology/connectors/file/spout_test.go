@@ -12,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/connectors/file"
 )
@@ -148,6 +151,41 @@ func TestFollowWithSeveralTasksReadsARenamedFileOnce(t *testing.T) {
 		path := add(t, dir, "app", fmt.Sprintln(i))
 		w.expect(t, fmt.Sprint(i))
 		must(t, os.Rename(path, fmt.Sprint(path, i)))
+	}
+}
+
+func TestFollowALogThatIsPaddedWithZerosAndThenOverwritten(t *testing.T) {
+	for name, e := range map[string]encoding.Encoding{"UTF-8": unicode.UTF8, "UTF-16": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			f, err := os.Create(filepath.Join(dir, "app.log"))
+			must(t, err)
+			defer f.Close()
+			must(t, f.Truncate(200_000))
+			write := func(text string) {
+				_, err := e.NewEncoder().Writer(f).Write([]byte(text))
+				must(t, err)
+			}
+			w := follow(t, dir, "app.log", 1)
+			write("\ufeffone\ntw")
+			w.expect(t, "one")
+			write("o\n")
+			w.expect(t, "two")
+			must(t, f.Truncate(400_000))
+			write("three\n")
+			w.expect(t, "three")
+		})
+	}
+}
+
+func TestZerosThatHaveDataAfterThemAreRead(t *testing.T) {
+	dir := t.TempDir()
+	zeros := strings.Repeat("\x00", 200_000)
+	add(t, dir, "app.log", zeros+"one\n"+zeros+"\ntwo\n"+zeros)
+	w := newWatch()
+	must(t, run(w.reading(file.SpoutOptions{Dir: dir, Paths: []string{"app.log"}, Encoding: "utf-8"}, 1)))
+	if got := w.all(); !slices.Equal(got, []string{"one", zeros, "two"}) {
+		t.Errorf("got %.20q", got)
 	}
 }
 

@@ -22,20 +22,38 @@ type table struct {
 	// width leaves out unnamed columns at the end.
 	width int
 	// places has the columns that are written. Other fields are dropped if the user chose these, and otherwise refused.
-	places map[string]int
-	chosen bool
-	values []any
+	places  map[string]int
+	chosen  bool
+	values  []any
+	options *BoltOptions
 }
 
 func (s *sink) tableOf(h records.Header, ending string) *table {
 	t := &table{names: h.Names, delimiter: h.Delimiter, ending: ending, width: h.Width, places: map[string]int{}, chosen: len(s.options.Columns) > 0}
-	for i, name := range h.Names {
-		if !t.chosen || slices.Contains(s.options.Columns, name) {
+	t.values, t.options = make([]any, len(h.Names)), &s.options
+	fields := h.Names
+	if t.chosen {
+		fields = s.options.Columns
+	}
+	for _, name := range fields {
+		if i := t.find(name); i >= 0 {
 			t.places[name] = i
 		}
 	}
-	t.values = make([]any, len(h.Names))
 	return t
+}
+
+// find returns the column of a field, or -1. The header may spell it in another letter case or with other spaces.
+func (t *table) find(field string) int {
+	if i := slices.Index(t.names, field); i >= 0 {
+		return i
+	}
+	escaped := t.options.escapeFormula(field)
+	if i := slices.Index(t.names, escaped); i >= 0 {
+		return i
+	}
+	folded := records.FoldName(escaped)
+	return slices.IndexFunc(t.names, func(name string) bool { return records.FoldName(name) == folded })
 }
 
 // newTable appends the header for an empty file. It returns no table if no tuple has a field.
@@ -46,6 +64,10 @@ func (s *sink) newTable(tuples []tuple.Tuple, buf []byte) (*table, []byte) {
 	}
 	if len(names) == 0 {
 		return nil, buf
+	}
+	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = s.options.escapeFormula(name)
 	}
 	t := s.tableOf(records.Header{Names: names, Delimiter: s.newDelimiter(), Width: len(names)}, "\n")
 	return t, append(buf, t.header()...)
@@ -59,7 +81,8 @@ func (t *table) header() string {
 	for i, name := range t.names {
 		t.values[i] = name
 	}
-	line, _ := t.appendValues(nil) // strings cannot fail
+	// The names are already as the file has them, and strings cannot fail.
+	line, _ := t.appendValues(nil, func(name string) string { return name })
 	return string(line) + t.ending
 }
 
@@ -102,7 +125,9 @@ func (t *table) appendRow(row tuple.Tuple, buf []byte) ([]byte, error) {
 	for _, f := range row {
 		place, ok := t.places[f.Name]
 		if !ok && !t.chosen {
-			place, ok = t.places[strings.TrimSpace(f.Name)] // as a header is read back
+			// Two fields that differ only in case must not share a column.
+			place = t.find(f.Name)
+			ok = place >= 0 && t.values[place] == nil && row.Index(t.names[place]) < 0
 		}
 		if ok {
 			t.values[place] = f.Value
@@ -110,10 +135,10 @@ func (t *table) appendRow(row tuple.Tuple, buf []byte) ([]byte, error) {
 			return nil, fmt.Errorf("the field %q is not one of the file's columns, %q; set columns to leave it out, or write to a new file", f.Name, t.names)
 		}
 	}
-	return t.appendValues(buf)
+	return t.appendValues(buf, t.options.escapeFormula)
 }
 
-func (t *table) appendValues(buf []byte) ([]byte, error) {
+func (t *table) appendValues(buf []byte, escape func(string) string) ([]byte, error) {
 	start, blank := len(buf), true
 	for i, value := range t.values {
 		if i > 0 {
@@ -123,6 +148,7 @@ func (t *table) appendValues(buf []byte) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("field %q: %w", t.names[i], err)
 		}
+		text = escape(text)
 		// Every delimiter that a reader might guess is quoted, and not only the one in use.
 		if strings.ContainsAny(text, "\"\r\n"+records.Delimiters) || strings.Contains(text, t.delimiter) || text != strings.TrimSpace(text) {
 			buf = append(append(append(buf, '"'), strings.ReplaceAll(text, `"`, `""`)...), '"')

@@ -39,8 +39,9 @@ type tail struct {
 	witness            []byte
 	truncated, stopped bool
 	// inHole skips the zeros that follow a truncation if the writer keeps its old offset. hole counts them.
-	inHole bool
-	hole   int64
+	inHole  bool
+	hole    int64
+	padding padding
 }
 
 // start begins a pass over the file.
@@ -48,7 +49,8 @@ func (t *tail) start(at place) (err error) {
 	if at.Mark.Dialect == nil {
 		at.Hole = 0
 	}
-	t.offset, t.hole, t.truncated, t.inHole = at.Hole+at.Mark.Offset, at.Hole, false, t.live && at.Repeat > 0 && at.Mark.Dialect == nil
+	t.offset, t.hole, t.truncated, t.inHole = at.Hole+at.Mark.Offset, at.Hole, false, at.Mark.Dialect == nil
+	t.padding = padding{}
 	t.progress.Store(t.offset)
 	var failure error
 	t.witness, err = before(t.file, t.offset, witnessBytes)
@@ -88,11 +90,22 @@ func (t *tail) Read(p []byte) (int, error) {
 		if t.truncated {
 			break
 		}
-		if n == 0 {
+		written := t.withoutPadding(p[:n])
+		if written == 0 && n > 0 {
+			found, err := t.findDataAhead()
+			if err != nil {
+				return 0, err
+			}
+			if found { // the zeros are read again, since they may have been overwritten by now
+				continue
+			}
+			t.progress.Store(t.size) // padding is no lag
+		}
+		if written == 0 {
 			t.stopped = !t.live || !t.pause()
 			continue
 		}
-		if n = t.take(p[:n]); n > 0 {
+		if n = t.take(p[:written]); n > 0 {
 			return n, nil
 		}
 	}
@@ -104,7 +117,7 @@ func (t *tail) take(data []byte) int {
 	n := len(data)
 	t.printer.add(data, t.offset)
 	t.witness = keepLast(t.witness, data, witnessBytes)
-	if t.inHole && (t.offset > 0 || bytes.HasPrefix(data, []byte{0, 0})) {
+	if t.inHole && (t.offset > 0 || bytes.HasPrefix(data, []byte{0, 0, 0, 0})) { // no character has four
 		n = copy(data, bytes.TrimLeft(data, "\x00"))
 	}
 	t.offset, t.hole, t.inHole = t.offset+int64(len(data)), t.hole+int64(len(data)-n), t.inHole && n == 0

@@ -29,13 +29,21 @@ type SpoutOptions struct {
 	Delimiter      string            `yaml:"delimiter" help:"The character between CSV cells, or tab. If unset, it is told from the input: a comma, a semicolon, a tab or a pipe."`
 	Columns        []string          `yaml:"columns" help:"The names of the columns of a CSV that has no header. With header_line, they replace the header's."`
 	Types          map[string]string `yaml:"types" enum:"string,int,float,bool,time,json" help:"The types of CSV columns, by name; the others are strings. An empty cell is then null, and a time without a zone is in UTC."`
+	DecimalMark    string            `yaml:"decimal_mark" help:"The decimal mark of CSV numbers, a point or a comma. If unset, the numbers themselves show it, and a number that could be read both ways, such as 1.200 in a semicolon file, is a dead letter."`
+	Totals         string            `yaml:"totals" default:"refuse" enum:"refuse,skip,keep" help:"What to do with a last CSV row that has only a label such as Total and numbers. Refusing it makes it a dead letter."`
 	HeaderLine     int               `yaml:"header_line" min:"1" help:"The line of the CSV header, counted from 1. If unset, it is the first that is neither blank nor a title."`
-	Encoding       string            `yaml:"encoding" help:"The encoding of input that has no byte-order mark, such as windows-1252. If unset, it is UTF-8, or UTF-16 where that is evident."`
+	Encoding       string            `yaml:"encoding" help:"The encoding of input that has no byte-order mark, such as windows-1252. If unset, it is UTF-8."`
 	MaxRecordBytes int               `yaml:"max_record_bytes" default:"1048576" min:"1" max:"15728640" help:"The size of the longest record. A longer one becomes a dead letter that has only its beginning."`
 
 	// Reader replaces standard input.
 	Reader io.Reader
+
+	named, numbers []string
 }
+
+// Expect names the fields that bolts read, and those of them that they compute with. CSV columns take these spellings,
+// and numbers such as 1,5 in the latter become 1.5. For a YAML topology it is called with what the file names.
+func (o *SpoutOptions) Expect(named, numbers []string) { o.named, o.numbers = named, numbers }
 
 // AddSpout adds a source that reads standard input. Only its first task does.
 func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Component[tuple.Tuple] {
@@ -43,6 +51,7 @@ func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Compon
 	in := &input{reader: o.Reader, stop: make(chan struct{}), unacked: map[int64]records.Record{}, options: records.Options{
 		Format: o.Format, Encoding: o.Encoding, Delimiter: o.Delimiter, Fields: o.Fields,
 		Columns: o.Columns, Types: o.Types, HeaderLine: o.HeaderLine, MaxRecordBytes: o.MaxRecordBytes,
+		DecimalMark: o.DecimalMark, Totals: o.Totals, Named: o.named, Numbers: o.numbers,
 	}}
 	c := topology.AddSource(b, name, func() *spout { return &spout{input: in} })
 	if sound {
@@ -63,7 +72,7 @@ type input struct {
 
 	stop     chan struct{}
 	stopOnce sync.Once
-	// unacked has the records in flight, by line.
+	// unacked has the records in flight, by their ordinals.
 	unacked map[int64]records.Record
 }
 
@@ -83,7 +92,7 @@ func (in *input) start(task *topology.Task) {
 type spout struct {
 	*input
 	idle bool
-	// inherited has the lines that the instance before this one left in flight.
+	// inherited has the records that the instance before this one left in flight.
 	inherited []int64
 }
 
@@ -114,14 +123,14 @@ func (s *spout) Read() (tuple.Tuple, records.Position, error) {
 	if err != nil {
 		return nil, records.Position{}, err
 	}
-	s.unacked[record.Position.Line] = *record
+	s.unacked[record.Position.Ordinal()] = *record
 	return record.Result()
 }
 
 // Ends reports whether the input will come to an end.
 func (s *spout) Ends() bool { return s.idle || !s.feed.IsLive() }
 
-func (s *spout) Ack(position records.Position) { delete(s.unacked, position.Line) }
+func (s *spout) Ack(position records.Position) { delete(s.unacked, position.Ordinal()) }
 
 func (s *spout) DeadLetter(position records.Position, _ topology.Failure) {
 	if s.task.Load().Config().DeadLetterDir == "" { // no Ack may follow

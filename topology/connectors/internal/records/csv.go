@@ -18,9 +18,10 @@ import (
 type table struct {
 	names []string
 	// width leaves out the last columns if they have no names and seem to be only trailing delimiters.
-	width  int
-	header []string
-	output []column
+	width   int
+	header  []string
+	output  []column
+	numbers numberReader
 }
 
 type column struct {
@@ -29,6 +30,8 @@ type column struct {
 	convert func(string) (any, error)
 	// spare columns are in a tuple only if they have a value.
 	spare bool
+	// numeric columns may have decimal commas and thousands separators.
+	numeric bool
 }
 
 func (d *decoder) readCSV() error {
@@ -45,6 +48,12 @@ func (d *decoder) readCSV() error {
 			continue
 		}
 		record, why := t.tupleOf(&rows)
+		if d.endsWithTotals(&rows) {
+			if d.Totals == "skip" {
+				continue
+			}
+			why = errTotals
+		}
 		if first, last := &rows.spans[0], &rows.spans[len(rows.spans)-1]; why != nil {
 			d.refuse(first, last, rows.raw(), why)
 		} else {
@@ -82,8 +91,13 @@ func (d *decoder) openTable() (*table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the header on line %d: %w", l.header.first, err)
 	}
+	for _, row := range l.body {
+		if row.fault == nil && len(row.cells) >= t.width && used(row.cells) <= len(t.names) {
+			t.learnDecimalMarks(row.cells)
+		}
+	}
 	if l.titled && d.input.Log != nil {
-		d.input.Log.Info("the lines above the header are skipped as a title", "header", Position{d.input, l.header.first}.String())
+		d.input.Log.Info("the lines above the header are skipped as a title", "header", Position{Input: d.input, Line: l.header.first}.String())
 	}
 	return t, nil
 }
@@ -95,12 +109,21 @@ func isSpaced(header []string) bool {
 }
 
 func (d *decoder) newTable(dialect *Dialect) (*table, error) {
-	t := &table{names: d.Columns, width: len(d.Columns)}
+	t := &table{names: d.Columns, width: len(d.Columns), numbers: numberReader{d.DecimalMark, d.text}}
 	if len(d.Columns) == 0 {
-		if !utf8.ValidString(strings.Join(dialect.Header, ",")) {
+		header := strings.Join(dialect.Header, ",")
+		if !utf8.ValidString(header) {
 			return nil, errNotUTF8
 		}
-		t.names, t.width, t.header = columnNames(dialect.Header), dialect.Width, dialect.Header
+		if strings.Contains(header, "\x00") {
+			return nil, errNUL
+		}
+		wanted := slices.Concat(d.Fields, slices.Sorted(maps.Keys(d.Types)), d.Named)
+		names, err := respell(columnNames(dialect.Header), wanted)
+		if err != nil {
+			return nil, err
+		}
+		t.names, t.width, t.header = names, dialect.Width, dialect.Header
 	}
 	if err := Among(d.Fields, t.names); err != nil {
 		return nil, fmt.Errorf("fields: %w", err)
@@ -109,7 +132,10 @@ func (d *decoder) newTable(dialect *Dialect) (*table, error) {
 		return nil, fmt.Errorf("types: %w", err)
 	}
 	for i, name := range t.names {
-		t.output = append(t.output, column{name, i, converters[d.Types[name]], i >= t.width && len(d.Fields) == 0})
+		t.output = append(t.output, column{
+			name: name, cell: i, convert: converters[d.Types[name]],
+			spare: i >= t.width && len(d.Fields) == 0, numeric: d.readsNumbers(name),
+		})
 	}
 	if all := t.output; len(d.Fields) > 0 {
 		t.output = nil
@@ -152,20 +178,40 @@ func (t *table) tupleOf(row *rowReader) (tuple.Tuple, error) {
 		if c.cell < len(row.cells) {
 			cell = row.cells[c.cell]
 		}
-		f := tuple.Field{Name: c.name}
 		if c.spare && strings.TrimSpace(cell) == "" {
 			continue
-		} else if c.convert == nil {
-			f.Value = cell
-		} else if cell = strings.TrimSpace(cell); cell != "" {
-			var err error
-			if f.Value, err = c.convert(cell); err != nil {
-				return nil, fmt.Errorf("column %q: %.80q %w", c.name, cell, err)
-			}
 		}
-		record = append(record, f)
+		value, err := t.valueOf(c, cell)
+		if err != nil {
+			return nil, fmt.Errorf("column %q: %.80q %w", c.name, strings.TrimSpace(cell), err)
+		}
+		record = append(record, tuple.Field{Name: c.name, Value: value})
 	}
 	return record, nil
+}
+
+func (t *table) valueOf(c column, cell string) (_ any, err error) {
+	if c.numeric {
+		if cell, err = t.numbers.plain(c, cell); err != nil {
+			return nil, err
+		}
+	}
+	if c.convert == nil {
+		return cell, nil
+	}
+	if cell = strings.TrimSpace(cell); cell == "" {
+		return nil, nil
+	}
+	return c.convert(cell)
+}
+
+// learnDecimalMarks looks at a row ahead of its turn, so that 1,5 in it settles a 1.200 above it.
+func (t *table) learnDecimalMarks(cells []string) {
+	for _, c := range t.output {
+		if c.numeric && c.cell < len(cells) {
+			_, _ = t.numbers.plain(c, cells[c.cell]) // the error comes again in the row's turn
+		}
+	}
 }
 
 func (t *table) check(row *rowReader) error {
@@ -208,7 +254,7 @@ func ReadHeader(r io.ReadSeeker, name string, o Options) (h Header, err error) {
 			break
 		}
 		var t *text
-		if t, err = openText(r, "", Mark{}); err != nil {
+		if t, err = openText(r, "", &Input{}); err != nil {
 			break
 		}
 		d := decoder{Options: o, input: &Input{Name: name}, lines: &lineQueue{source: newLineReader(t, Mark{}, o.MaxRecordBytes)}}

@@ -2,15 +2,16 @@ package records
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
 func (d *decoder) readJSON() error {
+	if from := d.input.From; from.Items > 0 || from.Dialect == nil && d.lines.source.beginsDocument() {
+		return d.readDocument()
+	}
 	var parser tuple.Parser
-	for first := d.input.From.Dialect == nil; ; first = false {
+	for {
 		l, err := d.lines.nextFilled()
 		if err != nil {
 			return err
@@ -24,41 +25,13 @@ func (d *decoder) readJSON() error {
 			d.accept(&l, &l, selected(t, d.Fields))
 			continue
 		}
-		if first {
-			l = l.kept()
-			if err := d.wholeDocument(l); err != nil {
-				return fmt.Errorf("line %d: %w", l.number, err)
-			}
-		}
 		if err := l.check(); err != nil {
 			why = err
+		} else if bytes.IndexByte(l.text, 0) >= 0 {
+			why = errNUL
 		}
 		d.refuse(&l, &l, l.text, why)
 	}
-}
-
-// wholeDocument tells a file that is ordinary JSON from one whose first record is merely bad.
-func (d *decoder) wholeDocument(first line) error {
-	rest, inArray := bytes.CutPrefix(bytes.TrimSpace(first.text), []byte("["))
-	if rest = bytes.TrimSpace(rest); len(rest) > 0 && rest[0] != '{' {
-		return nil
-	}
-	second, err := d.lines.nextFilled()
-	if err == nil {
-		d.lines.putBack(second.kept())
-	}
-	switch followed := err == nil; {
-	case inArray && (len(rest) == 0 || !followed || !isObject(second.text)):
-		return errors.New("it is one JSON array, and the format jsonl needs one object on each line; convert it with: jq -c '.[]'")
-	case !inArray && followed && bytes.HasPrefix(bytes.TrimSpace(second.text), []byte(`"`)):
-		return errors.New("it is JSON that is spread over several lines, and the format jsonl needs one object on each; convert it with: jq -c '.'")
-	}
-	return nil
-}
-
-func isObject(text []byte) bool {
-	_, err := new(tuple.Parser).Object(text)
-	return err == nil
 }
 
 func selected(t tuple.Tuple, fields []string) tuple.Tuple {

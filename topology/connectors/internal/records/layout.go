@@ -98,10 +98,30 @@ func findHeader(rows []sampleRow) (at int, doubt error) {
 	switch {
 	case header.numbers() > 0 && header.numbers() == used(header.cells):
 		doubt = fmt.Errorf("line %d has only numbers, so it may not be a header; set columns if there is none, or else header_line", header.first)
+	case len(below) > 0 && resemblesRecord(header, below[0]):
+		doubt = fmt.Errorf("line %d has numbers or dates where the next row has, so it may not be a header; "+
+			"set columns if there is none, or else header_line", header.first)
 	case mayBeCaption(header, below, at == 0):
 		doubt = fmt.Errorf("line %d may be the header, or a title above the one on line %d; set header_line", header.first, below[0].first)
 	}
 	return at, doubt
+}
+
+var (
+	year = regexp.MustCompile(`^\s*(19|20)\d\d\s*$`)
+	date = regexp.MustCompile(`^\s*\d{4}-\d\d-\d\d`)
+)
+
+// resemblesRecord reports whether a row has a number or a date in a column where the next row has one too.
+// Years do not count, since they often name columns.
+func resemblesRecord(row, next sampleRow) bool {
+	for i, cell := range row.cells[:min(len(row.cells), len(next.cells))] {
+		bothNumbers := numeric.MatchString(cell) && !year.MatchString(cell) && numeric.MatchString(next.cells[i])
+		if bothNumbers || date.MatchString(cell) && date.MatchString(next.cells[i]) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayBeCaption reports a row as wide as the table, above one that looks more like its header.

@@ -17,6 +17,8 @@ const (
 
 var errNotUTF8 = errors.New("it has bytes that are not UTF-8; set encoding to the one it was saved in, such as windows-1252")
 
+var errNUL = errors.New("it has NUL bytes; set encoding to the one it was saved in, such as utf-16le")
+
 // line is one line without its ending. Its text is valid until the next is read.
 type line struct {
 	text   []byte

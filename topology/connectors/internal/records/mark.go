@@ -19,17 +19,22 @@ type Mark struct {
 	// InCR says that the last line ended in a CR, which an LF may yet join. SawLF says that some line had an LF.
 	InCR, SawLF bool
 	Dialect     *Dialect
+	// Items counts the records of a JSON document before the mark, and InArray says that an array is open there.
+	Items   int64
+	InArray bool
 }
 
-// Dialect is what was told from the top of an input. It does not change once a record has been read.
+// Dialect is what was told from the top of an input. One that a mark points to does not change.
 type Dialect struct {
 	Gzip bool
-	// Encoding is empty for UTF-8.
+	// Encoding may be empty for UTF-8.
 	Encoding string
 	// The rest is for CSV. Width is the number of cells that a row must have.
 	Delimiter string
 	Header    []string
 	Width     int
+	// DecimalMarks has those that each column has shown so far.
+	DecimalMarks []byte
 }
 
 var errShortOfMark = errors.New("it ends before the place up to which it was read")
@@ -97,7 +102,7 @@ func (d *decoder) markAfter(first, last *line) Mark {
 func (d *decoder) readBefore(first, last *line) bool {
 	same := last.end-first.start == d.unended
 	if d.unended = 0; !same && d.input.Log != nil {
-		d.input.Log.Warn("a line that was read before it had its ending has grown, and is read again whole", "position", Position{d.input, first.number}.String())
+		d.input.Log.Warn("a line that was read before it had its ending has grown, and is read again whole", "position", Position{Input: d.input, Line: first.number}.String())
 	}
 	return same
 }

@@ -26,7 +26,7 @@ var savings = []saving{
 	{"UTF-8 with a mark", "", unicode.UTF8BOM, true},
 	{"UTF-16 with a mark", "", unicode.UTF16(unicode.BigEndian, unicode.UseBOM), true},
 	{"UTF-16", "utf-16le", unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), true},
-	{"UTF-32", "", utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), true},
+	{"UTF-32", "utf-32le", utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), true},
 	{"Shift JIS", "shift_jis", japanese.ShiftJIS, true},
 	{"ISO-2022-JP", "iso-2022-jp", japanese.ISO2022JP, false},
 }
@@ -44,9 +44,9 @@ func decodeFrom(input, name string, o records.Options, from records.Mark) (all [
 }
 
 func TestDecodingGoesOnFromAnyMarkAsIfItHadNotStopped(t *testing.T) {
-	pieces := list("1,日本", `{"a":1}`, `2,"two`, `lines"`, "", "a,b", strings.Repeat("long", 10), `"`, "[")
+	pieces := list("1,日本", `{"a":1}`, `2,"two`, `lines"`, "", "a,b", strings.Repeat("long", 10), `"`, "[", "]", "1,5", "1.200,x", "Total,1")
 	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.SampledFrom(list("a,b\n", "Title\r\n\r\na,b\r\n1,2\r\n", "sep=,\na,b\n")).Draw(t, "top")
+		text := rapid.SampledFrom(list("a,b\n", "Title\r\n\r\na,b\r\n1,2\r\n", "sep=,\na,b\n", `[{"a":1},`)).Draw(t, "top")
 		for _, piece := range rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 12).Draw(t, "lines") {
 			text += piece + rapid.SampledFrom(list("\n", "\r\n", "\r", "")).Draw(t, "ending")
 		}

@@ -29,6 +29,9 @@ type Options struct {
 	Fields, Columns             []string
 	Types                       map[string]string
 	HeaderLine, MaxRecordBytes  int
+	DecimalMark, Totals         string
+	// Named and Numbers are the arguments of the spouts' Expect.
+	Named, Numbers []string
 }
 
 // Extension returns a name's extension in lower case, looking past ".gz".
@@ -41,7 +44,7 @@ func (o Options) FormatOf(name string) string {
 	switch extension := Extension(name); {
 	case o.Format != "":
 		return o.Format
-	case extension == ".jsonl", extension == ".ndjson":
+	case extension == ".json", extension == ".jsonl", extension == ".ndjson":
 		return JSONLines
 	case extension == ".csv", extension == ".tsv", o.csvOption() != "":
 		return CSV
@@ -60,6 +63,8 @@ func (o Options) csvOption() string {
 		return "types"
 	case o.HeaderLine != 0:
 		return "header_line"
+	case o.DecimalMark != "":
+		return "decimal_mark"
 	}
 	return ""
 }
@@ -71,6 +76,9 @@ func (o Options) Check(b *topology.Builder, id, format string) (fields []string)
 	b.Reject(id, "encoding", err)
 	_, err = ParseDelimiter(o.Delimiter)
 	b.Reject(id, "delimiter", err)
+	if o.DecimalMark != "" && o.DecimalMark != "." && o.DecimalMark != "," {
+		b.Reject(id, "decimal_mark", fmt.Errorf(`%q is neither "." nor ","`, o.DecimalMark))
+	}
 	b.Reject(id, "fields", CheckNames(o.Fields))
 	b.Reject(id, "columns", CheckNames(o.Columns))
 	if option := o.csvOption(); option != "" && format != "" && format != CSV {

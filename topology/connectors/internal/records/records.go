@@ -7,6 +7,8 @@
 package records
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,22 +35,44 @@ type Input struct {
 
 	// Reached is the End of the last record that [Feed.Next] returned. It is the source's, and not the producer's.
 	Reached Mark
+
+	codeUnit int64
+	gzip     bool
+}
+
+// CodeUnit returns the bytes in a code unit of the input's encoding, or 0 if the input is compressed.
+// It is 1 until the encoding is known. It is for the producer.
+func (in *Input) CodeUnit() int64 {
+	if in.gzip {
+		return 0
+	}
+	return max(in.codeUnit, 1)
 }
 
 // Position is where a record begins.
 type Position struct {
 	Input *Input
 	Line  int64
+	// Item counts the records of a JSON document from 1, since several may be on a line. It is 0 in other input.
+	Item int64
 }
+
+// Ordinal rises from each record of an input to the next.
+func (p Position) Ordinal() int64 { return cmp.Or(p.Item, p.Line) }
 
 func (p Position) String() string {
 	if p.Input == nil {
 		return ""
 	}
+	text := p.Input.Name
 	if p.Input.Repeat > 0 {
-		return fmt.Sprintf("%s#%d:%d", p.Input.Name, p.Input.Repeat+1, p.Line)
+		text += "#" + strconv.Itoa(p.Input.Repeat+1)
 	}
-	return p.Input.Name + ":" + strconv.FormatInt(p.Line, 10)
+	text += ":" + strconv.FormatInt(p.Line, 10)
+	if p.Item > 0 {
+		text += "[" + strconv.FormatInt(p.Item, 10) + "]"
+	}
+	return text
 }
 
 // Record is a tuple, or input that cannot be one.
@@ -81,7 +105,7 @@ type decoder struct {
 
 // Decode calls emit with each record of r, good or bad. An error means that the rest of r cannot be read.
 func Decode(r io.Reader, input *Input, o Options, emit func(Record)) error {
-	text, err := openText(r, o.Encoding, input.From)
+	text, err := openText(r, o.Encoding, input)
 	if err == nil {
 		d := decoder{o, input, text, &lineQueue{source: newLineReader(text, input.From, o.MaxRecordBytes)}, emit, input.From.Unended}
 		switch o.FormatOf(input.Name) {
@@ -101,13 +125,13 @@ func Decode(r io.Reader, input *Input, o Options, emit func(Record)) error {
 
 func (d *decoder) accept(first, last *line, t tuple.Tuple) {
 	if d.unended == 0 || !d.readBefore(first, last) {
-		d.emit(Record{Tuple: t, Position: Position{d.input, first.number}, End: d.markAfter(first, last)})
+		d.emit(Record{Tuple: t, Position: Position{Input: d.input, Line: first.number}, End: d.markAfter(first, last)})
 	}
 }
 
 func (d *decoder) refuse(first, last *line, raw []byte, why error) {
 	if d.unended == 0 || !d.readBefore(first, last) {
-		d.emit(Record{Position: Position{d.input, first.number}, Bad: &Bad{printable(raw), why}, End: d.markAfter(first, last)})
+		d.emit(Record{Position: Position{Input: d.input, Line: first.number}, Bad: &Bad{printable(raw), why}, End: d.markAfter(first, last)})
 	}
 }
 
@@ -117,7 +141,11 @@ func (d *decoder) readLines() error {
 		if err != nil {
 			return err
 		}
-		if why := l.check(); why != nil {
+		why := l.check()
+		if d.Encoding == "" && bytes.IndexByte(l.text, 0) >= 0 {
+			why = errNUL
+		}
+		if why != nil {
 			d.refuse(&l, &l, l.text, why)
 		} else {
 			d.accept(&l, &l, tuple.Tuple{{Name: LineField, Value: string(l.text)}})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
@@ -26,14 +27,10 @@ const (
 )
 
 var (
-	// wide are the encodings that are told from the bytes.
-	wide = map[string]encoding.Encoding{
-		"utf-16le": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "utf-16be": unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-		"utf-32le": utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), "utf-32be": utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
-	}
-
-	byteOrderMarks = []struct{ mark, encoding string }{
-		{utf8BOM, ""}, {"\xff\xfe\x00\x00", "utf-32le"}, {"\x00\x00\xfe\xff", "utf-32be"}, {"\xff\xfe", "utf-16le"}, {"\xfe\xff", "utf-16be"},
+	// utf32Encodings are missing from the library's indexes.
+	utf32Encodings = map[string]encoding.Encoding{
+		"utf-32le": utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM),
+		"utf-32be": utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
 	}
 
 	notText = []struct{ magic, advice string }{
@@ -49,7 +46,7 @@ var (
 
 // findEncoding returns nil for UTF-8, which is checked and not converted.
 func findEncoding(name string) (encoding.Encoding, error) {
-	if e := wide[name]; e != nil || name == "" {
+	if e := utf32Encodings[name]; e != nil || name == "" {
 		return e, nil
 	}
 	e, err := htmlindex.Get(name)
@@ -69,25 +66,33 @@ func findEncoding(name string) (encoding.Encoding, error) {
 }
 
 // openText returns r as UTF-8, from a mark on and without a byte-order mark.
-func openText(r io.Reader, encodingName string, from Mark) (*text, error) {
+func openText(r io.Reader, encodingName string, input *Input) (*text, error) {
+	from := input.From
 	t := &text{dialect: from.Dialect, start: from.Skip, entries: []entry{{raw: from.Offset}}}
 	raw := &stickyReader{Reader: r, read: from.Offset}
 	packed := bufio.NewReader(raw)
 	if from.Dialect == nil {
 		t.dialect = &Dialect{Gzip: begins(packed, gzipMagic)}
 	}
+	input.gzip = t.dialect.Gzip
 	in, unpacked := packed, &gzipReader{in: packed, ended: func(int64) {}}
 	if t.dialect.Gzip {
 		in = bufio.NewReader(&stickyReader{Reader: unpacked})
 	}
 	if from.Dialect == nil {
-		if err := t.detect(in, encodingName); err != nil {
+		if err := t.readTop(in, encodingName); err != nil {
 			return nil, err
 		}
 	}
-	switch e, err := findEncoding(t.dialect.Encoding); {
-	case err != nil:
+	e, err := findEncoding(t.dialect.Encoding)
+	if err != nil {
 		return nil, err
+	}
+	if e != nil {
+		newline, _ := e.NewEncoder().String("\n") // every encoding has one
+		input.codeUnit = int64(len(newline))
+	}
+	switch {
 	case e == nil:
 		t.Reader, t.verbatim = in, !t.dialect.Gzip
 		unpacked.ended = func(size int64) { t.addEntry(raw.read-int64(packed.Buffered()), size) }
@@ -96,28 +101,31 @@ func openText(r io.Reader, encodingName string, from Mark) (*text, error) {
 	default:
 		t.Reader = transform.NewReader(in, &entering{e.NewDecoder(), t, t.entries[0]})
 	}
-	_, err := io.CopyN(io.Discard, t.Reader, t.start)
+	_, err = io.CopyN(io.Discard, t.Reader, t.start)
 	if errors.Is(err, io.EOF) {
 		err = errShortOfMark
 	}
 	return t, err
 }
 
-// detect tells the encoding from the top of the text. A byte-order mark outranks the named one.
-func (t *text) detect(in *bufio.Reader, named string) error {
+// readTop refuses what is not text, and takes the encoding from a byte-order mark, or else the named one.
+func (t *text) readTop(in *bufio.Reader, named string) error {
 	for _, kind := range notText {
 		if begins(in, kind.magic) {
 			return fmt.Errorf("it is not text: it is %s", kind.advice)
 		}
 	}
-	for _, bom := range byteOrderMarks {
-		if begins(in, bom.mark) {
-			t.dialect.Encoding, t.start = bom.encoding, int64(len(utf8BOM)) // which is what any of them is converted to
-			return nil
-		}
+	t.dialect.Encoding = named
+	// Every mark begins with such a byte. Waiting for more after any other would hold up a short first line.
+	if first, _ := in.Peek(1); len(first) == 0 || first[0] < utf8BOM[0] {
+		return nil
 	}
-	if t.dialect.Encoding = named; named == "" {
-		t.dialect.Encoding = evidentUTF16(in)
+	top, _ := in.Peek(len(utf8BOM))
+	if _, name, marked := charset.DetermineEncoding(top, ""); marked {
+		t.start = int64(len(utf8BOM)) // which is what any mark is converted to
+		if named != "utf-32le" {      // its mark begins with that of UTF-16
+			t.dialect.Encoding = name
+		}
 	}
 	return nil
 }
@@ -130,29 +138,6 @@ func begins(in *bufio.Reader, prefix string) bool {
 		}
 	}
 	return true
-}
-
-// evidentUTF16 goes by the zero bytes, which in UTF-16 are many and nearly all on one side of their pairs.
-func evidentUTF16(in *bufio.Reader) (name string) {
-	if !begins(in, "\n") && !begins(in, "\r") {
-		_, _ = in.Peek(2)
-	}
-	head, _ := in.Peek(in.Buffered())
-	var zeros [2]int
-	for i, c := range head {
-		if c == 0 {
-			zeros[i%2]++
-		}
-	}
-	switch pairs := len(head) / 2; {
-	case bytes.Contains(head[:max(0, len(head)-1)], []byte("\n")) && !bytes.Contains(head, []byte("\n\x00")) && !bytes.Contains(head, []byte("\x00\n")):
-		return "" // its lines end in a single byte
-	case zeros[1] > pairs/4 && zeros[1] > 8*zeros[0]:
-		return "utf-16le"
-	case zeros[0] > pairs/4 && zeros[0] > 8*zeros[1]:
-		return "utf-16be"
-	}
-	return ""
 }
 
 // stickyReader repeats its first error, which a Peek would otherwise use up.
