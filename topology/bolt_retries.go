@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
@@ -52,12 +53,25 @@ func (t *boltTask[Out]) UndoCall() bool {
 	return true
 }
 
+// perTaskPart is a kept.List.
+type perTaskPart interface {
+	CanBeTakenOver() bool
+	Remember() error
+}
+
+var errCannotTakeOver = errors.New("a new instance would need the other tasks' state")
+
 func (t *boltTask[Out]) RememberFields() error {
+	for _, part := range t.state.parts {
+		if list, ok := part.(perTaskPart); ok && !list.CanBeTakenOver() {
+			return errCannotTakeOver
+		}
+	}
 	if err := callSnapshot(t.instance); err != nil {
 		return err
 	}
 	for _, part := range t.state.parts {
-		if list, ok := part.(interface{ Remember() error }); ok {
+		if list, ok := part.(perTaskPart); ok {
 			if err := list.Remember(); err != nil {
 				return err
 			}

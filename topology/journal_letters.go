@@ -105,7 +105,7 @@ func (j *journal[T, P]) reconsider() (failure *ledger.Failure) {
 		}
 		for _, id := range []uint64{latest.First, latest.Last} {
 			failure = j.rare[id].aside
-			j.register.Fail(id, j.key(id), failure, j.task.Config().MaxTries)
+			j.register.GiveUp(j.key(id), failure)
 		}
 	}
 	return failure

@@ -140,6 +140,7 @@ func (b *bolt) onTick() {
 
 func (b *bolt) work() {
 	for b.phase == open {
+		b.watchCongestion()
 		if b.user.Retrying() && !b.retry() {
 			return
 		}
@@ -188,10 +189,13 @@ func (b *bolt) execute(batch *driver.Batch) {
 
 // holdsTooMuch reports whether input must wait, after asking the bolt to let go.
 func (b *bolt) holdsTooMuch() bool {
-	if b.user.Full() && b.unflushed {
+	if b.unflushed && (b.user.Full() || b.holdsTooLong()) {
 		b.flush()
 	}
 	full := b.user.Full()
+	if !full && b.holdsTooLong() {
+		return true
+	}
 	if b.backlog.setFull(full); full != b.full.running() {
 		b.full.set(full, b.worker.now())
 	}

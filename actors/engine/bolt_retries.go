@@ -25,6 +25,9 @@ func (b *bolt) retry() bool {
 		case step.Wait > 0 && b.capturing:
 			b.captureSome(false)
 		case step.Wait > 0:
+			if step.Wait > congestionSample/10 {
+				b.congestion.pause()
+			}
 			b.user.Ship()
 			b.retryDue.set(step.Wait)
 			return false

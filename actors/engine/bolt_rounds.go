@@ -22,7 +22,7 @@ func (b *bolt) obey(o *wirepb.Order) {
 func (b *bolt) join(generation uint64) {
 	b.user.Abandon(*rolledBack) // tuples may wait for an instance that has yet to open
 	b.inbox.Reset(generation)
-	b.congestion = congestionWatch{}
+	b.congestion.pause()
 	b.counters.AtBarrier.Store(false)
 	b.barrier, b.finishCalled, b.watermark = driver.Mark{}, false, math.MinInt64
 }

@@ -28,7 +28,6 @@ func (b *bolt) runTimed(batch *driver.Batch) {
 	b.user.Execute(batch, interrupt)
 	took, calls := b.busy.read(b.worker.now())-began, batch.Cursor-b.firstRow
 	b.counters.Executed.Add(uint64(calls))
-	b.watchCongestion(took, calls)
 
 	// A run is interrupted after the flush interval, so what it took beyond that was in its last call.
 	if interval := b.component.Config.FlushInterval; calls > 1 && took > interval+longPause {

@@ -198,8 +198,8 @@ func (l *lane) join(generation uint64) {
 }
 
 // keepShort follows a rollback that was caused by long queues.
-func (l *lane) keepShort(period time.Duration) {
+func (l *lane) keepShort(until time.Duration) {
 	l.joining.Lock()
 	defer l.joining.Unlock()
-	l.window.restart(l.from.worker.now() + period)
+	l.window.restart(until)
 }

@@ -70,6 +70,8 @@ type task struct {
 	// generation is nil without checkpoints. With them, the coordinator says when the task may open, and when it is live.
 	generation               atomic.Pointer[generation]
 	mayOpen, live, capturing bool
+	// shortUntil ends the period of short queues after a rollback for congestion.
+	shortUntil time.Duration
 	// published is set once the output and the dead letters of the last commit are out.
 	published *atomic.Bool
 	// heldBack says that the task's outage is one of the store or of publishing, which ends with the next commit.

@@ -26,8 +26,11 @@ func (t *task) obey(o orderMessage) {
 		t.self.Stop(t.self.Self())
 	case o.Kind == wirepb.Order_RESTORE:
 		t.sdk.Restore(o.Manifest, watchedStore{t.worker.rounds.store.Patient(t.HoldBack), &t.worker.rounds})
-		for i := 0; o.ShortQueuesMillis > 0 && i < len(t.lanes); i++ {
-			t.lanes[i].keepShort(time.Duration(o.ShortQueuesMillis) * time.Millisecond)
+		if o.ShortQueuesMillis > 0 {
+			t.shortUntil = t.worker.now() + time.Duration(o.ShortQueuesMillis)*time.Millisecond
+			for _, l := range t.lanes {
+				l.keepShort(t.shortUntil)
+			}
 		}
 		if t.mayOpen = true; t.phase == open {
 			t.tell(wirepb.Answer_OPENED)

@@ -96,7 +96,10 @@ func (p *PerTask[V]) Set(value V) {
 
 // Restored returns the values that all tasks had in the checkpoint. The number
 // of tasks may have changed since, so each picks out what is now its own.
-func (p *PerTask[V]) Restored() []V { return p.list.Restored }
+func (p *PerTask[V]) Restored() []V {
+	p.list.ReadAll = true
+	return p.list.Restored
+}
 
 // Inherited returns this task's share of Restored: its own value, and after a rescale none or several.
 func (p *PerTask[V]) Inherited() []V {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/gale-stream/gale/topology"
 )
@@ -92,6 +93,10 @@ func (b *bolt) settle(m *message) {
 func (b *bolt) reasonForFail() error {
 	if reported := b.child.recentError(); reported != "" && !b.child.errorClaimed {
 		b.child.errorClaimed = true
+		if strings.HasPrefix(reported, "Traceback") { // Python gives the exception last, and listings show the first line
+			trimmed := strings.TrimSpace(reported)
+			reported = trimmed[strings.LastIndexByte(trimmed, '\n')+1:] + "\n" + trimmed
+		}
 		return errors.New(reported)
 	}
 	return fmt.Errorf("%s failed the tuple", b.options.title())

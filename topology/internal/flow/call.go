@@ -96,12 +96,12 @@ func (t *Intake) Prepare() (oneCall bool) {
 	if t.traits.FieldsAreState {
 		t.fieldsRemembered = t.instanceCalls.RememberFields() == nil
 	}
-	return t.traits.Flushes || t.traits.FieldsAreState
+	return t.traits.Flushes || t.fieldsRemembered
 }
 
 func (t *Intake) beginCall() {
 	c := &t.call
-	c.active, c.anySent, c.bytes = true, false, 0
+	c.active, c.anySent, c.emitted, c.settledOthers, c.bytes = true, false, false, false, 0
 	c.changesBefore, c.unanchoredBefore = t.Calls.Changes, t.Held.unanchored.Load()
 	t.Calls.Serial++
 	t.Calls.Active = true
@@ -155,8 +155,10 @@ func (t *Intake) settleCall(err error) (done bool) {
 func (t *Intake) endHoldingCall() {
 	a := &t.Held
 	t.call.active, t.Calls.Active = false, false
+	servedOthers := t.mayHaveServedOthers()
 	for _, anchor := range a.thisCall {
 		in := &a.inputs[anchor.slot]
+		in.servedOthers = servedOthers
 		in.inCall, in.changesAfter, in.sent = false, t.Calls.Changes, in.sent || t.call.anySent
 		switch {
 		case in.acked:
@@ -179,6 +181,10 @@ func (t *Intake) undoCall(changedNothing bool) bool {
 			return false
 		}
 	}
+	if t.mayHaveServedOthers() {
+		t.holdsOne = t.holdsOne || a.holdsOthers() || c.settledOthers
+		return false
+	}
 	if changedNothing && t.Calls.Changes == c.changesBefore {
 		return true
 	}
@@ -190,6 +196,14 @@ func (t *Intake) undoCall(changedNothing bool) bool {
 	}
 	t.Calls.Changes = c.changesBefore
 	return true
+}
+
+// mayHaveServedOthers reports whether the effects of the call in hand may be those of earlier tuples, which the bolt
+// has buffered or holds. To take them back would lose those tuples. The caller has the lock.
+func (t *Intake) mayHaveServedOthers() bool {
+	c, a := &t.call, &t.Held
+	hadOthers := t.traits.Flushes && t.ackedUnflushed || a.holdsOthers() || c.settledOthers
+	return hadOthers && (c.emitted || t.Calls.Changes != c.changesBefore)
 }
 
 // dropCall discards the emits and anchors of the call in hand. The caller has the lock.

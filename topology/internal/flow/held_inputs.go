@@ -36,6 +36,8 @@ type heldInput struct {
 	inputEffects, effects, sent bool
 	// oneOfSeveral says that the tuple has other anchors, without which it cannot be tried again.
 	oneOfSeveral bool
+	// servedOthers says that the effects of its call may be those of earlier tuples.
+	servedOthers bool
 	// inCall is set until the tuple's own call is settled. Parked says that the bolt has let go of the tuple,
 	// which is acked and waits for its place in the output, or has failed and waits for another try.
 	inCall, parked, acked, hasPlace bool
@@ -90,6 +92,9 @@ func (a *Anchors) forget(slot uint32) {
 
 // park takes a tuple from the bolt, whose anchor is stale from now on, and keeps its trees open.
 func (a *Anchors) park(slot uint32) {
+	if !a.box.inBackground && !a.inputs[slot].inCall {
+		a.box.call.settledOthers = true
+	}
 	a.inputs[slot].parked = true
 	a.parked++
 	a.slots[slot].serial = a.next
@@ -103,6 +108,17 @@ func (a *Anchors) keepFromTimingOut(slot uint32) {
 
 // unsettled counts the tuples that the bolt itself holds.
 func (a *Anchors) unsettled() int { return a.count - a.parked }
+
+// holdsOthers reports whether the bolt holds a tuple besides the one in hand.
+func (a *Anchors) holdsOthers() bool {
+	own := 0
+	for _, anchor := range a.thisCall {
+		if a.live(anchor) {
+			own++
+		}
+	}
+	return a.unsettled() > own
+}
 
 func (a *Anchors) ackRetained(slot uint32) {
 	in := &a.inputs[slot]

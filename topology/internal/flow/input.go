@@ -126,7 +126,7 @@ func (in *Input[T, Out]) executeUndoably(t *Intake, values []T, end int, interru
 		if uint(row) < uint(len(b.Members)) {
 			x.member = b.Members[row]
 		}
-		c.active, c.anySent, c.bytes = true, false, 0
+		c.active, c.anySent, c.emitted, c.settledOthers, c.bytes = true, false, false, false, 0
 		c.changesBefore, c.unanchoredBefore = calls.Changes, x.Held.unanchored.Load()
 		calls.Serial, calls.Active = calls.Serial+1, true
 		v := &in.decoded

@@ -166,7 +166,7 @@ func (t *Intake) nextStep() (step driver.RetryStep, slot uint32, redeliver bool)
 func (t *Intake) canRedeliver(slot uint32) bool {
 	in := &t.Held.inputs[slot]
 	emitted := in.sent || in.unanchoredBefore != t.Held.unanchored.Load()
-	return in.from != nil && !emitted && !in.oneOfSeveral && !t.traits.FieldsAreState
+	return in.from != nil && !emitted && !in.oneOfSeveral && !in.servedOthers && !t.traits.FieldsAreState
 }
 
 // undoHeld reports whether nothing is left of a held tuple's call. Changes to state
@@ -174,6 +174,7 @@ func (t *Intake) canRedeliver(slot uint32) bool {
 func (t *Intake) undoHeld(slot uint32) bool {
 	in := &t.Held.inputs[slot]
 	switch {
+	case in.servedOthers:
 	case !t.canRedeliver(slot):
 		return false
 	case t.Calls.Changes == in.changesBefore:

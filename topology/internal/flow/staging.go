@@ -27,6 +27,8 @@ type call struct {
 	bytes int
 	// anySent says that an emit has left, so the call cannot be taken back.
 	anySent bool
+	// emitted says that the call has used a plain emit, and settledOthers that it has acked or failed an earlier tuple.
+	emitted, settledOthers bool
 	// failure is set by Fail, or by an emit that was refused.
 	failure error
 
@@ -53,6 +55,7 @@ type stagedEmit[T any] struct {
 func (o *Output[T]) intercept(v T, target int, unanchored bool) {
 	x := o.box
 	c := &x.call
+	c.emitted = true
 	switch {
 	case !c.active:
 		x.Held.unanchored.Add(1)

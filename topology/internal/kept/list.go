@@ -26,6 +26,10 @@ type List[V any] struct {
 	// remembered is Own as Remember found it. The flags say whether Set had been called, now and then.
 	remembered    []byte
 	isSet, wasSet bool
+	// ReadAll says that the instance has looked at the values of all tasks.
+	ReadAll bool
+	// ownPlace is one more than the index of the task's value in Restored, if it has one and there was no rescale.
+	ownPlace int
 }
 
 // Describe implements [Part].
@@ -54,8 +58,12 @@ func (l *List[V]) Restore(ctx context.Context, home Home, stored *wirepb.Part) e
 	return eachValue(ctx, home, stored.Shares, func(share *wirepb.Share, data []byte) error {
 		var v V
 		err := values.decode(data, &v)
-		if l.Restored = append(l.Restored, v); inherits(home, share) {
+		l.Restored = append(l.Restored, v)
+		if inherits(home, share) {
 			l.Own = append(l.Own, v)
+		}
+		if int(share.Task) == home.Task && int(stored.Tasks) == home.Tasks && share.Records == 1 {
+			l.ownPlace = len(l.Restored)
 		}
 		return err
 	})

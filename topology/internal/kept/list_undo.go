@@ -13,6 +13,10 @@ import (
 // Set gives the task's one value.
 func (l *List[V]) Set(value V) { l.Own, l.isSet = []V{value}, true }
 
+// CanBeTakenOver reports whether a new instance could be shown values that a checkpoint might have had.
+// One that picks its own from those of all tasks needs the others', from a checkpoint with as many tasks.
+func (l *List[V]) CanBeTakenOver() bool { return !l.ReadAll || l.home.Tasks == 1 || l.ownPlace > 0 }
+
 // Remember copies the task's values, for the instance that takes over after the next call if that fails.
 func (l *List[V]) Remember() (err error) {
 	l.remembered, err = l.encode(l.remembered[:0])
@@ -33,7 +37,11 @@ func (l *List[V]) TakeOver(previous Part) error {
 		l.Own = append(l.Own, v)
 		return err
 	})
-	if l.isSet {
+	switch {
+	case !l.isSet:
+	case l.ownPlace > 0:
+		l.Restored = slices.Concat(l.Restored[:l.ownPlace-1], l.Own, l.Restored[l.ownPlace:])
+	default:
 		l.Restored = slices.Clone(l.Own)
 	}
 	return err

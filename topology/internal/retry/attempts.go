@@ -21,9 +21,9 @@ type Attempts struct {
 	losses int
 	outage driver.OutageBackoff
 
-	// hurried says that its tries have no waits between them, and waited is the sum of the waits otherwise.
-	hurried bool
-	waited  time.Duration
+	// share is how much of the usual waits its tries have between them, and waited is their sum.
+	share  float64
+	waited time.Duration
 }
 
 // Suspect reports whether the tuple has been lost in so many crashes that it must now run alone.

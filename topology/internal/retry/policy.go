@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// After a tuple has waited in vain, others with the same kind of error do not wait for hurryFactor times as long.
-	hurryFactor = 19
+	// A wait that was in vain is earned back, for its kind of error, in earnFactor times as long.
+	earnFactor = 19
+	// leastWait is the shortest that is worth a timer.
+	leastWait = time.Millisecond
 	// mostKinds bounds the kinds of error that may each have their own waits.
 	mostKinds = 4
 	// failingRun is how many tuples in a row must be given up before the service is suspected in place of them.
@@ -42,7 +44,7 @@ const (
 //
 // A task keeps its order, so every tuple behind a failed one waits with it. Backoff lets a short fault pass, but it
 // is wasted on a record that is simply bad. So once waiting has not helped with an error, the next tuples with that
-// error have their tries at once. That keeps such waits to a twentieth of the task's time.
+// error wait only as long as has been earned since. That keeps such waits to a twentieth of the task's time.
 type Policy struct {
 	Settings *config.Config
 
@@ -50,8 +52,8 @@ type Policy struct {
 	givenUpInARow atomic.Int64
 
 	mu sync.Mutex
-	// hurryUntil has the kinds of error for which a tuple lately waited in vain.
-	hurryUntil map[string]time.Time
+	// earnedAt says, for each kind of error that tuples lately waited for in vain, when that is earned back.
+	earnedAt map[string]time.Time
 	// runWaited is the time that runs of failing tuples have waited in vain, the last of them at runWaitedAt.
 	runWaited   time.Duration
 	runWaitedAt time.Time
@@ -90,12 +92,13 @@ func (p *Policy) Judge(a *Attempts, err error) (wait time.Duration, v Verdict) {
 	case a.Tries == 1:
 		return 0, TryAgain
 	case a.Tries == 2:
-		a.hurried = p.hurries(err)
+		a.share = p.shareOfWaits(err)
 	}
-	if !a.hurried {
-		wait = p.waitAfter(a.Tries)
-		a.waited += wait
+	wait = time.Duration(a.share * float64(p.waitAfter(a.Tries)))
+	if a.share < 1 && wait < leastWait {
+		wait = 0
 	}
+	a.waited += wait
 	return wait, TryAgain
 }
 
@@ -107,7 +110,8 @@ func (p *Policy) waitAfter(tries int) time.Duration {
 	return driver.RetryWait(tries-1, p.Settings)
 }
 
-func (p *Policy) hurries(err error) bool {
+// shareOfWaits returns how much of its usual waits a tuple with this error may have, from 0 to 1.
+func (p *Policy) shareOfWaits(err error) float64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -116,11 +120,24 @@ func (p *Policy) hurries(err error) bool {
 	}
 	// If everything fails, hurrying would make dead letters of the whole input in a moment.
 	if p.givenUpInARow.Load() >= failingRun && p.runWaited < p.Settings.MessageTimeout {
-		return false
+		return 1
 	}
-	maps.DeleteFunc(p.hurryUntil, func(_ string, until time.Time) bool { return !until.After(now) })
-	_, known := p.hurryUntil[kindOf(err)]
-	return known || len(p.hurryUntil) >= mostKinds
+	maps.DeleteFunc(p.earnedAt, func(_ string, at time.Time) bool { return !at.After(now) })
+	at, owes := p.earnedAt[p.kindOf(err)]
+	if !owes {
+		return 1
+	}
+	return max(1-float64(at.Sub(now))/earnFactor/p.allWaits(), 0)
+}
+
+// allWaits is about the sum of one tuple's waits, in nanoseconds.
+func (p *Policy) allWaits() (sum float64) {
+	const doublings = 64
+	s := p.Settings
+	for tries := 2; tries < min(s.MaxTries, doublings); tries++ {
+		sum += float64(p.waitAfter(tries))
+	}
+	return sum + float64(max(s.MaxTries-doublings, 0))*float64(s.MaxRetryBackoff)
 }
 
 func (p *Policy) noteGivenUp(a *Attempts, err error) {
@@ -130,28 +147,30 @@ func (p *Policy) noteGivenUp(a *Attempts, err error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.hurryUntil == nil {
-		p.hurryUntil = map[string]time.Time{}
-	}
-	now, kind := time.Now(), kindOf(err)
-	if _, known := p.hurryUntil[kind]; known || len(p.hurryUntil) < mostKinds {
-		p.hurryUntil[kind] = now.Add(hurryFactor * a.waited)
-	}
-	if inRun {
+	now := time.Now()
+	if inRun && a.share == 1 {
 		p.runWaited, p.runWaitedAt = p.runWaited+a.waited, now
 	}
+	if p.earnedAt == nil {
+		p.earnedAt = map[string]time.Time{}
+	}
+	kind := p.kindOf(err)
+	owed := max(p.earnedAt[kind].Sub(now), 0) + earnFactor*a.waited
+	p.earnedAt[kind] = now.Add(time.Duration(min(float64(owed), earnFactor*max(p.allWaits(), float64(a.waited)))))
 }
 
-// kindOf is the type and first word of an error's root cause, which mostly leaves out what differs between tuples.
-func kindOf(err error) string {
+// kindOf is the type and first words of an error's root cause, which mostly leaves out what differs between tuples.
+// Beyond mostKinds, all are of one kind.
+func (p *Policy) kindOf(err error) string {
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		err = inner
 	}
-	text := err.Error()
-	if end := strings.IndexFunc(text, func(r rune) bool { return !unicode.IsLetter(r) }); end >= 0 {
-		text = text[:end]
+	words := strings.FieldsFunc(fmt.Sprintf("%.64s", err), func(r rune) bool { return !unicode.IsLetter(r) })
+	kind := fmt.Sprintf("%T %s", err, words[:min(len(words), 2)])
+	if _, known := p.earnedAt[kind]; !known && len(p.earnedAt) >= mostKinds {
+		return ""
 	}
-	return fmt.Sprintf("%T %.32s", err, text)
+	return kind
 }
 
 // InOutage reports whether the tuple's last failure was an outage.

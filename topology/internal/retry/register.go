@@ -1,13 +1,18 @@
 package retry
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 
 	"github.com/gale-stream/gale/topology/ledger"
 )
 
 // forgetAfter is how many checkpoints a record that is not read again stays in a register.
 const forgetAfter = 100
+
+// trustFor is for how many checkpoints records that failed together are not tried again, once that has not helped.
+const trustFor = 60
 
 // Register remembers the records that failed before a rollback, so that their source knows them when it reads them
 // again. It outlives the source's instances. Records are numbered in the order of their reading.
@@ -24,6 +29,8 @@ type Register struct {
 	frontier, step uint64
 	// firstUnresolved is one more than the number of the first record that may fail again, or zero.
 	firstUnresolved uint64
+	// trustUntil is the count of commits until which failures are taken to be independent.
+	trustUntil int
 }
 
 // Entry is what is known of one record.
@@ -35,6 +42,8 @@ type Entry struct {
 
 	letterAttempts Attempts
 	timedOut       bool
+	// justFailed says that a bolt gave it up before this rollback, and doubted that it is being tried once more.
+	justFailed, doubted bool
 	// number is the record's if it has been read since the last rollback, and noted is the count of commits at its last failure.
 	number    uint64
 	readAgain bool
@@ -69,8 +78,41 @@ func (r *Register) Fail(number uint64, key string, f *ledger.Failure, maxTries i
 		e.timedOut = true
 	} else if !e.GivenUp {
 		e.Failure, e.GivenUp = *f, e.Attempts.Fail(f, maxTries)
+		e.number, e.justFailed = number, f.GivenUp
 	}
 	r.noteUnresolved(number, !e.GivenUp)
+}
+
+// GiveUp notes a record whose failure can have come of no other.
+func (r *Register) GiveUp(key string, f *ledger.Failure) {
+	e := r.entryOf(key)
+	e.Failure, e.GivenUp, e.Tries = *f, true, f.Tries
+}
+
+// doubt has all but the first of the records that were just given up tried again, since they may have failed only on
+// state that the first had changed. If all fail again, failures are trusted for a while, to save rollbacks.
+func (r *Register) doubt() {
+	var failed []*Entry
+	confirmed, recovered := false, false
+	for _, e := range r.entries {
+		if e.justFailed {
+			failed = append(failed, e)
+		}
+		if e.doubted && e.readAgain {
+			confirmed, recovered = confirmed || e.justFailed, recovered || !e.justFailed
+		}
+		e.justFailed, e.doubted = false, e.doubted && !e.readAgain
+	}
+	if confirmed && !recovered {
+		r.trustUntil = r.commits + trustFor
+	}
+	if r.commits < r.trustUntil || len(failed) < 2 {
+		return
+	}
+	slices.SortFunc(failed, func(a, b *Entry) int { return cmp.Compare(a.number, b.number) })
+	for _, e := range failed[1:] {
+		e.GivenUp, e.Attempts, e.doubted = false, Attempts{}, true
+	}
 }
 
 // FailLetter notes the failure of a record's dead letter.
@@ -99,6 +141,7 @@ func (r *Register) noteUnresolved(number uint64, unresolved bool) {
 
 // RollBack follows the calls of Fail, and is given the number of the next record.
 func (r *Register) RollBack(next uint64) {
+	r.doubt()
 	if next > r.Committed {
 		r.frontier = max(r.frontier, next)
 	}
