@@ -109,7 +109,9 @@ func (w *letterWriter) write(ctx context.Context, lines []byte) error {
 	publish := func() error { return publishLetters(ctx, w.task.host, Staged{Data: lines}) }
 	isOutage := func(err error) bool { return !driver.IsPermanent(err) && !errors.Is(err, deadletter.ErrFull) }
 	report := func(err error) {
-		w.task.Report(fmt.Errorf("dead letters cannot be stored, and their records are not acked until they are: %w", err))
+		w.task.Report(
+			fmt.Errorf("dead letters cannot be stored, and their records are not acked until they are: %w", err),
+		)
 	}
 	for {
 		outlasted, err := retry.Persist(ctx, settings, publish, isOutage, report)

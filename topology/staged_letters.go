@@ -91,7 +91,12 @@ func (c *taskCore) TakeLetters() func(context.Context) error {
 		}
 		for _, b := range slices.Concat(staging.Take(), batches) {
 			batch := Staged{StateID: b.StateId, Checkpoint: b.Checkpoint, Task: int(b.Task), Data: b.Data}
-			err := persist(ctx, c.host, "storing dead letters", func() error { return publishLetters(ctx, c.host, batch) })
+			err := persist(
+				ctx,
+				c.host,
+				"storing dead letters",
+				func() error { return publishLetters(ctx, c.host, batch) },
+			)
 			if err != nil {
 				return err
 			}

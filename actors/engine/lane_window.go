@@ -12,8 +12,8 @@ const (
 	shortQueue, leastWindow = 64, 2
 )
 
-// creditWindow is how many tuples a lane may have outstanding. With checkpoints it follows the receiver's pace: the lane
-// times how long the receiver takes over what is outstanding, and shrinks or doubles the window accordingly.
+// creditWindow is how many tuples a lane may have outstanding. With checkpoints it follows the receiver's pace: the
+// lane times how long the receiver takes over what is outstanding, and shrinks or doubles the window accordingly.
 type creditWindow struct {
 	tuples atomic.Int64
 	most   int64

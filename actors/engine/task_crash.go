@@ -61,7 +61,8 @@ func (t *task) crashOn(err error, requested bool) {
 	escalate(t.self, c)
 }
 
-// recoverInPlace closes a bolt's instance if the next can take over from it without a rollback, and reports whether it did.
+// recoverInPlace closes a bolt's instance if the next can take over from it without a rollback, and
+// reports whether it did.
 func (t *task) recoverInPlace(c *crash, why ledger.Failure, requested bool) (recovered bool) {
 	b, ok := t.role.(*bolt)
 	if !ok || !t.live || driver.IsPermanent(c.err) {

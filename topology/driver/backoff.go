@@ -23,7 +23,8 @@ func RetryWait(n int, settings *config.Config) time.Duration {
 	return Jitter(Backoff(n, settings.RetryBackoff, settings.MaxRetryBackoff))
 }
 
-// OutageBackoff paces the tries of one operation through an outage, and bounds them. The zero value has seen no failure.
+// OutageBackoff paces the tries of one operation through an outage, and bounds them. The zero value
+// has seen no failure.
 type OutageBackoff struct {
 	failures int
 	since    time.Time

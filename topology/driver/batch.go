@@ -27,8 +27,9 @@ type Batch struct {
 // Joint is the member of a row that is in several trees: all of those of its links.
 const Joint = 0xff
 
-// WithEffects is set in the member of a row whose record may have had effects by another way than this row: it has
-// changed state upstream, or has other tuples. If the row is given up, the topology must roll back. [Joint] includes it.
+// WithEffects is set in the member of a row whose record may have had effects by another way than
+// this row: it has changed state upstream, or has other tuples. If the row is given up, the
+// topology must roll back. [Joint] includes it.
 const WithEffects = ledger.FamilySize
 
 // Rows is a batch's typed storage.

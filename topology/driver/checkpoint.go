@@ -14,9 +14,11 @@ type Checkpointer interface {
 	Freeze(checkpoint uint64) error
 	// Capture encodes some of the frozen state, and returns a Save once all is. Tuples may run in between.
 	Capture() (Save, error)
-	// Commit says that the last checkpoint is durable. Published is called, on any goroutine, once the task's output is out.
+	// Commit says that the last checkpoint is durable. Published is called, on any goroutine, once
+	// the task's output is out.
 	Commit(published func())
-	// TakeLetters comes before Commit. It returns what publishes the checkpoint's dead letters, or nil if there are none.
+	// TakeLetters comes before Commit. It returns what publishes the checkpoint's dead letters, or
+	// nil if there are none.
 	TakeLetters() func(context.Context) error
 }
 

@@ -28,7 +28,8 @@ type Failure struct {
 	// Tries is how many the bolt has used itself, and GivenUp says that the tuple is to have no more.
 	Tries   int
 	GivenUp bool
-	// NoEffects says that nothing on the way to this tuple changed state or had other tuples, and that its own calls were undone.
+	// NoEffects says that nothing on the way to this tuple changed state or had other tuples, and
+	// that its own calls were undone.
 	NoEffects bool
 }
 

@@ -12,7 +12,8 @@ import (
 	"github.com/gale-stream/gale/topology/state"
 )
 
-// This file has a bolt of each kind that passes events on, and asks a fault whether to fail before and after its effects.
+// This file has a bolt of each kind that passes events on, and asks a fault whether to fail before
+// and after its effects.
 
 type moment int
 
@@ -64,12 +65,18 @@ var boltKinds = []struct {
 	{"actor", func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
 		return actors.AddActor[event](b, name, func() actor.Actor { return actorBolt(f) }, in...)
 	}},
-	{"holding", func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
-		return topology.AddBolt(b, name, func() *holdingBolt { return &holdingBolt{fault: f} }, in...)
-	}},
-	{"per-task", func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
-		return topology.AddBolt(b, name, func() *fieldBolt { return &fieldBolt{fault: f} }, in...)
-	}},
+	{
+		"holding",
+		func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
+			return topology.AddBolt(b, name, func() *holdingBolt { return &holdingBolt{fault: f} }, in...)
+		},
+	},
+	{
+		"per-task",
+		func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
+			return topology.AddBolt(b, name, func() *fieldBolt { return &fieldBolt{fault: f} }, in...)
+		},
+	},
 }
 
 type heldEvent struct {
@@ -164,7 +171,9 @@ func (h *holdingBolt) Execute(e event, out *topology.Emitter[event]) error {
 
 func (h *holdingBolt) Flush(out *topology.Emitter[event]) error {
 	for _, e := range h.held {
-		if err := fault(h.fault.recovering).around(e.event, func() { out.EmitAnchored(e.event, e.anchor) }); err != nil {
+		if err := fault(
+			h.fault.recovering,
+		).around(e.event, func() { out.EmitAnchored(e.event, e.anchor) }); err != nil {
 			out.Fail(err, e.anchor)
 		} else {
 			out.Ack(e.anchor)

@@ -123,8 +123,13 @@ func TestTheResultIsThatOfARunWithoutTheDeadLetters(t *testing.T) {
 				for range 3 + r.IntN(25) {
 					all[r.IntN(2*eventsPerSource)] = randomTrouble(r)
 				}
-				b.Configure(config.Guarantee(config.ExactlyOnce),
-					config.CheckpointEvery(time.Duration(10+r.IntN(1000))*time.Millisecond), config.CreditTuples(1+r.IntN(200)))
+				b.Configure(
+					config.Guarantee(config.ExactlyOnce),
+					config.CheckpointEvery(
+						time.Duration(10+r.IntN(1000))*time.Millisecond,
+					),
+					config.CreditTuples(1+r.IntN(200)),
+				)
 				out, letters, givenUp := &world{}, &world{}, &list[string]{}
 				var inputs []topology.Input[event]
 				var letterInputs []topology.Input[topology.DeadLetter[event]]
@@ -132,11 +137,22 @@ func TestTheResultIsThatOfARunWithoutTheDeadLetters(t *testing.T) {
 					pace := time.Duration(r.IntN(3)*10) * time.Millisecond
 					source := ofSource{numbers{end: eventsPerSource, pace: pace}, i, givenUp}
 					in := topology.AddSource(b, fmt.Sprint("source", i), func() *ofSource { return new(source) })
-					inputs, letterInputs = append(inputs, in.Fields("Key")), append(letterInputs, topology.DeadLetters(in).Shuffle())
+					inputs, letterInputs = append(
+						inputs,
+						in.Fields("Key"),
+					), append(
+						letterInputs,
+						topology.DeadLetters(in).Shuffle(),
+					)
 				}
 				toStream := r.IntN(2) == 0
 				if toStream {
-					addSink(b, "letters-out", letters, topology.AddFunc(b, "letters", positionOf, letterInputs...).Shuffle())
+					addSink(
+						b,
+						"letters-out",
+						letters,
+						topology.AddFunc(b, "letters", positionOf, letterInputs...).Shuffle(),
+					)
 				}
 				before := first.add(b, "before", all.in(0), inputs...)
 				if first.name != "per-task" {

@@ -33,8 +33,18 @@ func newPipeline(h *harness, source numbers, add addBolt, trouble func(event) er
 		p.calls.Add(1)
 		return trouble(e)
 	}, in.Shuffle())
-	addSink(b, "out", &p.out, topology.AddBolt(b, "count", func() *counter { return &counter{} }, checked.Fields("Key")).Shuffle())
-	addSink(b, "letters-out", &p.letters, topology.AddFunc(b, "letters", positionOf, topology.DeadLetters(in).Shuffle()).Shuffle())
+	addSink(
+		b,
+		"out",
+		&p.out,
+		topology.AddBolt(b, "count", func() *counter { return &counter{} }, checked.Fields("Key")).Shuffle(),
+	)
+	addSink(
+		b,
+		"letters-out",
+		&p.letters,
+		topology.AddFunc(b, "letters", positionOf, topology.DeadLetters(in).Shuffle()).Shuffle(),
+	)
 	return p
 }
 
@@ -145,7 +155,12 @@ func TestBadRecordsBehindStateShareRollbacks(t *testing.T) {
 			return &numbers{end: 3000, pace: time.Millisecond}
 		})
 		passes := func(event, moment) error { return nil }
-		history := topology.AddBolt(b, "history", func() *historyBolt { return &historyBolt{fault: passes} }, in.Fields("Key"))
+		history := topology.AddBolt(
+			b,
+			"history",
+			func() *historyBolt { return &historyBolt{fault: passes} },
+			in.Fields("Key"),
+		)
 		addSink(b, "out", out, topology.AddFunc(b, "check", func(e event, out *topology.Emitter[int]) error {
 			if e.N%10 == 3 {
 				return topology.Permanent(errors.New("never"))
@@ -196,7 +211,8 @@ func TestABoltThatIsSlowFromTheStartCausesNoRollback(t *testing.T) {
 	})
 }
 
-// Records come a second apart, and a bad one may have a time ahead of them. The bolt at the end says which it finds late.
+// Records come a second apart, and a bad one may have a time ahead of them. The bolt at the end
+// says which it finds late.
 func TestADeadLettersEventTimeMakesNoRecordLate(t *testing.T) {
 	for name, c := range map[string]struct{ ahead, rollbacks int }{
 		"ahead": {20, 1}, "far ahead": {1000, 0}, "in order": {0, 0},
@@ -247,7 +263,11 @@ func TestARollbackDropsTheTuplesThatWaitForABoltToOpen(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *harness) {
 		var opensAt time.Time
 		add := func(b *topology.Builder, name string, f fault, in ...topology.Input[event]) *topology.Component[event] {
-			return topology.AddBolt(b, name, func() *reluctantBolt { return &reluctantBolt{asyncBolt{fault: f}, &opensAt} }, in...)
+			return topology.AddBolt(
+				b,
+				name,
+				func() *reluctantBolt { return &reluctantBolt{asyncBolt{fault: f}, &opensAt} },
+				in...)
 		}
 		p := newPipeline(h, numbers{end: 30}, add, func(e event) error {
 			if e.N == 3 && opensAt.IsZero() {

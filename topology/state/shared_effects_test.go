@@ -44,7 +44,12 @@ func TestABadRecordsTraceMakesNoOtherLetter(t *testing.T) {
 			out.Emit(s)
 			return nil
 		}, sums.Shuffle()).Shuffle())
-		addSink(b, "letters-out", letters, topology.AddFunc(b, "letters", positionOf, topology.DeadLetters(in).Shuffle()).Shuffle())
+		addSink(
+			b,
+			"letters-out",
+			letters,
+			topology.AddFunc(b, "letters", positionOf, topology.DeadLetters(in).Shuffle()).Shuffle(),
+		)
 		finish(t, h)
 		sameLines(t, letters.all(), []string{"20"})
 	})
@@ -107,7 +112,13 @@ func TestAFailedCallKeepsTheStateOfTuplesThatItAcked(t *testing.T) {
 				b, out, check := h.Builder, &world{}, failsOnceAt(at)
 				b.Configure(config.Guarantee(config.ExactlyOnce))
 				in := topology.AddSource(b, "numbers", func() *numbers { return &numbers{end: 20} })
-				addSink(b, "out", out, topology.AddBolt(b, "count", func() *batchCounter { return &batchCounter{check: check} }, in.Global()).Shuffle())
+				addSink(
+					b,
+					"out",
+					out,
+					topology.AddBolt(b, "count", func() *batchCounter { return &batchCounter{check: check} }, in.Global()).
+						Shuffle(),
+				)
 				finish(t, h)
 				sameLines(t, out.all(), []string{"20"})
 			})
@@ -147,7 +158,13 @@ func TestAFailedCallKeepsTheOutputOfEarlierTuples(t *testing.T) {
 				b, out, check := h.Builder, &world{}, failsOnceAt(at)
 				b.Configure(config.Guarantee(config.ExactlyOnce))
 				in := topology.AddSource(b, "numbers", func() *numbers { return &numbers{end: 9} })
-				addSink(b, "out", out, topology.AddBolt(b, "buffer", func() *buffering { return &buffering{check: check} }, in.Shuffle()).Shuffle())
+				addSink(
+					b,
+					"out",
+					out,
+					topology.AddBolt(b, "buffer", func() *buffering { return &buffering{check: check} }, in.Shuffle()).
+						Shuffle(),
+				)
 				finish(t, h)
 				sameLines(t, out.all(), strings.Fields("0 1 2 3 4 5 6 7 8"))
 			})
@@ -161,18 +178,23 @@ func TestAShortFaultAfterABadRecordMakesNoLetter(t *testing.T) {
 		t.Run(fmt.Sprint(bad), func(t *testing.T) {
 			topologytest.Run(t, func(t *testing.T, h *harness) {
 				var upAt time.Time
-				p := newPipeline(h, numbers{end: 1000, pace: 10 * time.Millisecond}, boltKinds[0].add, func(e event) error {
-					if e.N == 500 && upAt.IsZero() {
-						upAt = time.Now().Add(50 * time.Millisecond)
-					}
-					if e.N == bad {
-						return errors.New("lookup: no such customer")
-					}
-					if time.Now().Before(upAt) {
-						return errors.New("lookup: deadlock detected")
-					}
-					return nil
-				})
+				p := newPipeline(
+					h,
+					numbers{end: 1000, pace: 10 * time.Millisecond},
+					boltKinds[0].add,
+					func(e event) error {
+						if e.N == 500 && upAt.IsZero() {
+							upAt = time.Now().Add(50 * time.Millisecond)
+						}
+						if e.N == bad {
+							return errors.New("lookup: no such customer")
+						}
+						if time.Now().Before(upAt) {
+							return errors.New("lookup: deadlock detected")
+						}
+						return nil
+					},
+				)
 				finish(t, h)
 				var want []string
 				if bad >= 0 {
@@ -256,8 +278,19 @@ func TestPerTaskStateOfSeveralTasksSurvivesARetry(t *testing.T) {
 					return nil
 				}
 				b.Configure(config.Guarantee(config.ExactlyOnce))
-				in := topology.AddSource(b, "numbers", func() *numbers { return &numbers{end: 400, pace: 10 * time.Millisecond} })
-				addSink(b, "out", out, topology.AddBolt(b, "count", func() *sharedCount { return &sharedCount{check: check} }, in.Fields("Key")).Parallelism(2).Shuffle())
+				in := topology.AddSource(
+					b,
+					"numbers",
+					func() *numbers { return &numbers{end: 400, pace: 10 * time.Millisecond} },
+				)
+				addSink(
+					b,
+					"out",
+					out,
+					topology.AddBolt(b, "count", func() *sharedCount { return &sharedCount{check: check} }, in.Fields("Key")).
+						Parallelism(2).
+						Shuffle(),
+				)
 				if mode == "crash" {
 					h.Advance(2500 * time.Millisecond)
 					h.Crash("count")

@@ -151,7 +151,8 @@ func TestAnInputWithNoEventTimeHoldsNoWindowBack(t *testing.T) {
 				now := today()
 				l, source := addLive(h, "in")
 				source.EventTime(topology.EventTime[time.Time]{Of: itself})
-				bolt := topology.AddBolt(h.Builder, "apply", func() ruled { return ruled{} }, source.Shuffle()).Parallelism(2)
+				bolt := topology.AddBolt(h.Builder, "apply", func() ruled { return ruled{} }, source.Shuffle()).
+					Parallelism(2)
 				want := countMinutes(t, h, topology.AddInput(bolt, ruled.Rule, add(h)).Global())
 				l.send(h, now, 70)
 				want(60)
@@ -166,8 +167,17 @@ func TestAWindowWithNoEventTimeAtAllIsRefused(t *testing.T) {
 	b := topology.NewBuilder("test")
 	source := topology.AddSource(b, "in", func() *live { return &live{} })
 	bolt := topology.AddBolt(b, "apply", func() ruled { return ruled{} }, source.All())
-	window.Add(b, "minutes", window.Options[time.Time, bool]{Size: time.Minute, Time: itself}, window.Count[time.Time](), bolt.Global())
-	if _, err := b.Build(config.Defaults()); err == nil || !strings.Contains(err.Error(), `the spout "in" does not say when`) {
+	window.Add(
+		b,
+		"minutes",
+		window.Options[time.Time, bool]{Size: time.Minute, Time: itself},
+		window.Count[time.Time](),
+		bolt.Global(),
+	)
+	if _, err := b.Build(
+		config.Defaults(),
+	); err == nil ||
+		!strings.Contains(err.Error(), `the spout "in" does not say when`) {
 		t.Errorf("got %v", err)
 	}
 }

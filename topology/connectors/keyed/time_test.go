@@ -65,7 +65,8 @@ func count(t *testing.T) (o outcome) {
 
 func (o outcome) want(t *testing.T, counted, letters int) {
 	t.Helper()
-	if o.counted != counted || len(o.letters) != letters || (o.err != nil) != (letters > 0) || strings.Contains(o.log, "rolls back") {
+	if o.counted != counted || len(o.letters) != letters || (o.err != nil) != (letters > 0) ||
+		strings.Contains(o.log, "rolls back") {
 		t.Errorf("counted %d with %d dead letters, want %d and %d; the run gave %.300v\n%.1000s",
 			o.counted, len(o.letters), counted, letters, o.err, o.log)
 	}
@@ -144,7 +145,8 @@ func TestALateRecordIsADeadLetterUnlessItIsDropped(t *testing.T) {
 	o := count(t)
 	o.want(t, 998, 2)
 	for _, l := range o.letters {
-		if l.Cause != "late" || l.Component != "it" || !l.Replayable() || l.Position != "in.jsonl:501" && l.Position != "in.jsonl:901" {
+		if l.Cause != "late" || l.Component != "it" || !l.Replayable() ||
+			l.Position != "in.jsonl:501" && l.Position != "in.jsonl:901" {
 			t.Errorf("a letter is %+v", l)
 		}
 	}
@@ -161,7 +163,8 @@ bolts: [{id: it, type: window, with: {time: t, size: 1h}}, {id: short, type: win
 streams: [{from: in, to: it}, {from: in, to: short}]`)
 	o := count(t)
 	o.want(t, 1000, 1)
-	if l := o.letters[0]; l.Cause != "late" || l.Spout != "short" || l.Replayable() || !strings.Contains(l.Raw, "1709251201") {
+	if l := o.letters[0]; l.Cause != "late" || l.Spout != "short" || l.Replayable() ||
+		!strings.Contains(l.Raw, "1709251201") {
 		t.Errorf("the letter is %+v", l)
 	}
 }

@@ -17,7 +17,8 @@ const cautionFor = 5 * time.Minute
 // Traits say what a bolt may keep where the task cannot see it.
 type Traits struct {
 	HasState bool
-	// FieldsAreState says that the bolt has per-task state or a Snapshot method, so a call may change state without a Put.
+	// FieldsAreState says that the bolt has per-task state or a Snapshot method, so a call may
+	// change state without a Put.
 	FieldsAreState bool
 	// Flushes says that the bolt has a Flush method, so it may have buffered the tuples that it has acked.
 	Flushes bool
@@ -47,7 +48,8 @@ func (t *Intake) EnableRetries(instance Instance) {
 // SetTraits comes with each new instance.
 func (t *Intake) SetTraits(traits Traits) {
 	t.traits = traits
-	t.hidesEffects = traits.FieldsAreState || traits.Flushes && t.host.Component().Reaches((*driver.Component).HasEffects)
+	t.hidesEffects = traits.FieldsAreState ||
+		traits.Flushes && t.host.Component().Reaches((*driver.Component).HasEffects)
 	t.setCaution(t.cautiousUntil)
 }
 
@@ -143,8 +145,9 @@ func (t *Intake) settleCall(err error) (done bool) {
 		t.endHoldingCall()
 		return true
 	}
-	undone := t.undoCall(returned && t.traits.ValidatesFirst)
-	t.restartDue = undone && t.traits.FieldsAreState && !(returned && t.traits.ValidatesFirst)
+	changedNothing := returned && t.traits.ValidatesFirst
+	undone := t.undoCall(changedNothing)
+	t.restartDue = undone && t.traits.FieldsAreState && !changedNothing
 	if t.restartDue {
 		t.retrying.Store(true)
 	}

@@ -9,7 +9,8 @@ import (
 // This file runs a tuple alone: the bolt holds no other from before its call until it is settled.
 // That is how a crash is traced to one tuple, and how a held tuple's changes to state stay possible to undo.
 
-// mayRunAlone reports whether the bolt holds nothing, and otherwise makes the task wait for that. The caller has the lock.
+// mayRunAlone reports whether the bolt holds nothing, and otherwise makes the task wait for that.
+// The caller has the lock.
 func (t *Intake) mayRunAlone() bool {
 	if t.Held.unsettled() == 0 || t.waitedInVain {
 		return true

@@ -29,7 +29,10 @@ func (t *Intake) judge(tuple failedTuple, err error, f *ledger.Failure) (wait ti
 	settings := t.Policy.Settings
 	wait, verdict := t.Policy.Judge(tuple.attempts, err)
 	if verdict == retry.Stop {
-		t.host.Crash(t.instance, &driver.PermanentError{Err: fmt.Errorf("an outage has lasted for %v: %w", settings.MaxOutage, err)})
+		t.host.Crash(
+			t.instance,
+			&driver.PermanentError{Err: fmt.Errorf("an outage has lasted for %v: %w", settings.MaxOutage, err)},
+		)
 		return settings.MaxRetryBackoff, true
 	}
 	if !f.Permanent && t.Held.retaining && (!tuple.undone || !t.cautiousUntil.IsZero()) {
@@ -59,7 +62,9 @@ func (t *Intake) noteRetry(tuple failedTuple, f *ledger.Failure, wait time.Durat
 		t.host.Warn("the topology is held back by an outage, and will try again", "error", f.Text, "after", wait)
 	case f.Cause == ledger.CauseError: // the runtime reports crashes
 		t.counters.EndOutage()
-		t.host.NoteIncident(driver.Incident{Cause: f.Cause, Error: f.Text, Span: tuple.span.context(), Tuple: tuple.describe})
+		t.host.NoteIncident(
+			driver.Incident{Cause: f.Cause, Error: f.Text, Span: tuple.span.context(), Tuple: tuple.describe},
+		)
 		t.host.Warn("a tuple failed and will be tried again", "error", f.Text)
 	}
 }
@@ -79,8 +84,13 @@ func (t *Intake) failInHand(err error, f *ledger.Failure, undone bool) (done boo
 		t.attempts = &retry.Attempts{}
 	}
 	wait, again := t.judge(failedTuple{
-		attempts: t.attempts, trees: t.inHand(), span: t.span, effects: t.member&driver.WithEffects != 0, undone: undone,
-		describe: t.InHand, text: t.TextInHand,
+		attempts: t.attempts,
+		trees:    t.inHand(),
+		span:     t.span,
+		effects:  t.member&driver.WithEffects != 0,
+		undone:   undone,
+		describe: t.InHand,
+		text:     t.TextInHand,
 	}, err, f)
 	t.dropCall()
 	t.watchNext = true
@@ -195,8 +205,13 @@ func (t *Intake) judgeHeld(slot uint32, err error, f *ledger.Failure, undone boo
 		in.attempts = &retry.Attempts{}
 	}
 	wait, again := t.judge(failedTuple{
-		attempts: in.attempts, trees: a.appendTrees(nil, slot), span: a.slots[slot].span, effects: in.inputEffects, undone: undone,
-		describe: func() string { return a.describe(slot) }, text: func() string { return in.text(slot) },
+		attempts: in.attempts,
+		trees:    a.appendTrees(nil, slot),
+		span:     a.slots[slot].span,
+		effects:  in.inputEffects,
+		undone:   undone,
+		describe: func() string { return a.describe(slot) },
+		text:     func() string { return in.text(slot) },
 	}, err, f)
 	if again {
 		t.scheduleRedelivery(slot, time.Now().Add(wait))

@@ -29,7 +29,11 @@ func retrySettings(host driver.Host) *config.Config {
 }
 
 // inherit sets a field that has the topology's value to the greatest upstream.
-func inherit[T int | time.Duration](own, common *config.Config, upstream []*config.Config, field func(*config.Config) *T) {
+func inherit[T int | time.Duration](
+	own, common *config.Config,
+	upstream []*config.Config,
+	field func(*config.Config) *T,
+) {
 	if *field(own) == *field(common) && len(upstream) > 0 {
 		*field(own) = *field(slices.MaxFunc(upstream, func(a, b *config.Config) int { return cmp.Compare(*field(a), *field(b)) }))
 	}

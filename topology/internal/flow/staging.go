@@ -108,7 +108,8 @@ func (o *Output[T]) effectEmits() int { return len(o.staged) * o.effects }
 func (o *Output[T]) sendStaged(withEffects bool, effectEmits int) {
 	x := o.box
 	c, member := &x.call, x.member
-	if withEffects || max(effectEmits, len(o.staged)*o.effects) > o.effects { // another tuple of the call may have effects
+	if withEffects ||
+		max(effectEmits, len(o.staged)*o.effects) > o.effects { // another tuple of the call may have effects
 		x.member |= driver.WithEffects
 	}
 	sent := 0

@@ -109,7 +109,8 @@ func (t *Table[K, V]) isShareOf(stored *wirepb.Part, share *wirepb.Share) bool {
 		return share == nil
 	}
 	spec := t.home.Spec
-	sameForm := int(stored.Tasks) == t.home.Tasks && stored.KeyShape == spec.KeyShape && stored.ValueShape == spec.ValueShape
+	sameForm := int(stored.Tasks) == t.home.Tasks && stored.KeyShape == spec.KeyShape &&
+		stored.ValueShape == spec.ValueShape
 	return sameForm && proto.Equal(ShareOf(stored, t.home.Task), share)
 }
 

@@ -26,8 +26,9 @@ func Persist(ctx context.Context, settings *config.Config, try func() error, isO
 	return verdict == Stop, err
 }
 
-// Run calls try until it returns nil, ctx ends, or the verdict is not to try again. It is the one loop that blocks
-// between tries, and returns [Done] in the first two cases. Each failure that will be tried again is reported first, with its wait.
+// Run calls try until it returns nil, ctx ends, or the verdict is not to try again. It is the one
+// loop that blocks between tries, and returns [Done] in the first two cases. Each failure that will
+// be tried again is reported first, with its wait.
 func (p *Policy) Run(ctx context.Context, a *Attempts, try func() error, report func(error, time.Duration)) Verdict {
 	for {
 		err := try()

@@ -45,8 +45,9 @@ type failedRecord struct {
 	bytes int
 }
 
-// turn is how much longer a suspect waits after its worker was lost. That fails the suspects of all sources, and if they
-// kept in step an innocent would share the poison's fate. The order reverses with each try, so each gets to go first.
+// turn is how much longer a suspect waits after its worker was lost. That fails the suspects of all
+// sources, and if they kept in step an innocent would share the poison's fate. The order reverses
+// with each try, so each gets to go first.
 func (q *Queue[R]) turn(tries int) time.Duration {
 	place := q.Task
 	if tries%2 == 0 {

@@ -44,7 +44,8 @@ type Entry struct {
 	timedOut       bool
 	// justFailed says that a bolt gave it up before this rollback, and doubted that it is being tried once more.
 	justFailed, doubted bool
-	// number is the record's if it has been read since the last rollback, and noted is the count of commits at its last failure.
+	// number is the record's if it has been read since the last rollback, and noted is the count of
+	// commits at its last failure.
 	number    uint64
 	readAgain bool
 	noted     int
@@ -77,7 +78,7 @@ func (r *Register) Fail(number uint64, key string, f *ledger.Failure, maxTries i
 	if f.Cause == ledger.CauseTimeout && !e.timedOut {
 		e.timedOut = true
 	} else if !e.GivenUp {
-		e.Failure, e.GivenUp = *f, e.Attempts.Fail(f, maxTries)
+		e.Failure, e.GivenUp = *f, e.Fail(f, maxTries)
 		e.number, e.justFailed = number, f.GivenUp
 	}
 	r.noteUnresolved(number, !e.GivenUp)
