@@ -49,7 +49,8 @@ func tellSpouts(parts []*part) {
 		}
 		if hook, ok := p.options.(expecter); ok {
 			named := slices.Sorted(maps.Keys(uses))
-			hook.Expect(named, slices.DeleteFunc(slices.Clone(named), func(f string) bool { return uses[f] != asNumber }))
+			numbers := slices.DeleteFunc(slices.Clone(named), func(f string) bool { return uses[f] != asNumber })
+			hook.Expect(named, numbers)
 		}
 		if p.role == Spout {
 			continue

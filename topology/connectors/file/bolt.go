@@ -59,7 +59,8 @@ func (o *BoltOptions) settle(b *topology.Builder, name string) {
 	format := records.Options{Format: o.Format, Columns: o.Columns, Delimiter: o.Delimiter}.FormatOf(o.Path)
 	if format != records.CSV {
 		format = records.JSONLines
-		for option, set := range map[string]bool{"columns": len(o.Columns) > 0, "delimiter": o.Delimiter != "", "raw": o.Raw} {
+		csvOptions := map[string]bool{"columns": len(o.Columns) > 0, "delimiter": o.Delimiter != "", "raw": o.Raw}
+		for option, set := range csvOptions {
 			if set {
 				b.Reject(name, option, errors.New("it is for the format csv, and the format is jsonl"))
 			}

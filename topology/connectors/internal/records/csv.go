@@ -97,7 +97,7 @@ func (d *decoder) openTable() (*table, error) {
 		}
 	}
 	if l.titled && d.input.Log != nil {
-		d.input.Log.Info("the lines above the header are skipped as a title", "header", Position{Input: d.input, Line: l.header.first}.String())
+		d.input.Log.Info("the lines above the header are skipped as a title", "header", d.at(l.header.first).String())
 	}
 	return t, nil
 }

@@ -102,7 +102,8 @@ func (d *decoder) markAfter(first, last *line) Mark {
 func (d *decoder) readBefore(first, last *line) bool {
 	same := last.end-first.start == d.unended
 	if d.unended = 0; !same && d.input.Log != nil {
-		d.input.Log.Warn("a line that was read before it had its ending has grown, and is read again whole", "position", Position{Input: d.input, Line: first.number}.String())
+		d.input.Log.Warn("a line that was read before it had its ending has grown, and is read again whole",
+			"position", d.at(first.number).String())
 	}
 	return same
 }

@@ -123,15 +123,18 @@ func Decode(r io.Reader, input *Input, o Options, emit func(Record)) error {
 	return fmt.Errorf("%s: %w", input.Name, err)
 }
 
+func (d *decoder) at(line int64) Position { return Position{Input: d.input, Line: line} }
+
 func (d *decoder) accept(first, last *line, t tuple.Tuple) {
 	if d.unended == 0 || !d.readBefore(first, last) {
-		d.emit(Record{Tuple: t, Position: Position{Input: d.input, Line: first.number}, End: d.markAfter(first, last)})
+		d.emit(Record{Tuple: t, Position: d.at(first.number), End: d.markAfter(first, last)})
 	}
 }
 
 func (d *decoder) refuse(first, last *line, raw []byte, why error) {
 	if d.unended == 0 || !d.readBefore(first, last) {
-		d.emit(Record{Position: Position{Input: d.input, Line: first.number}, Bad: &Bad{printable(raw), why}, End: d.markAfter(first, last)})
+		bad := &Bad{printable(raw), why}
+		d.emit(Record{Position: d.at(first.number), Bad: bad, End: d.markAfter(first, last)})
 	}
 }
 
