@@ -46,6 +46,7 @@ func tellSpouts(parts []*part) {
 		uses := downstream[p]
 		if p.eventTime != nil {
 			uses.add(asIs, p.eventTime.Field)
+			uses.add(asIs, expressionFields(p.eventTime.Field)...)
 		}
 		if hook, ok := p.options.(expecter); ok {
 			named := slices.Sorted(maps.Keys(uses))
