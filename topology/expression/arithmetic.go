@@ -4,20 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"math/bits"
 
 	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/gale-stream/gale/topology/decimal"
 )
 
-// arithmetic is one operator. On integers it is exact, whatever their size.
+// arithmetic is one operator. It works in decimal, unless an operand is [Inexact].
 type arithmetic struct {
 	symbol  string
 	divides bool
-	// small and large report whether the result is an integer that they can hold.
-	small func(a, b int64) (int64, bool)
-	large func(a, b *big.Int) (*big.Int, bool)
-	float func(a, b float64) float64
+	// small reports whether the result is an integer that it can hold.
+	small   func(a, b int64) (int64, bool)
+	decimal func(a, b decimal.Decimal) (_ decimal.Decimal, exact bool)
+	float   func(a, b float64) float64
 	// other is for times and durations.
 	other func(a, b any) any
 }
@@ -25,36 +26,33 @@ type arithmetic struct {
 var (
 	addition = &arithmetic{
 		symbol: "+", other: runtime.Add,
-		small: func(a, b int64) (int64, bool) { return a + b, (a+b > a) == (b > 0) },
-		large: func(a, b *big.Int) (*big.Int, bool) { return a.Add(a, b), true },
-		float: func(a, b float64) float64 { return a + b },
+		small:   func(a, b int64) (int64, bool) { return a + b, (a+b > a) == (b > 0) },
+		decimal: func(a, b decimal.Decimal) (decimal.Decimal, bool) { return a.Add(b), true },
+		float:   func(a, b float64) float64 { return a + b },
 	}
 	subtraction = &arithmetic{
 		symbol: "-", other: runtime.Subtract,
-		small: func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
-		large: func(a, b *big.Int) (*big.Int, bool) { return a.Sub(a, b), true },
-		float: func(a, b float64) float64 { return a - b },
+		small:   func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
+		decimal: func(a, b decimal.Decimal) (decimal.Decimal, bool) { return a.Sub(b), true },
+		float:   func(a, b float64) float64 { return a - b },
 	}
 	multiplication = &arithmetic{
 		symbol: "*", other: runtime.Multiply,
-		small: func(a, b int64) (int64, bool) { return a * b, bitsOf(a)+bitsOf(b) < 63 },
-		large: func(a, b *big.Int) (*big.Int, bool) { return a.Mul(a, b), true },
-		float: func(a, b float64) float64 { return a * b },
+		small:   func(a, b int64) (int64, bool) { return a * b, bitsOf(a)+bitsOf(b) < 63 },
+		decimal: func(a, b decimal.Decimal) (decimal.Decimal, bool) { return a.Mul(b), true },
+		float:   func(a, b float64) float64 { return a * b },
 	}
 	division = &arithmetic{
 		symbol: "/", divides: true, other: func(a, b any) any { return runtime.Divide(a, b) },
-		small: func(a, b int64) (int64, bool) { return a / b, a%b == 0 && a != math.MinInt64 },
-		large: func(a, b *big.Int) (*big.Int, bool) {
-			quotient, rest := a.QuoRem(a, b, new(big.Int))
-			return quotient, rest.Sign() == 0
-		},
-		float: func(a, b float64) float64 { return a / b },
+		small:   func(a, b int64) (int64, bool) { return a / b, a%b == 0 && a != math.MinInt64 },
+		decimal: decimal.Decimal.Quo,
+		float:   func(a, b float64) float64 { return a / b },
 	}
 	remainder = &arithmetic{
 		symbol: "%", divides: true, other: func(a, b any) any { return runtime.Modulo(a, b) },
-		small: func(a, b int64) (int64, bool) { return a % b, true },
-		large: func(a, b *big.Int) (*big.Int, bool) { return a.Rem(a, b), true },
-		float: math.Mod,
+		small:   func(a, b int64) (int64, bool) { return a % b, true },
+		decimal: func(a, b decimal.Decimal) (decimal.Decimal, bool) { return a.Rem(b), true },
+		float:   math.Mod,
 	}
 )
 
@@ -66,11 +64,11 @@ var errDivisionByZero = errors.New("division by zero")
 func (op *arithmetic) apply(a, b any) any {
 	if !isNumber(a) || !isNumber(b) {
 		if a == nil || b == nil || isString(a) || isString(b) {
-			panic(fmt.Errorf("cannot compute %s %s %s%s", show(a), op.symbol, show(b), conversionHint(a, b)))
+			panic(cannotCompute(a, op.symbol, b))
 		}
-		return op.other(a, b)
+		return op.other(plainFloat(a), plainFloat(b))
 	}
-	if op.divides && asFloat(b) == 0 {
+	if op.divides && compareNumbers(b, 0) == 0 {
 		panic(errDivisionByZero)
 	}
 	x, smallA := asInt64(a)
@@ -79,14 +77,50 @@ func (op *arithmetic) apply(a, b any) any {
 		if n, ok := op.small(x, y); ok {
 			return n
 		}
-		if op.divides && x%y != 0 {
-			return op.float(float64(x), float64(y))
+	}
+	if isInexact(a) || isInexact(b) {
+		return inexact(op.float(asFloat(a), asFloat(b)))
+	}
+	result, exact := op.decimal(asDecimal(a), asDecimal(b))
+	value := valueOf(result, isInteger(a) && isInteger(b))
+	if f, ok := value.(float64); ok && !exact {
+		return inexact(f)
+	}
+	return value
+}
+
+func cannotCompute(a any, symbol string, b any) error {
+	return fmt.Errorf("cannot compute %s %s %s%s", show(a), symbol, show(b), conversionHint(a, b))
+}
+
+// mostPowerPlaces keeps a power such as 1.05 ** 360 from having hundreds of places.
+const mostPowerPlaces = 34
+
+// power is exact for a whole exponent, unless the result would be too long.
+func power(a, b any) any {
+	if !isNumber(a) || !isNumber(b) {
+		panic(cannotCompute(a, "**", b))
+	}
+	exponent := asFloat(b)
+	rounded := math.Pow(asFloat(a), exponent)
+	if isInexact(a) || exponent != math.Trunc(exponent) {
+		return inexact(rounded)
+	}
+	base, times := asDecimal(a).Reduce(), math.Abs(exponent)
+	_, places := base.Digits()
+	wholeDigits := math.Log10(max(math.Abs(asFloat(a)), 2)) * times
+	if float64(places)*times > mostPowerPlaces || wholeDigits >= decimal.MaxDigits {
+		return inexact(rounded)
+	}
+	result := decimal.New(1, 0)
+	for bit := bits.Len(uint(times)) - 1; bit >= 0; bit-- {
+		result = result.Mul(result)
+		if uint(times)>>bit&1 == 1 {
+			result = result.Mul(base)
 		}
 	}
-	if isInteger(a) && isInteger(b) {
-		if n, ok := op.large(asBigInt(a), asBigInt(b)); ok {
-			return narrowed(n)
-		}
+	if exponent < 0 {
+		return division.apply(1, valueOf(result, isInteger(a)))
 	}
-	return op.float(asFloat(a), asFloat(b))
+	return valueOf(result, isInteger(a))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"math/big"
 	"slices"
 
 	"github.com/expr-lang/expr/vm/runtime"
@@ -77,28 +76,16 @@ func compareNumbers(a, b any) int {
 	if smallA && smallB {
 		return cmp.Compare(x, y)
 	}
-	f, g := asFloat(a), asFloat(b)
 	_, floatA := a.(float64)
 	_, floatB := b.(float64)
-	switch {
-	case math.IsNaN(f) || math.IsNaN(g):
+	if (!floatA || !floatB) && !isInexact(a) && !isInexact(b) {
+		return asDecimal(a).Cmp(asDecimal(b))
+	}
+	f, g := asFloat(a), asFloat(b)
+	if math.IsNaN(f) || math.IsNaN(g) {
 		panic(errors.New("cannot compare NaN"))
-	case f != g, floatA && floatB, (floatA && smallB || smallA && floatB) && math.Abs(f) < exactFloats:
-		return cmp.Compare(f, g) // rounding never reverses an order
 	}
-	return asBigFloat(a).Cmp(asBigFloat(b))
-}
-
-// asBigFloat takes a fraction to be the decimal that it prints as.
-func asBigFloat(number any) *big.Float {
-	if f, ok := number.(float64); ok && f == math.Trunc(f) {
-		return big.NewFloat(f)
-	}
-	n, _, err := big.ParseFloat(digitsOf(number), 10, 4*maxDigits, big.ToNearestEven)
-	if err != nil {
-		panic(fmt.Errorf("%s is out of range", show(number)))
-	}
-	return n
+	return cmp.Compare(f, g)
 }
 
 func textAndNumber(a, b any) bool { return isString(a) && isNumber(b) || isNumber(a) && isString(b) }
@@ -109,7 +96,7 @@ func incomparable(a, b any) error {
 
 func conversionHint(a, b any) string {
 	if textAndNumber(a, b) {
-		return "; convert one with int(), float() or string()"
+		return "; convert one with int(), decimal() or string()"
 	}
 	return ""
 }

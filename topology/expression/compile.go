@@ -42,6 +42,7 @@ func Compile(source string, options Options) (*Expression, error) {
 
 func (e *Expression) compile(options Options) error {
 	config := conf.CreateNew()
+	config.Functions[decimalFunction.Name] = decimalFunction
 	for name, f := range options.Functions {
 		config.Functions[name] = &builtin.Function{Name: name, Func: f}
 	}
@@ -55,6 +56,8 @@ func (e *Expression) compile(options Options) error {
 		return err
 	}
 	e.mentioned = reads.names
+	keepLongLiterals(&tree.Node, e.source)
+	meterWork(&tree.Node)
 	ast.Walk(&tree.Node, new(exactOperators))
 	if options.Result != Boolean {
 		wholeResults(&tree.Node, reads)

@@ -1,7 +1,7 @@
 // Package expression evaluates expr-lang expressions on tuples, whose fields are the variables.
 //
 // It differs from plain expr-lang where that would silently give a wrong result:
-// integers never wrap or round, and a string is never compared with a number.
+// numbers are computed in decimal and never wrap, and a string is never compared with a number.
 package expression
 
 import (
@@ -35,16 +35,22 @@ type Expression struct {
 // machine is reused from one evaluation to the next. Programs get the address of its input, which costs no allocation.
 type machine struct {
 	vm    vm.VM
-	input tuple.Tuple
+	input input
+}
+
+// input is what one evaluation works on, with the work that it has done.
+type input struct {
+	tuple tuple.Tuple
+	steps int
 }
 
 var machines = sync.Pool{New: func() any { return &machine{vm: vm.VM{MemoryBudget: maxMemory}} }}
 
 func (e *Expression) run(t tuple.Tuple) (any, error) {
 	m := machines.Get().(*machine)
-	m.input = t
+	m.input = input{tuple: t}
 	value, err := m.vm.Run(e.program, &m.input)
-	m.input = nil
+	m.input = input{}
 	machines.Put(m)
 	return value, err
 }

@@ -75,8 +75,28 @@ func TestValues(t *testing.T) {
 		`huge > 0 && huge != -1`:             `true`,
 		`huge == int(string(huge))`:          `true`,
 		`[vast, vast % 1000, vast > huge]`:   `[123456789012345678901234567890,890,true]`,
-		`[fine, fine > 0.1, fine * 10]`:      `[0.10000000000000000001,true,1]`,
+		`[fine, fine > 0.1, fine * 10]`:      `[0.10000000000000000001,true,1.0000000000000000001]`,
 		`sum([9223372036854775807, 1])`:      `9223372036854775808`,
+
+		`[1.10 + 2.20, 0.3 - 0.1, 19.99 * count, 0.3 / 0.1]`:        `[3.3,0.2,59.97,3]`,
+		`[0.1 + 0.2 == 0.3, 0.3 % 0.1, sum([0.1, 0.2])]`:            `[true,0,0.3]`,
+		`[10 / 3, 10 / 3 * 3, 2 ** 0.5 * 2]`:                        `[3.3333333333333335,10,2.8284271247461903]`,
+		`[id / 2, vast / 11]`:                                       `[4503599627370496.5,11223344455667788991021324353.636364]`,
+		`12345678901234567.89 + 0.01`:                               `12345678901234567.9`,
+		`"é" != "" && fine == 0.10000000000000000001`:               `true`,
+		`decimal("12345678901234567.89") * 100`:                     `1234567890123456789`,
+		`[round(2.675, 2), round(-1.005, 2), round(2 / 3, 2)]`:      `[2.68,-1.01,0.67]`,
+		`[round(1250, -2), floor(-0.001, 2), ceil(fine)]`:           `[1300,-0.01,1]`,
+		`[1.1 ** 2, 3 ** 41, 2 ** -2, 1.05 ** 360 > 4e7]`:           `[1.21,36472996377170786403,0.25,true]`,
+		`[max(vast, huge, 1), min([vast + 1, vast])]`:               `[123456789012345678901234567890,123456789012345678901234567890]`,
+		`[mean(0.1, 0.2), median([id, 1, huge]), mean([])]`:         `[0.15,9007199254740993,null]`,
+		`sort([huge, fine, 0.1, -1], "desc")`:                       `[18446744073709551615,0.10000000000000000001,0.1,-1]`,
+		`sortBy([{n: huge}, {n: fine}], .n)[0].n`:                   `0.10000000000000000001`,
+		`uniq([id, 9007199254740992.0, 1, 1.0, "1", [1], [1.0]])`:   `[9007199254740993,9007199254740992.0,1,"1",[1]]`,
+		`fromJSON("[9007199254740993, 0.10000000000000001]")`:       `[9007199254740993,0.10000000000000001]`,
+		`[type(vast), type(fine), string(1 / 3)]`:                   `["int","float","0.3333333333333333"]`,
+		`duration("3s") * (1 / 3) == duration("3s") * float(1 / 3)`: `true`,
+		`let r = 1..100000; count(r, # > len(r) / 2)`:               `50000`,
 	} {
 		e, err := expression.Compile(source, expression.Options{})
 		var value any
@@ -95,15 +115,15 @@ func TestEvaluationErrors(t *testing.T) {
 		doubling += fmt.Sprintf("let a%d = [a%d, a%d]; ", i+1, i, i)
 	}
 	for source, want := range map[string]string{
-		"cell > 10":                         `at column 6: cannot compare the string "12" with the number 10; convert one with int(), float()`,
-		"cell == 12":                        "int(), float()",
-		"cell in [12, 13]":                  "int(), float()",
-		"cell * 2":                          "int(), float()",
+		"cell > 10":                         `at column 6: cannot compare the string "12" with the number 10; convert one with int(), decimal()`,
+		"cell == 12":                        "int(), decimal()",
+		"cell in [12, 13]":                  "int(), decimal()",
+		"cell * 2":                          "int(), decimal()",
 		"true &&\n cell + 2 > 0":            "at line 2, column 7: cannot compute",
 		"prize * count":                     `the tuple lacks ["prize"], and its fields are ["id" "count"`,
 		"usr.name":                          `cannot fetch name from nil; the tuple lacks ["usr"]`,
 		"count / 0":                         "division by zero",
-		"[1e308 * 10]":                      "not a finite number",
+		"[1e308 ** 1.5]":                    "not a finite number",
 		"log2(-1)":                          "NaN",
 		"int(type)":                         `int() cannot read the string "sale"`,
 		"float(absent)":                     "float() cannot read nil",
@@ -112,6 +132,12 @@ func TestEvaluationErrors(t *testing.T) {
 		"reduce(1..40, #acc + #acc, type)":  "more than 4194304",
 		"reduce(1..40, #acc * #acc, count)": "more than 1000 digits",
 		doubling + "a40":                    "more than 4194304 values",
+
+		doubling + "a40 == a40":                           "steps",
+		"let r = 1..100000; count(r, count(r, true) > 0)": "more than 50000000 steps",
+		"let r = 1..100000; count(r, r == r[1:])":         "steps",
+		"round(price, 0.5)":                               "the places must be a whole number",
+		"decimal(type)":                                   `decimal() cannot read the string "sale"`,
 	} {
 		_, err := compile(t, source).Eval(order)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") || !driver.IsPermanent(err) {

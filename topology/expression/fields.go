@@ -11,7 +11,6 @@ import (
 	"github.com/expr-lang/expr/parser"
 
 	"github.com/gale-stream/gale/topology/internal/spelling"
-	"github.com/gale-stream/gale/topology/tuple"
 )
 
 // wholeTuple is the language's name for all variables together.
@@ -69,7 +68,7 @@ func (r *fieldReads) replace(node *ast.Node) {
 		switch {
 		case r.exempt[n]:
 		case n.Value == wholeTuple:
-			r.read(node, func(input any) any { return input.(*tuple.Tuple).Map() })
+			r.read(node, func(in any) any { return in.(*input).tuple.Map() })
 		case n.Value == "null": // as JSON and YAML spell it
 			ast.Patch(node, &ast.NilNode{})
 		default:
@@ -85,7 +84,7 @@ func (r *fieldReads) readField(node *ast.Node, name string) {
 	if !slices.Contains(r.names, name) {
 		r.names = append(r.names, name)
 	}
-	r.read(node, func(input any) any { return input.(*tuple.Tuple).Get(name) })
+	r.read(node, func(in any) any { return in.(*input).tuple.Get(name) })
 }
 
 func (r *fieldReads) read(node *ast.Node, get func(input any) any) {

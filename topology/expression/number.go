@@ -2,23 +2,53 @@ package expression
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"reflect"
 	"strconv"
 	"strings"
+
+	"github.com/expr-lang/expr/builtin"
+
+	"github.com/gale-stream/gale/topology/decimal"
+	"github.com/gale-stream/gale/topology/tuple"
 )
 
-const (
-	// maxDigits bounds the numbers that are worked on, since that takes quadratic time.
-	maxDigits = 1000
-	// exactFloats is where a float64 stops holding every integer.
-	exactFloats = 1 << 53
-)
+// exactFloats is where a float64 stops holding every integer.
+const exactFloats = 1 << 53
 
-var errLongNumber = fmt.Errorf("a number has more than %d digits", maxDigits)
+var errLongNumber = fmt.Errorf("a number has more than %d digits", decimal.MaxDigits)
+
+// Inexact is a number that was not written in decimal, such as 1/3 or a random one. Arithmetic on it is in floating
+// point, where 1/3*3 is 1. One of [Options].Functions may return it, and a result has it as a float64.
+type Inexact float64
+
+// inexact leaves a whole number a float64, which the library takes as an index or a count.
+func inexact(f float64) any {
+	if f == math.Trunc(f) && math.Abs(f) < exactFloats {
+		return f
+	}
+	return Inexact(f)
+}
+
+func isInexact(number any) bool {
+	switch n := number.(type) {
+	case Inexact:
+		return true
+	case float64:
+		return !isFinite(n)
+	}
+	return false
+}
+
+// plainFloat gives the library a float64 in place of a type of number that it does not know.
+func plainFloat(value any) any {
+	switch value.(type) {
+	case Inexact, json.Number:
+		return asFloat(value)
+	}
+	return value
+}
 
 func isString(value any) bool {
 	_, ok := value.(string)
@@ -27,7 +57,7 @@ func isString(value any) bool {
 
 func isNumber(value any) bool {
 	switch value.(type) {
-	case int64, int, float64, uint64, json.Number:
+	case int64, int, float64, uint64, json.Number, Inexact:
 		return true
 	}
 	return false
@@ -51,29 +81,32 @@ func isInteger(value any) bool {
 	return false
 }
 
-// asBigInt parses the decimal text of an integer, or returns nil.
-func asBigInt(value any) *big.Int {
-	n, _ := new(big.Int).SetString(digitsOf(value), 10)
-	return n
-}
-
-func digitsOf(value any) string {
-	text := fmt.Sprint(value)
-	if len(text) > maxDigits {
-		panic(errLongNumber)
+// asDecimal takes any number.
+func asDecimal(number any) decimal.Decimal {
+	if f, ok := number.(Inexact); ok {
+		number = float64(f)
 	}
-	return text
-}
-
-// narrowed returns an integer in the smallest type of a tuple that holds it.
-func narrowed(n *big.Int) any {
+	d, ok := decimal.Of(number)
 	switch {
-	case n.IsInt64():
-		return n.Int64()
-	case n.IsUint64():
-		return n.Uint64()
+	case ok:
+		return d
+	case isInexact(number):
+		panic(fmt.Errorf("%v is not a finite number", number))
 	}
-	return json.Number(digitsOf(n))
+	panic(errLongNumber)
+}
+
+// valueOf returns a computed number as a tuple holds it. With ofIntegers, a whole one is an integer.
+func valueOf(d decimal.Decimal, ofIntegers bool) any {
+	d = d.Reduce()
+	whole, places := d.Digits()
+	switch {
+	case whole+places > decimal.MaxDigits:
+		panic(errLongNumber)
+	case ofIntegers && places == 0:
+		return d.Integer()
+	}
+	return d.Value()
 }
 
 // asFloat takes any number.
@@ -81,13 +114,14 @@ func asFloat(number any) float64 {
 	switch n := number.(type) {
 	case float64:
 		return n
+	case Inexact:
+		return float64(n)
 	case int64:
 		return float64(n)
 	case int:
 		return float64(n)
 	}
-	f, _ := strconv.ParseFloat(digitsOf(number), 64) // beyond the range it is infinite, which no result may be
-	return f
+	return asDecimal(number).Float64() // beyond the range it is infinite, which no result may be
 }
 
 func toInteger(value any) any {
@@ -96,14 +130,11 @@ func toInteger(value any) any {
 		return value
 	case isString(value):
 		text := strings.TrimSpace(value.(string))
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return n
-		} else if errors.Is(err, strconv.ErrRange) && asBigInt(text) != nil {
-			return narrowed(asBigInt(text))
+		if d, ok := decimal.Parse(text); ok && !strings.ContainsAny(text, ".eE") {
+			return d.Integer()
 		}
-	case isNumber(value) && isFinite(asFloat(value)):
-		n, _ := asBigFloat(value).Int(nil)
-		return narrowed(n)
+	case isNumber(value):
+		return asDecimal(value).Integer()
 	}
 	if v := reflect.ValueOf(value); v.CanInt() { // such as a duration or a month
 		return v.Int()
@@ -123,6 +154,18 @@ func toFloat(value any) any {
 	panic(fmt.Errorf("float() cannot read %s as a number", show(value)))
 }
 
+func toDecimal(value any) any {
+	if isNumber(value) {
+		return valueOf(asDecimal(value), isInteger(value))
+	}
+	if text, ok := value.(string); ok {
+		if d, ok := decimal.Parse(strings.TrimSpace(text)); ok {
+			return valueOf(d, true)
+		}
+	}
+	panic(fmt.Errorf("decimal() cannot read %s as a number", show(value)))
+}
+
 func absolute(value any) any {
 	switch {
 	case !isNumber(value):
@@ -133,16 +176,43 @@ func absolute(value any) any {
 	return value
 }
 
-func rounding(round func(any) any) func(any) any {
-	return func(value any) any {
-		switch {
-		case isInteger(value):
-			return value
-		case isNumber(value):
-			return round(asFloat(value))
+func rounding(way decimal.Rounding) func(value, places any) any {
+	return func(value, places any) any {
+		if !isNumber(value) {
+			panic(fmt.Errorf("only a number can be rounded, not %s", show(value)))
 		}
-		panic(fmt.Errorf("only a number can be rounded, not %s", show(value)))
+		if !isNumber(places) || math.Abs(asFloat(places)) > decimal.MaxDigits || math.Mod(asFloat(places), 1) != 0 {
+			panic(fmt.Errorf("the places must be a whole number from -%d to %[1]d, not %s", decimal.MaxDigits, show(places)))
+		}
+		return valueOf(asDecimal(value).Round(int(asFloat(places)), way), isInteger(value))
 	}
+}
+
+func log2(value any) any {
+	if !isNumber(value) {
+		panic(fmt.Errorf("log2() needs a number, not %s", show(value)))
+	}
+	return inexact(math.Log2(asFloat(value)))
+}
+
+// typeOf does not take a long number for a string, as the library would.
+func typeOf(value any) any {
+	if isInteger(value) {
+		return "int"
+	}
+	return builtin.Type(plainFloat(value))
+}
+
+func fromJSON(value any) any {
+	text, ok := value.(string)
+	if !ok {
+		panic(fmt.Errorf("fromJSON() needs a string, not %s", show(value)))
+	}
+	parsed, err := new(tuple.Parser).Value([]byte(text))
+	if err != nil {
+		panic(fmt.Errorf("fromJSON() cannot read %s: %w", show(value), err))
+	}
+	return parsed
 }
 
 func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }

@@ -2,10 +2,14 @@ package expression
 
 import (
 	"fmt"
+	"reflect"
+	"strings"
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/builtin"
 	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/gale-stream/gale/topology/decimal"
 )
 
 var operators = map[string]func(a, b any) any{
@@ -20,15 +24,26 @@ var operators = map[string]func(a, b any) any{
 	"*":  multiplication.apply,
 	"/":  division.apply,
 	"%":  remainder.apply,
+	"**": power,
+	"^":  power,
 }
 
 var conversions = map[string]func(any) any{
-	"int":   toInteger,
-	"float": toFloat,
-	"abs":   absolute,
-	"round": rounding(builtin.Round),
-	"floor": rounding(builtin.Floor),
-	"ceil":  rounding(builtin.Ceil),
+	"int":      toInteger,
+	"float":    toFloat,
+	"abs":      absolute,
+	"log2":     log2,
+	"type":     typeOf,
+	"uniq":     unique,
+	"fromJSON": fromJSON,
+}
+
+var roundings = map[string]decimal.Rounding{"round": decimal.HalfUp, "floor": decimal.Floor, "ceil": decimal.Ceiling}
+
+// decimalFunction is the one function that the language lacks.
+var decimalFunction = &builtin.Function{
+	Name: "decimal", Types: []reflect.Type{reflect.TypeOf(toDecimal)},
+	Func: func(arguments ...any) (any, error) { return toDecimal(arguments[0]), nil },
 }
 
 // exactOperators replaces the operators and builtins that would wrap, round or misread a number.
@@ -47,12 +62,57 @@ func (x *exactOperators) Visit(node *ast.Node) {
 			*node = call(n, subtraction.apply, &ast.IntegerNode{}, n.Node)
 		}
 	case *ast.BuiltinNode:
-		if f, ok := conversions[n.Name]; ok && len(n.Arguments) == 1 {
-			*node = call(n, f, n.Arguments[0])
-		} else if n.Name == "sum" {
-			ast.Patch(node, exactSum(n))
-		}
+		*node = exactBuiltin(n)
 	}
+}
+
+// exactBuiltin leaves a call with the wrong number of arguments for the checker to refuse.
+func exactBuiltin(n *ast.BuiltinNode) ast.Node {
+	optional := func(i int, fallback ast.Node) ast.Node {
+		if i < len(n.Arguments) {
+			return n.Arguments[i]
+		}
+		return fallback
+	}
+	ascending := &ast.StringNode{Value: "asc"}
+	switch count := len(n.Arguments); {
+	case count == 0:
+	case conversions[n.Name] != nil && count == 1:
+		return call(n, conversions[n.Name], n.Arguments[0])
+	case roundings[n.Name] != "" && count <= 2:
+		return call(n, rounding(roundings[n.Name]), n.Arguments[0], optional(1, &ast.IntegerNode{}))
+	case statistics[n.Name] != nil:
+		return call(n, statistic(n.Name), &ast.ArrayNode{Nodes: n.Arguments})
+	case n.Name == "sum":
+		return exactSum(n)
+	case n.Name == "sort" && count <= 2:
+		return call(n, sorted, n.Arguments[0], optional(1, ascending))
+	case n.Name == "sortBy" && count >= 2:
+		pair := &ast.ArrayNode{Nodes: []ast.Node{n.Arguments[1].(*ast.PredicateNode).Node, &ast.PointerNode{}}}
+		return call(n, sortedBy, callBuiltin(n, "map", n.Arguments[0], &ast.PredicateNode{Node: pair}), optional(2, ascending))
+	}
+	return n
+}
+
+func callBuiltin(at ast.Node, name string, arguments ...ast.Node) ast.Node {
+	node := &ast.BuiltinNode{Name: name, Arguments: arguments}
+	node.SetLocation(at.Location())
+	return node
+}
+
+// keepLongLiterals gives back the digits that the parser has rounded off a literal.
+func keepLongLiterals(root *ast.Node, source string) {
+	characters := []rune(source)
+	ast.Walk(root, visitor(func(node *ast.Node) {
+		literal, ok := (*node).(*ast.FloatNode)
+		if !ok {
+			return
+		}
+		written := string(characters[literal.Location().From:literal.Location().To])
+		if d, ok := decimal.Parse(strings.ReplaceAll(written, "_", "")); ok && d.Value() != literal.Value {
+			*node = call(literal, toDecimal, &ast.StringNode{Value: d.String()})
+		}
+	}))
 }
 
 // plus leaves strings to the VM, which counts their growth against the memory bound.
@@ -82,7 +142,7 @@ func exactSum(n *ast.BuiltinNode) ast.Node {
 		term = n.Arguments[1].(*ast.PredicateNode).Node
 	}
 	step := &ast.PredicateNode{Node: call(n, addition.apply, &ast.PointerNode{Name: "acc"}, term)}
-	return &ast.BuiltinNode{Name: "reduce", Arguments: []ast.Node{n.Arguments[0], step, &ast.IntegerNode{}}}
+	return callBuiltin(n, "reduce", n.Arguments[0], step, &ast.IntegerNode{})
 }
 
 func isLiteral(node ast.Node) bool {

@@ -134,6 +134,8 @@ func (c *copier) copy(value any) any {
 		return nil
 	}
 	switch v := value.(type) {
+	case Inexact:
+		return c.copy(float64(v))
 	case float64:
 		if !isFinite(v) {
 			c.err = fmt.Errorf("the result is %v, which is not a finite number", v)

@@ -10,9 +10,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
+
+	"github.com/gale-stream/gale/topology/decimal"
 )
 
-// Parser reads JSON without rounding integers. It is faster on objects that have
+// Parser reads JSON without changing a digit of any number. It is faster on objects that have
 // the fields of the one before. The zero value is ready for use by one goroutine.
 type Parser struct {
 	decoder jx.Decoder
@@ -149,8 +151,8 @@ func readValue(d *jx.Decoder, depth int) (any, error) {
 	return nil, d.Null()
 }
 
-// floatDigits is the most significant digits that a float64 is ever printed with.
-const floatDigits = 17
+// shortFraction is the length of 15 digits and a point, which a float64 always keeps.
+const shortFraction = 16
 
 // number keeps as text whatever a machine's number would change.
 func number(text []byte) any {
@@ -164,16 +166,13 @@ func number(text []byte) any {
 		return json.Number(text)
 	}
 	f, err := strconv.ParseFloat(string(text), 64)
-	if err != nil || (len(text) > floatDigits || f == 0) && !fitsFloat(text, f) {
-		return json.Number(text)
+	if err == nil && (len(text) <= shortFraction && !bytes.ContainsAny(text, "eE") || fitsFloat(text, f)) {
+		return f
 	}
-	return f
+	return json.Number(text)
 }
 
 func fitsFloat(text []byte, f float64) bool {
-	if exponent := bytes.IndexAny(text, "eE"); exponent >= 0 {
-		text = text[:exponent]
-	}
-	digits := bytes.Trim(text, "-0.")
-	return len(digits) == 0 || f != 0 && len(digits)-bytes.Count(digits, []byte(".")) <= floatDigits
+	d, ok := decimal.Parse(string(text))
+	return ok && d.FitsFloat(f)
 }

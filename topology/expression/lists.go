@@ -1,0 +1,135 @@
+package expression
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/gale-stream/gale/topology/tuple"
+)
+
+// This file has the functions on lists that the library would compute in floating point.
+
+// elements returns a copy of any kind of list.
+func elements(function string, list any) []any {
+	if plain, ok := list.([]any); ok {
+		return slices.Clone(plain)
+	}
+	v := reflect.ValueOf(list)
+	if v.Kind() != reflect.Slice {
+		panic(fmt.Errorf("%s() needs a list, not %s", function, show(list)))
+	}
+	copied := make([]any, v.Len())
+	for i := range copied {
+		copied[i] = v.Index(i).Interface()
+	}
+	return copied
+}
+
+// appendNumbers adds a number, or all those in a list and in its lists.
+func appendNumbers(numbers []any, function string, value any) []any {
+	if isNumber(value) {
+		return append(numbers, value)
+	}
+	if reflect.ValueOf(value).Kind() != reflect.Slice {
+		panic(fmt.Errorf("%s() needs numbers, not %s", function, show(value)))
+	}
+	for _, element := range elements(function, value) {
+		numbers = appendNumbers(numbers, function, element)
+	}
+	return numbers
+}
+
+// statistics are given one number or more, which they may reorder.
+var statistics = map[string]func(numbers []any) any{
+	"min":  func(numbers []any) any { return slices.MinFunc(numbers, compareNumbers) },
+	"max":  func(numbers []any) any { return slices.MaxFunc(numbers, compareNumbers) },
+	"mean": mean,
+	"median": func(numbers []any) any {
+		slices.SortFunc(numbers, compareNumbers)
+		return mean(numbers[(len(numbers)-1)/2 : len(numbers)/2+1])
+	},
+}
+
+func statistic(function string) func(arguments any) any {
+	compute := statistics[function]
+	return func(arguments any) any {
+		numbers := appendNumbers(nil, function, arguments)
+		if len(numbers) == 0 {
+			return nil
+		}
+		return compute(numbers)
+	}
+}
+
+func mean(numbers []any) any {
+	var sum any = 0
+	for _, number := range numbers {
+		sum = addition.apply(sum, number)
+	}
+	return division.apply(sum, len(numbers))
+}
+
+func compareValues(a, b any) int {
+	switch {
+	case isNumber(a) && isNumber(b):
+		return compareNumbers(a, b)
+	case a == nil || b == nil || textAndNumber(a, b):
+		panic(incomparable(a, b))
+	case runtime.Less(a, b):
+		return -1
+	case runtime.Less(b, a):
+		return 1
+	}
+	return 0
+}
+
+func direction(order any) int {
+	switch order {
+	case "asc":
+		return 1
+	case "desc":
+		return -1
+	}
+	panic(fmt.Errorf(`the order must be "asc" or "desc", not %s`, show(order)))
+}
+
+func sorted(list, order any) any {
+	values, sign := elements("sort", list), direction(order)
+	slices.SortStableFunc(values, func(a, b any) int { return sign * compareValues(a, b) })
+	return values
+}
+
+// sortedBy takes a list of [key, element], and returns the elements.
+func sortedBy(list, order any) any {
+	values, sign := elements("sortBy", list), direction(order)
+	slices.SortStableFunc(values, func(a, b any) int { return sign * compareValues(a.([]any)[0], b.([]any)[0]) })
+	for i, pair := range values {
+		values[i] = pair.([]any)[1]
+	}
+	return values
+}
+
+func unique(list any) any {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(elements("uniq", list), func(value any) bool {
+		id := tuple.Kind(value) + tuple.Text(comparableForm(value))
+		if isNumber(value) {
+			id = asDecimal(value).Reduce().String()
+		}
+		repeated := seen[id]
+		seen[id] = true
+		return repeated
+	})
+}
+
+// comparableForm gives one form to a time in any zone, and to 1 and 1.0 inside a list or a map.
+func comparableForm(value any) any {
+	if at, ok := value.(time.Time); ok {
+		return at.UTC()
+	}
+	return withWholeNumbers(value)
+}
