@@ -25,11 +25,22 @@ func newDynamicKey[T any](names []string) (*Key[T], error) {
 	return &Key[T]{dynamic: names}, nil
 }
 
-func hashDynamic(tuple Dynamic, names []string) (uint64, error) {
+// Converted returns a key that hashes what convert makes of each field's value. T must be [Dynamic].
+func (k *Key[T]) Converted(convert func(any) any) (*Key[T], error) {
+	if k.dynamic == nil {
+		return nil, errors.New("only the fields of a tuple.Tuple or another serialization.Dynamic can be converted")
+	}
+	return &Key[T]{dynamic: k.dynamic, convert: convert}, nil
+}
+
+func hashDynamic(tuple Dynamic, names []string, convert func(any) any) (uint64, error) {
 	field := func(i int) (uint64, error) {
 		value, err := tuple.Need(names[i])
 		if err != nil {
 			return 0, err
+		}
+		if convert != nil {
+			value = convert(value)
 		}
 		return hashValue(reflect.ValueOf(value), 0)
 	}

@@ -21,6 +21,8 @@ type Key[T any] struct {
 	offset uintptr
 	// dynamic has the names of the fields if T is [Dynamic].
 	dynamic []string
+	// convert, if set, is applied to each of their values.
+	convert func(any) any
 }
 
 // NewKey compiles the key made of the named fields, in that order. A type
@@ -85,7 +87,7 @@ func (k *Key[T]) Hash(v *T) (uint64, error) {
 		return hashInt(*(*int64)(p)), nil
 	}
 	if k.dynamic != nil {
-		return hashDynamic(any(v).(Dynamic), k.dynamic)
+		return hashDynamic(any(v).(Dynamic), k.dynamic, k.convert)
 	}
 	tuple := reflect.ValueOf(v).Elem()
 	if len(k.fields) == 1 {

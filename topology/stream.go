@@ -66,6 +66,15 @@ func (s Stream[T]) Direct() Input[T] { return s.by(flow.Direct) }
 // type without fields, such as string, takes no names and is its own key.
 func (s Stream[T]) Fields(names ...string) Input[T] { return s.byKey(flow.Fields, names) }
 
+// FieldsAs is [Stream.Fields] on what convert makes of each value, such as its lower case. It is for tuple.Tuple.
+func (s Stream[T]) FieldsAs(convert func(any) any, names ...string) Input[T] {
+	in := s.Fields(names...)
+	if in.err == nil {
+		in.grouping.Key, in.err = in.grouping.Key.Converted(convert)
+	}
+	return in
+}
+
 // PartialKey gives each key two tasks and picks the less used, which evens out hot keys.
 func (s Stream[T]) PartialKey(names ...string) Input[T] { return s.byKey(flow.PartialKey, names) }
 

@@ -46,12 +46,15 @@ type Map[K comparable, V any] struct {
 	TTL time.Duration
 	// Layout says what the values mean, where their type does not. State that was stored under another is refused.
 	Layout string
+	// Regroup is for a version of a program that changes both V and the key's KeyHash. State that was stored
+	// with another V then has its keys dealt out to the tasks anew, for which each task reads all of it.
+	Regroup bool
 
 	table kept.Table[K, V]
 }
 
 func (m *Map[K, V]) part() kept.Part {
-	m.table.TTL, m.table.Layout = m.TTL, m.Layout
+	m.table.TTL, m.table.Layout, m.table.Regroup = m.TTL, m.Layout, m.Regroup
 	return &m.table
 }
 

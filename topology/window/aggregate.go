@@ -1,5 +1,11 @@
 package window
 
+import (
+	"reflect"
+
+	"github.com/gale-stream/gale/topology/decimal"
+)
+
 // Aggregate folds tuples into a value of type A, which must be serializable. The zero A stands for no tuples.
 //
 // A window's result depends on the data alone if the order of the calls makes no difference to it.
@@ -19,10 +25,27 @@ func Count[In any]() Aggregate[In, int64] {
 	}
 }
 
-// Sum adds up a number of each tuple.
+// Sum adds up a number of each tuple. It adds floats as the decimals that they print as, so 1.1 and 2.2 make 3.3.
+// The sum is kept as an N, and [SumDecimal] is for one that may not fit.
 func Sum[In any, N ~int | ~int64 | ~uint64 | ~float64](of func(In) N) Aggregate[In, N] {
-	return Aggregate[In, N]{
-		Add:   func(sum *N, in In) { *sum += of(in) },
-		Merge: func(sum *N, more N) { *sum += more },
+	add := func(sum *N, more N) { *sum += more }
+	if reflect.TypeFor[N]().Kind() == reflect.Float64 {
+		add = func(sum *N, more N) { *sum = N(addFloats(float64(*sum), float64(more))) }
 	}
+	return Aggregate[In, N]{Add: func(sum *N, in In) { add(sum, of(in)) }, Merge: add}
+}
+
+func addFloats(a, b float64) float64 {
+	x, finiteA := decimal.Of(a)
+	y, finiteB := decimal.Of(b)
+	if !finiteA || !finiteB {
+		return a + b
+	}
+	return x.Add(y).Float64()
+}
+
+// SumDecimal adds up a number of each tuple exactly, whatever the size of the sum.
+func SumDecimal[In any](of func(In) decimal.Decimal) Aggregate[In, decimal.Decimal] {
+	add := func(sum *decimal.Decimal, more decimal.Decimal) { *sum = sum.Add(more) }
+	return Aggregate[In, decimal.Decimal]{Add: func(sum *decimal.Decimal, in In) { add(sum, of(in)) }, Merge: add}
 }

@@ -141,6 +141,7 @@ func TestJoinerMatchesTheModel(t *testing.T) {
 		var got []string
 		passed := int64(beginningOfTime)
 		core := joiner[event, event, int]{before: spec.Before, after: spec.After, size: spec.Size, outer: spec.Outer, most: 100, keys: keys}
+		core.pageBytes = rapid.IntRange(0, 4*tupleOverhead).Draw(t, "page")
 		core.emit = func(left, right event, matched bool, at int64) {
 			if got = append(got, pairLine(left, right, matched, at)); at < passed {
 				t.Fatalf("a result at %d came after the watermark %d", at, passed)
@@ -158,13 +159,13 @@ func TestJoinerMatchesTheModel(t *testing.T) {
 			core.advance(watermark)
 			passed = watermark
 		}, func() {
-			core.timers = nil
+			core.timers, core.lastPage = nil, nil
 			core.restore()
 		})
 		core.flush()
 		core.advance(1000)
 		wantLines(t, got, spec.model(slices.Concat(partitions[:]...), 1))
-		if len(keys.entries) > 0 {
+		if len(keys.entries)+len(core.lastPage) > 0 {
 			t.Fatalf("%d keys are left", len(keys.entries))
 		}
 	})
@@ -175,7 +176,7 @@ func TestJoinerRefusesOneTupleTooMany(t *testing.T) {
 	must(core.addLeft(1, event{}, 0, 0))
 	must(core.addLeft(1, event{}, 1, 0))
 	must(core.addLeft(2, event{}, 1, 0))
-	if _, err := core.addLeft(1, event{}, 2, 0); err == nil || !strings.Contains(err.Error(), "2 left tuples") {
+	if _, err := core.addLeft(1, event{}, 2, 0); err == nil || !strings.Contains(err.Error(), "2 left tuples of the key 1 ") {
 		t.Errorf("the third tuple of a key gave %v", err)
 	}
 	core.advance(6)

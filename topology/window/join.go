@@ -9,10 +9,7 @@ import (
 	"github.com/gale-stream/gale/topology"
 )
 
-const (
-	defaultPerKey = 10_000
-	mostPerKey    = 1_000_000
-)
+const mostPerKey = 1_000_000
 
 // Side is one input of a join.
 type Side[T any, K comparable] struct {
@@ -22,6 +19,8 @@ type Side[T any, K comparable] struct {
 	Key   func(T) K
 	Time  func(T) time.Time
 	Check func(T) error
+	// NullKey, if set, tells the tuples that have no key. As in SQL they match nothing, not even each other.
+	NullKey func(T) bool
 }
 
 // JoinOptions say which tuples of one key are partners. Either Size is set, or one or both of Before and After.
@@ -33,7 +32,7 @@ type JoinOptions struct {
 	// KeepUnmatched makes it a left join: a left tuple that finds no partner is emitted alone, once none can come.
 	KeepUnmatched bool
 	// MaxPerKey is the most tuples of one key that each side keeps for a stretch of time as long as Size, or Before and After together.
-	// One more fails permanently. The default is 10,000.
+	// One more fails permanently. The default is the most, 1,000,000.
 	MaxPerKey int
 	// DropLate is that of [Options].
 	DropLate bool
@@ -73,6 +72,13 @@ func AddJoin[L, R any, K comparable](b *topology.Builder, name string, options J
 func AddJoinFunc[L, R any, K comparable, Out any](b *topology.Builder, name string, options JoinOptions, left Side[L, K], right Side[R, K],
 	emit func(Pair[L, R], *topology.Emitter[Out]),
 ) *topology.Component[Out] {
+	return AddJoinWhere(b, name, options, left, right, nil, emit)
+}
+
+// AddJoinWhere is [AddJoinFunc] with a further condition that partners must meet, as in the ON clause of SQL.
+func AddJoinWhere[L, R any, K comparable, Out any](b *topology.Builder, name string, options JoinOptions,
+	left Side[L, K], right Side[R, K], where func(L, R) bool, emit func(Pair[L, R], *topology.Emitter[Out]),
+) *topology.Component[Out] {
 	reject := func(option string, err error) { b.Reject(name, option, err) }
 	options.complete(reject)
 	reject("left", checkGrouping(left.Input.Edge(), left.Key != nil))
@@ -85,7 +91,7 @@ func AddJoinFunc[L, R any, K comparable, Out any](b *topology.Builder, name stri
 	case emit == nil:
 		reject("", errors.New("the function that emits is nil"))
 	}
-	newBolt := func() *joinBolt[L, R, K, Out] { return newJoinBolt(options, left, right, emit) }
+	newBolt := func() *joinBolt[L, R, K, Out] { return newJoinBolt(options, left, right, where, emit) }
 	var c *topology.Component[Out]
 	if left.Time != nil {
 		c = topology.AddBolt(b, name, newBolt, left.Input).NeedEventTime()
@@ -106,7 +112,7 @@ func (o *JoinOptions) complete(reject func(option string, err error)) {
 	reject("before", checkLength(o.Before))
 	reject("after", checkLength(o.After))
 	reject("size", checkLength(o.Size))
-	if o.MaxPerKey = cmp.Or(o.MaxPerKey, defaultPerKey); o.MaxPerKey < 0 || o.MaxPerKey > mostPerKey {
+	if o.MaxPerKey = cmp.Or(o.MaxPerKey, mostPerKey); o.MaxPerKey < 0 || o.MaxPerKey > mostPerKey {
 		reject("max_per_key", fmt.Errorf("it must be from 1 to %d", mostPerKey))
 	}
 }

@@ -3,6 +3,7 @@ package window
 import (
 	"time"
 
+	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/state"
@@ -22,10 +23,16 @@ type joinBolt[L, R any, K comparable, Out any] struct {
 	lateRight lateTuples[R]
 }
 
-func newJoinBolt[L, R any, K comparable, Out any](o JoinOptions, left Side[L, K], right Side[R, K], emit func(Pair[L, R], *topology.Emitter[Out])) *joinBolt[L, R, K, Out] {
+func newJoinBolt[L, R any, K comparable, Out any](o JoinOptions, left Side[L, K], right Side[R, K],
+	where func(L, R) bool, emit func(Pair[L, R], *topology.Emitter[Out]),
+) *joinBolt[L, R, K, Out] {
 	j := &joinBolt[L, R, K, Out]{clock: newClock(left.Time == nil), left: left, right: right, emit: emit, dropLate: o.DropLate}
 	j.waiting.Layout = o.layout(j.processing)
 	j.core = joiner[L, R, K]{before: int64(o.Before), after: int64(o.After), size: int64(o.Size), outer: o.KeepUnmatched, most: o.MaxPerKey, keys: &j.waiting}
+	j.core.left = joinSide[L, K]{Side: left, sizer: serialization.NewSizer[L]()}
+	j.core.right = joinSide[R, K]{Side: right, sizer: serialization.NewSizer[R]()}
+	j.core.where = where
+	j.waiting.Regroup = true // the first release hashed the text "1" apart from the number 1
 	return j
 }
 

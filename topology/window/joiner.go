@@ -1,12 +1,11 @@
 package window
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"sort"
-	"time"
 
+	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/state"
 )
 
@@ -18,11 +17,37 @@ type waiting[T any] struct {
 	Matched, GivenUp bool
 }
 
-// joinedKey is the stored form of one stretch of one key of a join. Each side is in order of time.
+// joinedKey is the stored form of one page of one stretch of one key of a join. Each side is in order of time.
 type joinedKey[L, R any] struct {
 	Due   int64
 	Left  []waiting[L]
 	Right []waiting[R]
+	// Bytes estimates all that was put in. The first release did not store it.
+	Bytes int
+}
+
+const leftSide, rightSide = "left", "right"
+
+// joinSide is what the core knows of one side's tuples.
+type joinSide[T any, K comparable] struct {
+	Side[T, K]
+	sizer serialization.Sizer[T]
+	// measured holds the tuple that the sizer points to, which would otherwise be allocated.
+	measured T
+}
+
+func (s *joinSide[T, K]) keyOf(in T) (key K) {
+	if s.Key == nil {
+		return key
+	}
+	return s.Key(in)
+}
+
+func (s *joinSide[T, K]) isNull(in T) bool { return s.NullKey != nil && s.NullKey(in) }
+
+func (s *joinSide[T, K]) bytesOf(in T) int {
+	s.measured = in
+	return s.sizer.Size(&s.measured) + tupleOverhead
 }
 
 // joiner is the core of a join. A left tuple at t is the partner of each right one from t-before to t+after.
@@ -37,6 +62,18 @@ type joiner[L, R any, K comparable] struct {
 	// keys is by stretches of time as long as a tuple's reach, so that what a replay reads ahead does not pile up in one value.
 	keys   table[stretch[K], joinedKey[L, R]]
 	timers agenda[stretch[K]]
+
+	left  joinSide[L, K]
+	right joinSide[R, K]
+	// where, if set, is a further condition on partners.
+	where func(L, R) bool
+	// lastPage has the number of the last page, for each stretch that has had more than one.
+	lastPage  map[stretch[K]]int64
+	pageBytes int
+}
+
+func (j *joiner[L, R, K]) accepts(left L, right R) bool {
+	return j.where == nil || j.where(left, right)
 }
 
 // stretch is a key and the end of a stretch of time.
@@ -48,20 +85,31 @@ func (j *joiner[L, R, K]) stretchOf(key K, at int64) stretch[K] {
 	return stretch[K]{Key: key, Sub: endAfter(at, j.width(), 0)}
 }
 
-// stretches yields those that are stored, of the one or two with the times from first to last.
+// stretches yields the stored pages of the one or two stretches with the times from first to last.
 func (j *joiner[L, R, K]) stretches(key K, first, last int64) iter.Seq2[stretch[K], joinedKey[L, R]] {
 	return func(yield func(stretch[K], joinedKey[L, R]) bool) {
 		for s := j.stretchOf(key, first); s.Sub-j.width() <= last; s.Sub += j.width() {
-			if open, known := j.keys.Get(s); known && !yield(s, open) {
-				return
+			for page, open := range j.pages(s) {
+				if !yield(page, open) {
+					return
+				}
 			}
 		}
 	}
 }
 
 func (j *joiner[L, R, K]) restore() {
-	for key, open := range j.keys.All() {
-		j.timers.set(open.Due, key)
+	var unmeasured []stretch[K]
+	for page, open := range j.keys.All() {
+		if open.Bytes == 0 {
+			unmeasured = append(unmeasured, page)
+			continue
+		}
+		j.notePage(page)
+		j.timers.set(open.Due, page)
+	}
+	for _, page := range unmeasured {
+		j.upgrade(page)
 	}
 }
 
@@ -77,18 +125,26 @@ func (j *joiner[L, R, K]) addLeft(key K, left L, at, watermark int64) (bool, err
 	if at = j.aligned(at); at < watermark {
 		return false, nil
 	}
-	own, matched := j.stretchOf(key, at), false
-	open, known := j.keys.Get(own)
-	if len(open.Left) >= j.most {
-		return true, j.full("left")
+	if j.left.isNull(left) {
+		j.giveUp([]waiting[L]{{At: at, Tuple: left}})
+		return true, nil
+	}
+	bytes, matched := j.left.bytesOf(left), false
+	own, err := j.pageFor(key, at, leftSide, bytes)
+	if err != nil {
+		return true, err
 	}
 	for _, near := range j.stretches(key, at-j.before, at+j.after) {
 		for _, partner := range between(near.Right, at-j.before, at+j.after) {
-			matched = true
-			j.emit(left, partner.Tuple, true, max(at, partner.At))
+			if j.accepts(left, partner.Tuple) {
+				matched = true
+				j.emit(left, partner.Tuple, true, max(at, partner.At))
+			}
 		}
 	}
+	open, known := j.keys.Get(own)
 	open.Left = inserted(open.Left, waiting[L]{At: at, Tuple: left, Matched: matched})
+	open.Bytes += bytes
 	j.keep(own, open, known)
 	return true, nil
 }
@@ -97,34 +153,39 @@ func (j *joiner[L, R, K]) addRight(key K, right R, at, watermark int64) (bool, e
 	if at = j.aligned(at); at < watermark {
 		return false, nil
 	}
+	if j.right.isNull(right) {
+		return true, nil
+	}
 	first, last := at-j.after, at+j.before
+	missed := func(p waiting[L]) bool { return p.GivenUp && j.accepts(p.Tuple, right) }
 	for _, near := range j.stretches(key, first, last) {
-		if slices.ContainsFunc(between(near.Left, first, last), func(p waiting[L]) bool { return p.GivenUp }) {
+		if slices.ContainsFunc(between(near.Left, first, last), missed) {
 			return false, nil
 		}
 	}
-	own := j.stretchOf(key, at)
-	open, known := j.keys.Get(own)
-	if len(open.Right) >= j.most {
-		return true, j.full("right")
+	bytes := j.right.bytesOf(right)
+	own, err := j.pageFor(key, at, rightSide, bytes)
+	if err != nil {
+		return true, err
 	}
+	open, known := j.keys.Get(own)
 	open.Right = inserted(open.Right, waiting[R]{At: at, Tuple: right})
+	open.Bytes += bytes
 	j.keep(own, open, known)
 	for s, near := range j.stretches(key, first, last) {
-		partners := between(near.Left, first, last)
+		partners, changed := between(near.Left, first, last), false
 		for i := range partners {
-			partners[i].Matched = true
-			j.emit(partners[i].Tuple, right, true, max(at, partners[i].At))
+			if left := &partners[i]; j.accepts(left.Tuple, right) {
+				changed = changed || !left.Matched
+				left.Matched = true
+				j.emit(left.Tuple, right, true, max(at, left.At))
+			}
 		}
-		if len(partners) > 0 {
+		if changed {
 			j.keys.Put(s, near)
 		}
 	}
 	return true, nil
-}
-
-func (j *joiner[L, R, K]) full(side string) error {
-	return fmt.Errorf("the join already keeps %d %s tuples of this key for one stretch of %v, which is its limit; raise that, or shorten the window", j.most, side, time.Duration(j.width()))
 }
 
 // keep stores a key, and sets its timer unless an earlier one is set.
@@ -155,7 +216,7 @@ func (j *joiner[L, R, K]) advance(watermark int64) {
 		open.Left = dropFirst(open.Left, len(expired))
 		open.Right = dropFirst(open.Right, firstFrom(open.Right, next.due-j.before))
 		if len(open.Left)+len(open.Right) == 0 {
-			j.keys.Delete(next.key)
+			j.deletePage(next.key)
 		} else {
 			j.keep(next.key, open, false)
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+
+	"github.com/gale-stream/gale/topology/expression"
 )
 
 // dice are the random functions of one task.
@@ -46,7 +48,7 @@ func (d *dice) random(arguments ...any) (any, error) {
 	if len(arguments) > 0 {
 		return nil, errors.New("random takes no arguments, and gives a number from 0 up to 1")
 	}
-	return rand.New(&d.source).Float64(), nil
+	return expression.Inexact(rand.New(&d.source).Float64()), nil
 }
 
 func (d *dice) uuid(arguments ...any) (any, error) {

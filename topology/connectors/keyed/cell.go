@@ -29,8 +29,9 @@ func (c column) add(into *cell, s sample) {
 	case "min", "max":
 		c.compete(into, s.value)
 	case "distinct", "top":
-		weight := into.Values[s.key]
+		var weight total
 		if c.function == "top" {
+			weight = into.weightOf(s.key)
 			weight.add(s.value)
 		}
 		into.put(s.key, weight)
@@ -47,7 +48,7 @@ func (c column) merge(into *cell, from cell) {
 		into.Values, into.TooMany = nil, true
 	}
 	for value, more := range from.Values {
-		weight := into.Values[value]
+		weight := into.weightOf(value)
 		weight.merge(more)
 		into.put(value, weight)
 	}
@@ -59,6 +60,13 @@ func (c column) compete(into *cell, value any) {
 	} else if order := compareOrdered(value, into.Best[0].Value); (order < 0) == (c.function == "min") {
 		into.Best[0].Value = value
 	}
+}
+
+func (c *cell) weightOf(value key) total {
+	if weight, seen := c.Values[value]; seen {
+		return weight
+	}
+	return total{Null: true}
 }
 
 func (c *cell) put(value key, weight total) {
@@ -83,10 +91,10 @@ func (c column) result(from cell) any {
 		return int64(len(from.Values))
 	case c.function == "top":
 		return c.top(from.Values)
-	case c.function == "sum":
-		return from.Sum.value()
 	case from.Count == 0:
 		return nil
+	case c.function == "sum":
+		return from.Sum.value()
 	case c.function == "mean":
 		return from.Sum.dividedBy(from.Count)
 	}

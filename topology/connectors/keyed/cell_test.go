@@ -1,6 +1,7 @@
 package keyed
 
 import (
+	"encoding/json"
 	"math"
 	"math/big"
 	"testing"
@@ -38,6 +39,7 @@ func aggregate(t rapid.TB, call string, panes ...[]any) any {
 }
 
 func TestAggregates(t *testing.T) {
+	long := [][]any{{json.Number("100000000000000000001")}, {"100000000000000000002"}}
 	mixed := [][]any{{3, nil, " 10 "}, {"", 3.0}, {}, {-1.5}}
 	for _, c := range []struct {
 		call, want string
@@ -47,7 +49,11 @@ func TestAggregates(t *testing.T) {
 		{"min(v)", `-1.5`, mixed}, {"max(v)", `10`, mixed}, {"distinct(v)", `3`, mixed},
 		{"top(2, v)", `[{"count":2,"value":3},{"count":1,"value":" 10 "}]`, mixed},
 		{"top(2, v, v)", `[{"sum":10,"value":" 10 "},{"sum":6.0,"value":3}]`, mixed},
-		{"sum(v)", `0`, [][]any{{nil}}}, {"mean(v)", ``, [][]any{{nil}}}, {"min(v)", ``, [][]any{{nil}}}, {"top(1, v)", `[]`, [][]any{{nil}}},
+		{"sum(v)", ``, [][]any{{nil}}}, {"mean(v)", ``, [][]any{{nil}}}, {"min(v)", ``, [][]any{{nil}}}, {"top(1, v)", `[]`, [][]any{{nil}}},
+		{"sum(v)", `3.3`, [][]any{{1.10}, {"2.20"}}}, {"mean(v)", `0.15`, [][]any{{0.1, 0.2}}},
+		{"sum(v)", `200000000000000000003`, long}, {"mean(v)", `100000000000000000001.5`, long},
+		{"min(v)", `100000000000000000001`, long}, {"max(v)", `100000000000000000002`, long},
+		{"sum(v)", `12345678901234567.91`, [][]any{{"12345678901234567.89", 0.02}}},
 		{"sum(v)", `1.0`, [][]any{{1e20, 1}, {-1e20}}},
 		{"sum(v)", `18446744073709551614`, [][]any{{math.MaxInt64}, {math.MaxInt64}}},
 		{"max(v)", `2024-01-31T23:30:00Z`, [][]any{{"2024-02-01T01:00:00+02:00", "2024-01-31 23:30"}}},
@@ -70,10 +76,12 @@ func TestNoOrderChangesAResult(t *testing.T) {
 		}
 		sum := new(big.Rat)
 		for _, value := range values {
-			sum.Add(sum, exactly(value))
+			written, _ := new(big.Rat).SetString(tuple.Text(value))
+			sum.Add(sum, written)
 		}
-		if want, _ := sum.Float64(); aggregate(t, "sum(v)", values, []any{0.0}) != want {
-			t.Fatalf("the sum is not %v", want)
+		got, _ := new(big.Rat).SetString(tuple.Text(aggregate(t, "sum(v)", values, []any{0.0})))
+		if got.Cmp(sum) != 0 {
+			t.Fatalf("the sum is %v, want %v", got, sum)
 		}
 	})
 }

@@ -112,7 +112,7 @@ func (c column) weightOf(t tuple.Tuple) (any, error) {
 	}
 	value, err := t.Need(c.weight)
 	if err != nil || isBlank(value) {
-		return int64(0), err
+		return nil, err
 	}
 	return numberOf(c.weight, value)
 }

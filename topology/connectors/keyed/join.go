@@ -24,7 +24,7 @@ or else become dead letters.`
 type JoinOptions struct {
 	Left      string        `yaml:"left" required:"" help:"The id of the component that the left stream comes from. The bolt's other stream is the right one."`
 	Kind      string        `yaml:"kind" default:"inner" enum:"inner,left" help:"A left join also emits each left tuple that finds no partner, once none can come."`
-	By        []string      `yaml:"by" required:"" help:"The fields of the key."`
+	By        []string      `yaml:"by" required:"" help:"The fields of the key. Null and empty text match nothing, and other text also matches the number that it spells."`
 	RightBy   []string      `yaml:"right_by" help:"The same fields in the right stream, if their names differ."`
 	Time      string        `yaml:"time" required:"" help:"The field with the event time, or the word processing for the machine's clock."`
 	RightTime string        `yaml:"right_time" help:"The same field in the right stream, if its name differs."`
@@ -33,7 +33,7 @@ type JoinOptions struct {
 	Size      time.Duration `yaml:"size" min:"1ms" help:"Pairs the tuples in the same tumbling window of this length."`
 	Take      []string      `yaml:"take" help:"The only fields to take from the right tuple. They are null if it lacks them, or there is none."`
 	Late      string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What becomes of a late tuple that no stream takes. Either way it is counted."`
-	MaxPerKey int           `yaml:"max_per_key" default:"10000" min:"1" max:"1000000" help:"The most tuples of one key that each side keeps for a stretch of time as long as size, or before and after together. One more becomes a dead letter."`
+	MaxPerKey int           `yaml:"max_per_key" default:"1000000" min:"1" max:"1000000" help:"The most tuples of one key that each side keeps for a stretch of time as long as size, or before and after together. One more becomes a dead letter."`
 }
 
 // AddJoin adds a bolt that joins its two inputs. window.LateLeft and window.LateRight give its late tuples.
@@ -62,11 +62,12 @@ func AddJoin(b *topology.Builder, name string, options JoinOptions, inputs ...fl
 	if len(p.take) == 0 {
 		p.take = slices.DeleteFunc(slices.Clone(sides[1].Declared()), p.isKey)
 	}
-	c := window.AddJoinFunc(b, name, window.JoinOptions{
+	c := window.AddJoinWhere(b, name, window.JoinOptions{
 		Before: options.Before, After: options.After, Size: options.Size, KeepUnmatched: p.outer, MaxPerKey: options.MaxPerKey,
 		DropLate: options.Late == "drop",
 		Layout:   fmt.Sprintf("%s of %s and %q", left.by.layout(), options.Left, []string(right.by)),
-	}, left.side(grouped(b, name, "by", left.by, sides[0])[0]), right.side(grouped(b, name, "right_by", right.by, sides[1])[0]), p.emit)
+	}, left.side(grouped(b, name, "by", left.by, sides[0])[0]), right.side(grouped(b, name, "right_by", right.by, sides[1])[0]),
+		sameTexts(left.by, right.by), p.emit)
 	if fields := sides[0].Declared(); fields != nil && p.take != nil {
 		blank := make(tuple.Tuple, len(fields))
 		for i := range blank {
@@ -93,8 +94,13 @@ func leftAndRight(left string, inputs []flux.Input) ([]flux.Input, error) {
 	}
 }
 
-func (r reader) side(in flux.Input) window.Side[tuple.Tuple, key] {
-	return window.Side[tuple.Tuple, key]{Input: in, Key: r.by.checkedKey, Time: r.timeOf(), Check: r.check}
+func (r reader) side(in flux.Input) window.Side[tuple.Tuple, joinKey] {
+	if in.Edge().Grouping == "fields" {
+		in = in.Stream().FieldsAs(spelledValue, r.by...)
+	}
+	return window.Side[tuple.Tuple, joinKey]{
+		Input: in, Key: r.by.joinKey, NullKey: r.by.hasNull, Time: r.timeOf(), Check: r.check,
+	}
 }
 
 // pairer makes one tuple of two.

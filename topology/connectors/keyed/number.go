@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"math"
-	"math/big"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
-// largest leaves room for any number of additions.
-const largest = 1e280
-
-// numberOf returns an int64 or a float64. It takes text too, as the cells of a CSV file are.
+// numberOf returns a number as a tuple holds it. It takes text too, as the cells of a CSV file are.
 func numberOf(field string, value any) (any, error) {
 	if number, ok := asNumber(value); ok {
 		return number, nil
@@ -25,26 +20,29 @@ func numberOf(field string, value any) (any, error) {
 }
 
 func asNumber(value any) (_ any, ok bool) {
-	switch v := value.(type) {
-	case int64:
-		return value, true
-	case int:
-		return int64(v), true
-	case uint64:
-		return float64(v), true
-	case float64:
-		return value, math.Abs(v) < largest
-	case json.Number:
-		return asNumber(string(v))
-	case string:
-		v = strings.TrimSpace(v)
-		if n, err := strconv.ParseInt(v, 10, 64); err == nil {
-			return n, true
-		}
-		f, err := strconv.ParseFloat(v, 64)
-		return f, err == nil && math.Abs(f) < largest && strings.Trim(v, "0123456789+-.eE") == ""
+	text, isText := value.(string)
+	if !isText {
+		_, ok = decimal.Of(value)
+		return value, ok
 	}
-	return nil, false
+	d, ok := decimal.Parse(strings.TrimSpace(text))
+	switch {
+	case !ok:
+		return nil, false
+	case strings.ContainsAny(text, ".eE"):
+		return d.Value(), true
+	}
+	return d.Integer(), true
+}
+
+func isInteger(number any) bool {
+	switch v := number.(type) {
+	case float64:
+		return false
+	case json.Number:
+		return !strings.ContainsAny(string(v), ".eE")
+	}
+	return true
 }
 
 // orderedOf returns a number as numberOf does, or a time in UTC.
@@ -62,43 +60,29 @@ func orderedOf(field string, value any) (any, error) {
 func compareOrdered(a, b any) int {
 	x, aIsTime := a.(time.Time)
 	y, bIsTime := b.(time.Time)
-	if aIsTime || bIsTime {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), x.Compare(y))
+	switch {
+	case aIsTime && bIsTime:
+		return x.Compare(y)
+	case aIsTime:
+		return 1
+	case bIsTime:
+		return -1
 	}
-	return cmp.Or(compareNumbers(a, b), cmp.Compare(rank(a), rank(b)))
+	if order := compareNumbers(a, b); order != 0 || a == b {
+		return order
+	}
+	return cmp.Compare(tuple.Text(a), tuple.Text(b))
 }
 
-func rank(value any) int {
-	switch v := value.(type) {
-	case int64:
-		return 0
-	case float64:
-		if math.Signbit(v) {
-			return 1
-		}
-		return 2
-	}
-	return 3
-}
-
+// compareNumbers puts null before all numbers.
 func compareNumbers(a, b any) int {
-	switch x := a.(type) {
-	case int64:
-		if y, ok := b.(int64); ok {
-			return cmp.Compare(x, y)
-		}
-	case float64:
-		if y, ok := b.(float64); ok {
-			return cmp.Compare(x, y)
-		}
+	x, aIsNumber := decimal.Of(a)
+	y, bIsNumber := decimal.Of(b)
+	switch {
+	case aIsNumber == bIsNumber:
+		return x.Cmp(y)
+	case aIsNumber:
+		return 1
 	}
-	return exactly(a).Cmp(exactly(b))
-}
-
-func exactly(number any) *big.Rat {
-	if f, ok := number.(float64); ok {
-		return new(big.Rat).SetFloat64(f)
-	}
-	whole, _ := new(big.Rat).SetString(fmt.Sprint(number))
-	return whole
+	return -1
 }

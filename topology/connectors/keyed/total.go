@@ -1,89 +1,69 @@
 package keyed
 
 import (
-	"encoding/json"
-	"math"
 	"math/big"
+
+	"github.com/gale-stream/gale/topology/decimal"
 )
 
-// total is a sum with no rounding until it is read. Adding floats one
-// by one would give a result that depends on the order in which they came.
+// total is a sum with no rounding, so the order of its numbers makes no difference.
 type total struct {
-	// The sum is Whole plus all of Parts, which are floats in rising order of size whose bits do not overlap.
+	Exact decimal.Decimal
+	// Float says that one of the numbers was not written as an integer, so the sum is not either.
+	Float bool
+	// Null says that only nulls were added, which is kept for the weights of top.
+	Null bool
+	// Whole and Parts are only read. The first release stored a sum as an integer plus these floats.
 	Whole int64
 	Parts []float64
-	// Float says that one of the numbers was a float, so the sum is one too.
-	Float bool
 }
 
-// add takes what numberOf returns.
+// add takes what numberOf returns, or nil.
 func (t *total) add(number any) {
-	if n, ok := number.(int64); ok {
-		t.addWhole(n)
-		return
+	if d, ok := decimal.Of(number); ok {
+		t.Exact, t.Float, t.Null = t.Exact.Add(d), t.Float || !isInteger(number), false
 	}
-	t.Float = true
-	t.addPart(number.(float64))
 }
 
 func (t *total) merge(from total) {
-	t.Float = t.Float || from.Float
-	t.addWhole(from.Whole)
-	for _, part := range from.Parts {
-		t.addPart(part)
-	}
+	t.Exact, t.Float, t.Null = t.Exact.Add(from.sum()), t.Float || from.Float, t.Null && from.Null
 }
 
-func (t *total) addWhole(n int64) {
-	if sum := t.Whole + n; (sum > t.Whole) == (n > 0) {
-		t.Whole = sum
-		return
+func (t *total) sum() decimal.Decimal {
+	sum := t.Exact.Add(decimal.New(t.Whole, 0))
+	if len(t.Parts) == 0 {
+		return sum
 	}
-	low := n & math.MaxUint32 // each half fits a float
-	t.addPart(float64(n - low))
-	t.addPart(float64(low))
+	return sum.Add(sumOfParts(t.Parts))
 }
 
-// addPart is Shewchuk's method: what an addition rounds off is itself a float, and is kept.
-func (t *total) addPart(x float64) {
-	kept := t.Parts[:0]
-	for _, y := range t.Parts {
-		if math.Abs(x) < math.Abs(y) {
-			x, y = y, x
-		}
-		sum := x + y
-		if lost := y - (sum - x); lost != 0 {
-			kept = append(kept, lost)
-		}
-		x = sum
-	}
-	kept = append(kept, x)
-	t.Parts = kept
-}
+// trustedDigits is how many digits of a sum of floats are free of the error of writing each one in binary.
+const trustedDigits = 15
 
-func (t *total) exact() *big.Rat {
-	sum, part := big.NewRat(t.Whole, 1), new(big.Rat)
-	for _, f := range t.Parts {
-		sum.Add(sum, part.SetFloat64(f))
+func sumOfParts(parts []float64) decimal.Decimal {
+	binary := new(big.Rat)
+	for _, part := range parts {
+		binary.Add(binary, new(big.Rat).SetFloat64(part))
 	}
-	return sum
+	text := new(big.Float).SetRat(binary).Text('e', trustedDigits-1)
+	if binary.IsInt() {
+		text = binary.Num().String()
+	}
+	sum, _ := decimal.Parse(text) // floats have fewer digits than its limit
+	return sum.Reduce()
 }
 
 func (t *total) value() any {
-	if len(t.Parts) == 0 {
-		return t.Whole
+	switch {
+	case t.Null:
+		return nil
+	case t.Float:
+		return t.sum().Value()
 	}
-	if t.Float {
-		return t.dividedBy(1)
-	}
-	sum := t.exact().Num()
-	if sum.IsInt64() {
-		return sum.Int64()
-	}
-	return json.Number(sum.String())
+	return t.sum().Integer()
 }
 
-func (t *total) dividedBy(n int64) float64 {
-	quotient, _ := new(big.Rat).Quo(t.exact(), big.NewRat(n, 1)).Float64()
-	return quotient
+func (t *total) dividedBy(n int64) any {
+	quotient, _ := t.sum().Quo(decimal.New(n, 0))
+	return quotient.Value()
 }

@@ -52,14 +52,18 @@ func (t *Table[K, V]) Restore(ctx context.Context, home Home, stored *wirepb.Par
 // load reads only the shares of the tasks that had one of this task's key groups.
 func (t *Table[K, V]) load(ctx context.Context, home Home, stored *wirepb.Part) error {
 	var blobs []*wirepb.Blob
-	*t = Table[K, V]{TTL: t.TTL, Layout: t.Layout, home: home, mutable: isMutable(reflect.TypeFor[V]()), copyCredit: mostCopyCredit}
+	*t = Table[K, V]{
+		TTL: t.TTL, Layout: t.Layout, Regroup: t.Regroup,
+		home: home, mutable: isMutable(reflect.TypeFor[V]()), copyCredit: mostCopyCredit,
+	}
+	regroup := t.Regroup && !stored.GetGlobal() && stored.GetValueShape() != home.Spec.ValueShape
 	if _, err := t.Describe(); err != nil {
 		return err
 	}
 	keys := 0
 	for _, share := range stored.GetShares() {
-		if common, all := commonGroups(home, stored, int(share.Task)); common > 0 {
-			blobs, keys = append(blobs, share.Blobs...), keys+likelyKeys(share)*common/all
+		if common, all := commonGroups(home, stored, int(share.Task)); common > 0 || regroup {
+			blobs, keys = append(blobs, share.Blobs...), keys+likelyKeys(share)*common/max(all, 1)
 			t.chain.share = share
 		}
 	}
@@ -72,7 +76,7 @@ func (t *Table[K, V]) load(ctx context.Context, home Home, stored *wirepb.Part) 
 	if err != nil {
 		return err
 	}
-	l := loader[K, V]{table: t, values: values, now: time.Now().UnixMilli()}
+	l := loader[K, V]{table: t, values: values, regroup: regroup, now: time.Now().UnixMilli()}
 	err = eachBlob(ctx, home.Blobs, blobs, func(blob []byte) error { return checkpoint.EachRecord(blob, l.load) })
 	// What expired meanwhile has no deletion, so only a whole copy would drop it.
 	t.chain.foreign = t.chain.foreign || t.index.keys != int(t.chain.share.Keys)
@@ -109,17 +113,29 @@ type loader[K comparable, V any] struct {
 	table  *Table[K, V]
 	values decoder[V]
 	now    int64
-	key    K
-	slab   serialization.Slab
+	// regroup says that the stored key groups are out of date.
+	regroup bool
+	key     K
+	slab    serialization.Slab
+}
+
+func (l *loader[K, V]) owns(group int) bool {
+	return serialization.GroupOwner(group, l.table.home.Tasks) == l.table.home.Task
 }
 
 func (l *loader[K, V]) load(r checkpoint.Record) error {
 	t := l.table
-	if serialization.GroupOwner(r.Group, t.home.Tasks) != t.home.Task {
+	if !l.regroup && !l.owns(r.Group) {
 		return nil
 	}
 	if err := t.keys.codec.Decode(r.Key, &l.key, &l.slab); err != nil {
 		return err
+	}
+	if l.regroup {
+		r.Group = serialization.KeyGroup(t.keys.hash(l.key))
+		if !l.owns(r.Group) {
+			return nil
+		}
 	}
 	slot, hash, known := t.find(l.key)
 	if r.Deleted || t.TTL > 0 && r.Expires != 0 && r.Expires <= l.now {

@@ -15,8 +15,9 @@ const pageSlots = 256
 
 // Table is keyed state. Its entries lie in numbered slots, which a capture can walk while they change.
 type Table[K comparable, V any] struct {
-	TTL    time.Duration
-	Layout string
+	TTL     time.Duration
+	Layout  string
+	Regroup bool
 
 	index index
 	pages []*[pageSlots]entry[K, V]
