@@ -5,6 +5,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -99,6 +100,11 @@ func (n *node) value() any {
 		plain := yaml.Node{Kind: yaml.ScalarNode, Value: n.text}
 		if n.quoted || plain.ShortTag() == "!!timestamp" || plain.Decode(&typed) != nil {
 			return n.text
+		}
+		if f, isFloat := typed.(float64); isFloat {
+			if d, ok := decimal.Parse(n.text); ok && !d.FitsFloat(f) {
+				return d.Value()
+			}
 		}
 		typed, _ = tuple.Normalize(typed) // YAML's scalars all convert
 		return typed

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,8 +25,10 @@ type Option struct {
 	Required bool     `json:"required,omitempty"`
 	Default  string   `json:"default,omitempty"`
 	Enum     []string `json:"enum,omitempty"`
-	Min      string   `json:"min,omitempty"`
-	Max      string   `json:"max,omitempty"`
+	// pattern, if set, matches the values that are allowed beside those of Enum.
+	pattern *regexp.Regexp
+	Min     string `json:"min,omitempty"`
+	Max     string `json:"max,omitempty"`
 	// Options are those of a struct, or of the structs in a list or map.
 	Options []Option `json:"options,omitempty"`
 
@@ -68,6 +71,9 @@ func readOptions(t reflect.Type) []Option {
 		_, o.Required = f.Tag.Lookup("required")
 		_, o.shown = f.Tag.Lookup("shown")
 		_, o.short = f.Tag.Lookup("short")
+		if pattern := f.Tag.Get("pattern"); pattern != "" {
+			o.pattern = regexp.MustCompile(pattern)
+		}
 		if enum := f.Tag.Get("enum"); enum != "" {
 			o.Enum = strings.Split(enum, ",")
 		}
@@ -174,6 +180,7 @@ func (o Option) check(v reflect.Value) error {
 		for _, element := range v.Seq2() {
 			errs = append(errs, o.check(element))
 		}
+	case v.Kind() == reflect.String && o.pattern != nil && o.pattern.MatchString(v.String()):
 	case v.Kind() == reflect.String && o.Enum != nil && !slices.Contains(o.Enum, v.String()):
 		return fmt.Errorf("%q is not one of %s%s", v.String(), strings.Join(o.Enum, ", "), spelling.DidYouMean(v.String(), o.Enum))
 	case o.Min != "" && compareTo(v, o.Min) < 0:

@@ -14,7 +14,8 @@
 //
 // An option is a string, bool, int, int64, float64, time.Duration, [Pairs] or any, a
 // struct of options, or a slice or string-keyed map of those. A field without a yaml
-// tag is for Go alone. The zero value stands for the default, so an option that has a
+// tag is for Go alone. Beside enum, a tag pattern has a regular expression for further values.
+// The zero value stands for the default, so an option that has a
 // default must not give zero a meaning. One that errors quote, such as an expression, has
 // the tag shown:"", and a file may put no secret in it. One with the tag short:"" may be written
 // alone in place of its struct. Options with paths in them have a method

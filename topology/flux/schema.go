@@ -168,6 +168,8 @@ func valueSchema(t reflect.Type, o Option) object {
 		return optionsSchema(o.Options)
 	case t.Kind() == reflect.Interface:
 		return object{}
+	case t.Kind() == reflect.String && o.pattern != nil:
+		return orVariable(anyOf(object{"enum": o.Enum}, object{"type": "string", "pattern": o.pattern.String()}))
 	case t.Kind() == reflect.String && o.Enum != nil:
 		return orVariable(object{"enum": o.Enum})
 	case t.Kind() == reflect.String:

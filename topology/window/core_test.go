@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gale-stream/gale/serialization"
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/state"
 )
 
@@ -169,6 +170,20 @@ func TestJoinerMatchesTheModel(t *testing.T) {
 			t.Fatalf("%d keys are left", len(keys.entries))
 		}
 	})
+}
+
+func TestSumAddsFloatsAsDecimals(t *testing.T) {
+	var sum float64
+	prices := Sum(func(price float64) float64 { return price })
+	prices.Add(&sum, 1.10)
+	prices.Merge(&sum, 2.20)
+	var exact decimal.Decimal
+	cents := SumDecimal(func(cents int64) decimal.Decimal { return decimal.New(cents, -2) })
+	cents.Add(&exact, 9e18)
+	cents.Merge(&exact, exact)
+	if sum != 3.3 || exact.String() != "180000000000000000.00" {
+		t.Errorf("the sums are %v and %v", sum, exact)
+	}
 }
 
 func TestJoinerRefusesOneTupleTooMany(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"topology"
 
 	"github.com/gale-stream/gale/actors"
 	"github.com/gale-stream/gale/actors/testdata/stored"
@@ -42,6 +43,42 @@ func TestAFileGoesOnFromItsStateOfVersion1(t *testing.T) {
 				t.Errorf("it logged\n%s", &log)
 			}
 			wantText(t, strings.Join(slices.Sorted(strings.Lines(string(stored.Read(t, "out.jsonl")))), ""), want)
+		})
+	}
+}
+
+// The sample has an open window with sums of floats, and a join of three tasks whose keys are cells and numbers.
+func TestSumsAndJoinKeysOfVersion1GoOnExactly(t *testing.T) {
+	for _, tasks := range []string{"3", "5"} {
+		t.Run(tasks, func(t *testing.T) {
+			t.Chdir(stored.Unzip(t, "testdata/v1/money.zip"))
+			add := func(path, lines string) { write(t, path, string(stored.Read(t, path))+lines) }
+			pay := func(id, by string) { add("payments.jsonl", `{"t":2,"id":`+id+`,"by":"`+by+`"}`+"\n") }
+			write(t, "money.yaml", strings.Replace(string(stored.Read(t, "money.yaml")), "ism: 3", "ism: "+tasks, 1))
+			finish := func() {
+				file, err := flux.Loader{Properties: map[string]string{"follow": "false"}}.Load("money.yaml")
+				if err != nil {
+					t.Fatal(err)
+				}
+				err = actors.Run(t.Context(), file.Name, func(b *topology.Builder) {
+					file.Define(b)
+					b.Configure(config.Set("topology.state.url", "state"))
+				}, actors.WithConfig(config.Defaults()), actors.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))))
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			add("orders.csv", "2,6,a,0.30,1,\n2,7,b,,,\n")
+			pay("1", "number")
+			pay(`"2"`, "text")
+			pay("3", "number")
+			pay("null", "null")
+			finish()
+			pay("1", "second run")
+			finish()
+			wantText(t, strings.Join(rowsOf(t, string(stored.Read(t, "out.jsonl")), "id by sum long none"), "\n"),
+				"1|number|||", "1|second run|||", "2|text|||", "3|number|||", "4||||", "5||||",
+				"6|old number|||", "6|old text|||", "7|old text|||", "||3.6|18446744073709551615|", "||||")
 		})
 	}
 }

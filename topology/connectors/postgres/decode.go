@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -52,8 +53,8 @@ func exactNumber(text string) any {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n
 	}
-	if f, err := strconv.ParseFloat(text, 64); err == nil && strings.Contains(text, ".") &&
-		strconv.FormatFloat(f, 'f', -1, 64) == strings.TrimSuffix(strings.TrimRight(text, "0"), ".") {
+	d, ok := decimal.Parse(text)
+	if f := d.Float64(); ok && strings.Contains(text, ".") && d.FitsFloat(f) {
 		return f
 	}
 	return json.Number(text)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -81,6 +82,11 @@ func (t *dataType) appendValue(buf []byte, value any) ([]byte, error) {
 			return strconv.AppendFloat(buf, v, 'g', -1, 64), nil
 		}
 		return strconv.AppendFloat(buf, v, 'f', -1, 64), nil // an integer column takes no exponent
+	case json.Number:
+		isInteger := t.Base == pgtype.Int2OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int8OID
+		if d, ok := decimal.Of(v); ok && isInteger { // such a column refuses 12.00
+			return append(buf, d.Reduce().String()...), nil
+		}
 	case time.Time:
 		return t.appendTime(buf, v), nil
 	case []byte:
@@ -92,7 +98,7 @@ func (t *dataType) appendValue(buf []byte, value any) ([]byte, error) {
 		if t.element != nil {
 			return t.element.appendArray(buf, v, 1)
 		}
-	case nil, bool, uint64, json.Number, map[string]any:
+	case nil, bool, uint64, map[string]any:
 	default:
 		normal, err := tuple.Normalize(value)
 		if err != nil {

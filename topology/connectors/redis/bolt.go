@@ -68,7 +68,7 @@ func (b *bolt) encode(ctx context.Context, records []tuple.Tuple, fullScript boo
 			p.fault = topology.Permanent(err)
 			continue
 		}
-		if fullScript && b.scripted() {
+		if fullScript && args[0] == "evalsha" {
 			args[0], args[1] = "eval", script
 		}
 		b.commands, b.sent = append(b.commands, goredis.NewCmd(ctx, args...)), append(b.sent, i)

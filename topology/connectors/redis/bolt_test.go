@@ -56,6 +56,25 @@ func TestEachOperationOnEachType(t *testing.T) {
 	}
 }
 
+func TestIncrementsAreInDecimal(t *testing.T) {
+	s := emptied(t)
+	s.do(t, "script flush")
+	var in []tuple.Tuple
+	for key, amounts := range map[string][]any{
+		"money": {5000.1, "0.20", 1}, "debt": {0.05, -100.1}, "none": {-0.1, 0.1}, "long": {"100000000000000000001", 9},
+	} {
+		for _, amount := range amounts {
+			in = append(in, tuple.Of("k", key, "n", amount))
+		}
+	}
+	s.bolt(t, store{Key: "{k}", Operation: "increment", AmountField: "n"}).pass(t, in...).expectFailures(t)
+	s.bolt(t, store{Key: "h", Type: "hash", HashField: "{k}", Operation: "increment", AmountField: "n"}).
+		pass(t, in...).expectFailures(t)
+	for _, ask := range []string{"mget", "hmget h"} {
+		s.expect(t, ask+" money debt none long", "[5001.3 -100.05 0 100000000000000000010]")
+	}
+}
+
 func TestBadRecordsFailAloneAndChangeNothing(t *testing.T) {
 	s := emptied(t)
 	s.do(t, "sadd set a", "set word text", "set full 9223372036854775807")

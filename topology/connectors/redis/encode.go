@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -40,7 +41,7 @@ func (e *encoder) command(in tuple.Tuple, fractional bool) ([]any, error) {
 	if err == nil && sizeOf(args) > mostBytes {
 		err = fmt.Errorf("the command has more than %d bytes", mostBytes)
 	}
-	if err != nil || !e.scripted() {
+	if err != nil || !e.scripted() && args[0] != "incrbyfloat" && args[0] != "hincrbyfloat" {
 		return args, err
 	}
 	return e.wrap(in, key, part, args)
@@ -191,7 +192,7 @@ func present(in tuple.Tuple, field string) (any, error) {
 	return value, err
 }
 
-// numberIn returns an int64 or a finite float64. It reads text too, as a stream's entry has nothing else.
+// numberIn returns an int64, or the digits of any other number. It reads text too, as a stream's entry has nothing else.
 func numberIn(in tuple.Tuple, field string) (any, error) {
 	value, err := present(in, field)
 	if _, whole := value.(int64); whole || err != nil {
@@ -201,8 +202,8 @@ func numberIn(in tuple.Tuple, field string) (any, error) {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return n, nil
 	}
-	if f, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
-		return f, nil
+	if d, ok := decimal.Parse(text); ok && !math.IsInf(d.Float64(), 0) {
+		return d.Reduce().String(), nil
 	}
 	return nil, fmt.Errorf("field %q is %.40q, which is not a finite number", field, text)
 }

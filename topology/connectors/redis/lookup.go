@@ -12,6 +12,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/connectors/internal/lookup"
+	"github.com/gale-stream/gale/topology/connectors/internal/template"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
 )
@@ -86,6 +87,9 @@ func (l *lookupBolt) Open(task *topology.Task) error {
 
 func (l *lookupBolt) Key(in tuple.Tuple) (string, error) {
 	key, part, err := l.target.render(in)
+	if errors.Is(err, template.ErrNull) {
+		return "", lookup.ErrNullKey
+	}
 	if len(key)+len(part) > mostBytes {
 		return "", fmt.Errorf("the command has more than %d bytes", mostBytes)
 	}

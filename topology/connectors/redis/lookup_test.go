@@ -51,6 +51,14 @@ func TestALookupFailsBadKeysAlone(t *testing.T) {
 	}
 }
 
+func TestANullKeyIsAMiss(t *testing.T) {
+	r := emptied(t).lookup(t, find{Key: "user:{k}"}).pass(t, tuple.Of("k", nil))
+	r.expectFailures(t)
+	if got := r.seen.String(); got != `{"k":null,"value":null}` {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestTheCacheTellsKeysFromMembers(t *testing.T) {
 	s := emptied(t)
 	s.do(t, "sadd a bc")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -29,6 +30,7 @@ const (
 	longIntegers
 	unsigned
 	floats
+	decimals
 	booleans
 	times
 	blobs
@@ -59,7 +61,7 @@ func cellOf(value any) (cell any, _ kinds, size int, err error) {
 	case []byte:
 		return value, blobs, len(v) + 4, nil
 	case json.Number:
-		return value, texts, len(v) + 4, nil
+		return value, decimals, len(v) + 4, nil
 	case string:
 		if !utf8.ValidString(v) { // readers would refuse the whole file
 			return nil, 0, 0, fmt.Errorf("%s is not UTF-8", describe(v))
@@ -90,6 +92,8 @@ func (k kinds) narrowestType() string {
 		return "uint"
 	case only(integers | negatives | floats):
 		return "float"
+	case only(integers | negatives | longIntegers | unsigned | floats | decimals):
+		return inferredDecimal
 	case k == booleans:
 		return "bool"
 	case k == times:
@@ -109,15 +113,16 @@ type columnType struct {
 }
 
 var columnTypes = map[string]columnType{
-	"string": {parquet.Encoded(parquet.String(), &parquet.RLEDictionary), toString},
-	"int":    {parquet.Int(64), toInt},
-	"uint":   {parquet.Uint(64), toUint},
-	"float":  {parquet.Leaf(parquet.DoubleType), toFloat},
-	"bool":   {parquet.Leaf(parquet.BooleanType), toBool},
-	"time":   {parquet.Timestamp(parquet.Microsecond), toTime}, // Spark does not read nanoseconds
-	"date":   {parquet.Date(), toDate},
-	"bytes":  {parquet.Leaf(parquet.ByteArrayType), toBytes},
-	"json":   {parquet.JSON(), toJSON},
+	"string":  {parquet.Encoded(parquet.String(), &parquet.RLEDictionary), toString},
+	"int":     {parquet.Int(64), toInt},
+	"uint":    {parquet.Uint(64), toUint},
+	"float":   {parquet.Leaf(parquet.DoubleType), toFloat},
+	"decimal": decimalType(mostPrecision, defaultScale),
+	"bool":    {parquet.Leaf(parquet.BooleanType), toBool},
+	"time":    {parquet.Timestamp(parquet.Microsecond), toTime}, // Spark does not read nanoseconds
+	"date":    {parquet.Date(), toDate},
+	"bytes":   {parquet.Leaf(parquet.ByteArrayType), toBytes},
+	"json":    {parquet.JSON(), toJSON},
 }
 
 func toString(cell any) (parquet.Value, bool) {
@@ -128,12 +133,23 @@ func toInt(cell any) (parquet.Value, bool) {
 	if f, ok := cell.(float64); ok {
 		return parquet.Int64Value(int64(f)), f == math.Trunc(f) && math.Abs(f) <= exactInFloat
 	}
-	n, ok := cell.(int64)
+	n, ok := wholeValue(cell).(int64)
 	return parquet.Int64Value(n), ok
 }
 
+// wholeValue makes an integer of a decimal such as 12.00.
+func wholeValue(cell any) any {
+	if written, ok := cell.(json.Number); ok {
+		d, ok := decimal.Of(written)
+		if _, places := d.Reduce().Digits(); ok && places == 0 {
+			return d.Integer()
+		}
+	}
+	return cell
+}
+
 func toUint(cell any) (parquet.Value, bool) {
-	if n, ok := cell.(uint64); ok {
+	if n, ok := wholeValue(cell).(uint64); ok {
 		return parquet.Int64Value(int64(n)), true
 	}
 	value, ok := toInt(cell)
@@ -141,6 +157,11 @@ func toUint(cell any) (parquet.Value, bool) {
 }
 
 func toFloat(cell any) (parquet.Value, bool) {
+	cell = wholeValue(cell)
+	if written, ok := cell.(json.Number); ok { // a fraction of 17 digits is how some programs print a double
+		f, err := written.Float64()
+		return parquet.DoubleValue(f), err == nil && math.Abs(f) < exactInFloat
+	}
 	if n, ok := cell.(int64); ok {
 		return parquet.DoubleValue(float64(n)), -exactInFloat <= n && n <= exactInFloat
 	}

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
+	"math/big"
 	"path"
 	"slices"
 	"strings"
@@ -116,6 +118,12 @@ func physicalValue(v parquet.Value) any {
 		return v.Double()
 	case v.Kind() == parquet.ByteArray:
 		return string(v.ByteArray())
+	case v.Kind() == parquet.FixedLenByteArray: // a decimal, without its point
+		n := new(big.Int).SetBytes(v.ByteArray())
+		if n.Bit(127) == 1 {
+			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), 128))
+		}
+		return json.Number(n.String())
 	case v.Kind() == parquet.Int32:
 		return int64(v.Int32())
 	}

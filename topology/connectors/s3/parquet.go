@@ -29,12 +29,12 @@ func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 // left out if it can be, since a guess at its type would clash with later files.
 func schemaOf(columns []column) (_ *parquet.Schema, places []int) {
 	if !slices.ContainsFunc(columns, func(c column) bool { return c.typeName != "" }) {
-		columns[0].typeName = "string"
+		columns[0].typeName, columns[0].columnType = "string", columnTypes["string"]
 	}
 	root := orderedGroup{Group: parquet.Group{}}
 	for _, c := range columns {
 		if places = append(places, len(root.fields)); c.typeName != "" {
-			node := parquet.Optional(columnTypes[c.typeName].node)
+			node := parquet.Optional(c.node)
 			root.Group[c.name], root.fields = node, append(root.fields, parquet.Group{c.name: node}.Fields()...)
 		}
 	}
@@ -43,6 +43,13 @@ func schemaOf(columns []column) (_ *parquet.Schema, places []int) {
 
 func (r *rows) encode(columns []column) ([]byte, error) {
 	var file bytes.Buffer
+	for i, c := range columns {
+		if c.typeName == inferredDecimal {
+			columns[i].columnType = r.decimalFor(i)
+		} else if !r.table.declared {
+			columns[i].columnType = columnTypes[c.typeName]
+		}
+	}
 	schema, places := schemaOf(columns)
 	// Pages of version 1 in the plain and dictionary encodings are what every reader takes.
 	w := parquet.NewWriter(&file, schema, parquet.Compression(codecs[r.table.compression]), parquet.DataPageVersion(1),
@@ -52,10 +59,6 @@ func (r *rows) encode(columns []column) ([]byte, error) {
 	for i := range nulls {
 		nulls[i] = parquet.NullValue().Level(0, 0, i)
 	}
-	types := make([]columnType, len(columns))
-	for i, c := range columns {
-		types[i] = columnTypes[c.typeName]
-	}
 	batch, start := make([]parquet.Row, rowsPerWrite), 0
 	for ends := range slices.Chunk(r.ends, rowsPerWrite) {
 		for i, end := range ends {
@@ -64,7 +67,7 @@ func (r *rows) encode(columns []column) ([]byte, error) {
 				if c.value == nil {
 					continue
 				}
-				value, fits := types[c.column].convert(c.value)
+				value, fits := columns[c.column].convert(c.value)
 				if !fits {
 					return nil, fmt.Errorf("%s was taken for column %q, which it does not fit", describe(c.value), columns[c.column].name)
 				}

@@ -23,10 +23,12 @@ func TestInferredTypesRoundNothing(t *testing.T) {
 	}{
 		{[]any{math.MaxInt64, nil, math.MinInt64}, "INT(64,true)", `[9223372036854775807,null,-9223372036854775808]`},
 		{[]any{1, uint64(math.MaxUint64)}, "INT(64,false)", `[1,-1]`}, // the bits, read as signed
-		{[]any{-1, uint64(math.MaxUint64)}, "STRING", `["-1","18446744073709551615"]`},
+		{[]any{-1, uint64(math.MaxUint64)}, "DECIMAL(38,0)", `[-1,18446744073709551615]`},
 		{[]any{-1, 2.5}, "DOUBLE", `[-1,2.5]`},
-		{[]any{1<<53 + 1, 2.5}, "STRING", `["9007199254740993","2.5"]`},
-		{[]any{json.Number("123456789012345678901234567890")}, "STRING", `["123456789012345678901234567890"]`},
+		{[]any{1<<53 + 1, 2.5}, "DECIMAL(38,1)", `[90071992547409930,25]`},
+		{[]any{json.Number("123456789012345678901234567890")}, "DECIMAL(38,0)", `[123456789012345678901234567890]`},
+		{[]any{json.Number("-1.10"), 3}, "DECIMAL(38,2)", `[-110,300]`},
+		{[]any{json.Number("1e38"), 0.5}, "STRING", `["1e38","0.5"]`},
 		{[]any{true, false}, "BOOLEAN", `[true,false]`},
 		{[]any{time.UnixMicro(1_500_001)}, timestamp, `[1500001]`},
 		{[]any{[]byte("ab")}, "BYTE_ARRAY", `["ab"]`},
@@ -81,6 +83,19 @@ func TestAValueThatDoesNotFitItsColumnFailsAlone(t *testing.T) {
 		if schema := r.files()[0].schema; !slices.Contains(schema, "date:DATE") || !slices.Contains(schema, "time:"+timestamp) {
 			t.Errorf("the columns are %q", schema)
 		}
+	})
+}
+
+func TestADecimalColumnTakesNothingThatItWouldRound(t *testing.T) {
+	columns := flux.Pairs{{Name: "price", Value: "decimal(5, 2)"}, {Name: "rate", Value: "decimal"}}
+	withRig(t, s3.BoltOptions{Columns: columns}, func(t *testing.T, r rig) {
+		for _, bad := range []any{1000, 0.001, "cheap", math.NaN()} {
+			r.wantRefused(tuple.Of("price", bad), "does not fit a column of type decimal(5, 2)")
+		}
+		r.SendAll(tuple.Of("price", -999.99, "rate", 0), tuple.Of("price", "1.100", "rate", 0.1))
+		must(t, r.Finish())
+		r.wantFiles(`{"price":-99999,"rate":0}{"price":110,"rate":100000000}`)
+		same(t, r.files()[0].schema, "price:DECIMAL(5,2)", "rate:DECIMAL(38,9)")
 	})
 }
 

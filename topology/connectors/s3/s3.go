@@ -26,7 +26,7 @@ type BoltOptions struct {
 	Compression string `yaml:"compression" enum:"none,gzip,snappy,zstd" help:"For jsonl, none (the default) or gzip. For parquet, any of them, and snappy by default."`
 	// PartitionBy has the names of fields, and a flux.Pair of a name and an expression for each level that is computed.
 	PartitionBy []any      `yaml:"partition_by" shown:"" help:"The levels of folders, each a field or a name with an expression, as in [country, dt: day(created)]. Expressions also have year, month, day and hour. A field with a level's name is left out of the files."`
-	Columns     flux.Pairs `yaml:"columns" enum:"string,int,uint,float,bool,time,date,bytes,json" help:"The Parquet columns with their types; other fields are left out. If unset, they are inferred from the tuples."`
+	Columns     flux.Pairs `yaml:"columns" enum:"string,int,uint,float,decimal,bool,time,date,bytes,json" pattern:"^decimal\\(\\d+, *\\d+\\)$" help:"The Parquet columns with their types, which may also be like decimal(18, 2); other fields are left out. If unset, they are inferred from the tuples."`
 
 	MaxBytes     int           `yaml:"max_bytes" default:"67108864" min:"1" max:"1073741824" help:"The size, before compression, at which a file is committed."`
 	MaxRecords   int           `yaml:"max_records" default:"1000000" min:"1" max:"8000000" help:"The number of records at which a file is committed."`

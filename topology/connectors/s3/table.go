@@ -16,7 +16,9 @@ type column struct {
 	name string
 	// typeName is empty while an inferred column has had only nulls.
 	typeName string
-	seen     kinds
+	// columnType is set if the column is declared, and in the copy that a file is encoded with.
+	columnType
+	seen kinds
 }
 
 // table is the Parquet format with a task's columns. Inferred ones are only ever added or widened,
@@ -34,7 +36,10 @@ func checkColumns(columns flux.Pairs, levels partitioning, fields []string, reje
 		return
 	}
 	for i, c := range columns {
+		_, typeErr := typeNamed(c.Value)
 		switch {
+		case typeErr != nil:
+			reject("columns", typeErr)
 		case levels.has(c.Name):
 			reject("columns", fmt.Errorf("%q is in partition_by, so readers take it from the path; leave it out here", c.Name))
 		case slices.ContainsFunc(columns[:i], func(earlier flux.Pair) bool { return earlier.Name == c.Name }):
@@ -48,7 +53,8 @@ func checkColumns(columns flux.Pairs, levels partitioning, fields []string, reje
 func newTable(declared flux.Pairs, compression string) *table {
 	t := &table{places: map[string]int{}, declared: len(declared) > 0, compression: compression}
 	for _, c := range declared {
-		t.addColumn(c.Name, c.Value)
+		place := t.addColumn(c.Name, c.Value)
+		t.columns[place].columnType, _ = typeNamed(c.Value) // checkColumns has seen it
 	}
 	return t
 }
@@ -110,7 +116,7 @@ func (c column) check(value any) error {
 	if c.typeName == "string" || c.typeName == "json" { // anything fits, and converting it would be costly
 		return nil
 	}
-	if _, fits := columnTypes[c.typeName].convert(value); !fits {
+	if _, fits := c.convert(value); !fits {
 		return fmt.Errorf("%s does not fit a column of type %s", describe(value), c.typeName)
 	}
 	return nil

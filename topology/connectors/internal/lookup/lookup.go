@@ -24,6 +24,9 @@ type Policy struct {
 	CacheTTL  time.Duration
 }
 
+// ErrNullKey from a store's Key makes the tuple a miss, since null matches nothing.
+var ErrNullKey = errors.New("the key is null")
+
 // Store finds values. It must stay the same for the life of a [Lookup].
 type Store interface {
 	// Key returns a text that is equal for two tuples if they look up the same thing. An error fails the tuple for good.
@@ -71,6 +74,9 @@ func (l *Lookup) Process(ctx context.Context, records []tuple.Tuple, emit func(i
 	waiting := map[string][]int{}
 	for i, t := range records {
 		key, err := l.store.Key(t)
+		if errors.Is(err, ErrNullKey) {
+			continue
+		}
 		if err != nil {
 			failed[i] = topology.Permanent(err)
 		} else if e, ok := l.cached(key, now); ok {

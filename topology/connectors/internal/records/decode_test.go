@@ -188,6 +188,9 @@ func TestTypes(t *testing.T) {
 	}
 	check(t, "f.csv", []example{
 		typed("int", " 9007199254740993 ", `{"v":9007199254740993,`),
+		typed("int", "100000000000000000001", `{"v":100000000000000000001,`),
+		typed("decimal", "+012345678901234567.80", `{"v":12345678901234567.80,`),
+		typed("decimal", "NaN", `bad NaN;x: column "v": "NaN" is not a number`),
 		typed("int", "12.0", `{"v":12,`),
 		typed("int", "", `{"v":null,`),
 		typed("int", "1.000", `bad 1.000;x: column "v": "1.000" may have a decimal mark`),

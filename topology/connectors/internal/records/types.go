@@ -1,18 +1,20 @@
 package records
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
+	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
 // converters has the column types but string. Each gets a cell that is trimmed and
 // not empty, and its error reads on from the cell's text.
 var converters = map[string]func(string) (any, error){
-	"int": toInt, "float": toFloat, "bool": toBool, "time": toTime, "json": toJSON,
+	"int": toInt, "float": toFloat, "decimal": toDecimal, "bool": toBool, "time": toTime, "json": toJSON,
 }
 
 func toInt(cell string) (any, error) {
@@ -24,15 +26,29 @@ func toInt(cell string) (any, error) {
 	if n, err := strconv.ParseUint(cell, 10, 64); err == nil {
 		return n, nil
 	}
-	return nil, errors.New("is not a whole number of at most 64 bits, in plain digits")
+	if d, ok := decimal.Parse(cell); ok && !strings.ContainsAny(cell, ".eE") {
+		return d.Integer(), nil
+	}
+	return nil, errors.New("is not a whole number in plain digits")
 }
+
+var errNotNumber = errors.New("is not a number such as 1234.5, with a decimal point and no other separator")
 
 func toFloat(cell string) (any, error) {
 	f, err := strconv.ParseFloat(cell, 64)
 	if err != nil || strings.Trim(cell, "0123456789+-.eE") != "" {
-		return nil, errors.New("is not a number such as 1234.5, with a decimal point and no other separator")
+		return nil, errNotNumber
 	}
 	return f, nil
+}
+
+// toDecimal keeps every digit, trailing zeros too.
+func toDecimal(cell string) (any, error) {
+	d, ok := decimal.Parse(cell)
+	if !ok {
+		return nil, errNotNumber
+	}
+	return json.Number(d.String()), nil
 }
 
 func toBool(cell string) (any, error) {

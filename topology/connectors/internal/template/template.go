@@ -2,6 +2,7 @@
 package template
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,9 @@ import (
 
 	"github.com/gale-stream/gale/topology/tuple"
 )
+
+// ErrNull is wrapped in the error for a field that is null.
+var ErrNull = errors.New("null")
 
 // Template is safe for concurrent use.
 type Template struct {
@@ -69,7 +73,7 @@ func (t *Template) Render(in tuple.Tuple) (string, error) {
 		text = append(text, p.literal...)
 		switch v := value.(type) {
 		case nil:
-			return "", fmt.Errorf("field %q is null", p.field)
+			return "", fmt.Errorf("field %q is %w", p.field, ErrNull)
 		case int64:
 			text = strconv.AppendInt(text, v, 10)
 		default:
