@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"topology"
 
 	"github.com/gale-stream/gale/actors"
 	"github.com/gale-stream/gale/actors/testdata/stored"
+	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/flux"
 )
@@ -76,9 +76,13 @@ func TestSumsAndJoinKeysOfVersion1GoOnExactly(t *testing.T) {
 			finish()
 			pay("1", "second run")
 			finish()
-			wantText(t, strings.Join(rowsOf(t, string(stored.Read(t, "out.jsonl")), "id by sum long none"), "\n"),
-				"1|number|||", "1|second run|||", "2|text|||", "3|number|||", "4||||", "5||||",
-				"6|old number|||", "6|old text|||", "7|old text|||", "||3.6|18446744073709551615|", "||||")
+			out := string(stored.Read(t, "out.jsonl"))
+			wantText(t, strings.Join(rowsOf(t, out, "id by"), " "),
+				"1|number 1|second run 2|text 3|number 4| 5| 6|old number 6|old text 7|old text | |")
+			totals := `"sum":3.6,"long":18446744073709551615,"none":null,"top":[{"sum":3.6,"value":"a"}]`
+			if !strings.Contains(out, totals) {
+				t.Errorf("the output lacks %s:\n%s", totals, out)
+			}
 		})
 	}
 }
