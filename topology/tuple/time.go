@@ -1,57 +1,116 @@
 package tuple
 
 import (
-	"math"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 	"time"
+
+	"github.com/gale-stream/gale/topology/internal/calendar"
 )
 
-// A count since 1970 is of seconds below firstMillisecond, which as seconds is in the year 5138 and as milliseconds in 1973.
-const (
-	firstMillisecond = 1e11
-	lastMillisecond  = 1e14
-)
-
-// timeLayouts all begin with the year, so that none can mistake a day for a month.
-var timeLayouts = []string{
-	time.RFC3339, "2006-1-2T15:04:05", "2006-1-2", "2006-1-2T15:04", "2006-1-2T15:04Z07:00",
-	"2006-1-2T15:04:05Z0700", "2006-1-2T15:04:05Z07", "2006-1-2T15:04:05 Z07:00", "2006-1-2T15:04:05 Z0700", "2006-1-2T15:04:05 UTC",
-}
-
-// Time reads a value as a time. It takes a time, a number of seconds or milliseconds
-// since 1970, and text that begins with the year. Text without a zone is in UTC.
+// Time reads a value as the zero [TimeFormat] does.
 func Time(value any) (_ time.Time, ok bool) {
-	switch v := value.(type) {
-	case time.Time:
-		return v, true
-	case string:
-		return parseTime(v)
-	case int64:
-		return sinceEpoch(float64(v))
-	case float64:
-		return sinceEpoch(v)
-	}
-	return time.Time{}, false
+	t, err := TimeFormat{}.Read(value)
+	return t, err == nil
 }
 
-func parseTime(text string) (time.Time, bool) {
-	text = strings.Replace(strings.ToUpper(text), "/", "-", 2)
-	if i := strings.IndexAny(text, "T "); i >= 0 && text[i] == ' ' {
-		text = text[:i] + "T" + text[i+1:]
-	}
-	for _, layout := range timeLayouts {
-		if t, err := time.ParseInLocation(layout, text, time.UTC); err == nil {
-			return t, true
+// TimeFormat reads values as times. The zero one takes a time, a number since 1970 whose unit is evident from its
+// size, and text that can stand for one date only. It takes text without a zone to be in UTC.
+type TimeFormat struct {
+	format string
+	// At most one of pattern and unit is set.
+	pattern *regexp.Regexp
+	unit    time.Duration
+	zone    *time.Location
+}
+
+// NewTimeFormat takes the options time_format and time_zone, of which either may be empty. The format is one of
+// strftime, such as %d/%m/%Y %H:%M, or else unix, unix_ms, unix_us or unix_ns. The zone is for text that has none.
+func NewTimeFormat(format, zone string) (f TimeFormat, err error) {
+	f = TimeFormat{format: format, unit: epochUnits[format]}
+	if format != "" && f.unit == 0 {
+		if f.pattern, err = compileFormat(format); err != nil {
+			return TimeFormat{}, err
 		}
 	}
-	return time.Time{}, false
+	f.zone, err = calendar.LoadZone(zone)
+	return f, err
 }
 
-func sinceEpoch(count float64) (time.Time, bool) {
-	micros := 1e6
-	if math.Abs(count) >= firstMillisecond {
-		micros = 1e3
+// These errors read on from the value.
+var (
+	errNotATime = errors.New("is not a time such as 2024-01-31T09:30:00Z, or a number since 1970; " +
+		"for another spelling, set time_format")
+	errDayOrMonth = errors.New(`may have the day or the month first; set time_format, such as "%d/%m/%Y" or "%m/%d/%Y"`)
+	errNoSuchTime = errors.New("is not in the calendar")
+	errZoneName   = errors.New("has a zone whose abbreviation is unknown or stands for several; set time_zone")
+)
+
+// Read returns the time that a value stands for. Its error reads on from the value, as in "is not a time".
+// Whatever the format, it also takes a time, and text in the form of RFC 3339.
+func (f TimeFormat) Read(value any) (time.Time, error) {
+	switch v := value.(type) {
+	case time.Time:
+		return v, nil
+	case string:
+		return f.readText(strings.TrimSpace(v))
+	case int64, float64, json.Number:
+		if f.pattern != nil {
+			return f.readText(Text(v))
+		}
+		if count, ok := epochOf(v); ok {
+			return f.readEpoch(count)
+		}
 	}
-	whole, fraction := math.Modf(count)
-	return time.UnixMicro(int64(whole)*int64(micros) + int64(math.Round(fraction*micros))), math.Abs(count) < lastMillisecond
+	return time.Time{}, errNotATime
+}
+
+func (f TimeFormat) readText(text string) (time.Time, error) {
+	if f.pattern != nil {
+		if written, ok := matchDate(f.pattern, text); ok {
+			return written.in(f.zone)
+		}
+	}
+	if t, ok := f.readStandard(text); ok {
+		return t, nil
+	}
+	count, isCount := parseEpoch(text)
+	switch {
+	case isCount && f.unit != 0:
+		return f.readEpoch(count)
+	case f.format != "":
+		return time.Time{}, fmt.Errorf("does not fit the time_format %q", f.format)
+	case isCount && count.size() < firstCompactDate: // it may be a year, or a spreadsheet's number of a day
+		return time.Time{}, errNotATime
+	case isCount:
+		return f.readEpoch(count)
+	}
+	written, err := recognizeDate(text)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return written.in(f.zone)
+}
+
+// readStandard is the fast path, for RFC 3339 and the forms that databases write.
+func (f TimeFormat) readStandard(text string) (time.Time, bool) {
+	const dateLength = len(time.DateOnly)
+	layout := time.DateOnly
+	switch {
+	case len(text) < dateLength || text[4] != '-':
+		return time.Time{}, false
+	case len(text) == dateLength:
+	case text[dateLength] != 'T':
+		layout = time.DateTime
+	case text[len(text)-1] == 'Z' || text[len(text)-6] == '+' || text[len(text)-6] == '-':
+		t, err := time.ParseInLocation(time.RFC3339, text, time.UTC)
+		return t, err == nil
+	default:
+		layout = "2006-01-02T15:04:05"
+	}
+	t, err := time.Parse(layout, text)
+	return calendar.FromWallClock(t, f.zone), err == nil
 }

@@ -1,0 +1,122 @@
+package tuple
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gale-stream/gale/topology/internal/calendar"
+)
+
+var epochUnits = map[string]time.Duration{
+	"unix": time.Second, "%s": time.Second,
+	"unix_ms": time.Millisecond, "unix_us": time.Microsecond, "unix_ns": time.Nanosecond,
+}
+
+const (
+	// Numbers of 8 digits are dates such as 20240131. As seconds they would end in 1973.
+	firstCompactDate = 1e7
+	// lastSecond is the end of the year 9999.
+	lastSecond = 253402300799
+)
+
+var errEpochUnit = errors.New(`may be a date or a number since 1970 in one of several units; ` +
+	`set time_format, such as "%Y%m%d%H%M", unix or unix_ms`)
+
+// epoch is a number of some unit since 1970. Both parts have its sign.
+type epoch struct{ whole, billionths int64 }
+
+func (e epoch) size() int64 { return max(e.whole, -(e.whole + 1)) }
+
+func epochOf(number any) (epoch, bool) {
+	switch n := number.(type) {
+	case int64:
+		return epoch{whole: n}, true
+	case json.Number:
+		return parseEpoch(string(n))
+	case float64: // of today's seconds it holds six decimals, and of milliseconds three
+		whole, fraction := math.Modf(n)
+		precision := 1e6
+		if math.Abs(n) >= 1e11 {
+			precision = 1e3
+		}
+		return epoch{int64(whole), int64(math.Round(fraction*precision) * (1e9 / precision))}, math.Abs(n) < math.MaxInt64
+	}
+	return epoch{}, false
+}
+
+func parseEpoch(text string) (epoch, bool) {
+	digits, negative := strings.CutPrefix(text, "-")
+	whole, fraction, _ := strings.Cut(digits, ".")
+	if !isDigits(whole) || fraction != "" && !isDigits(fraction) {
+		return epoch{}, false
+	}
+	n, err := strconv.ParseInt(whole, 10, 64)
+	if negative {
+		return epoch{-n, -int64(billionths(fraction))}, err == nil
+	}
+	return epoch{n, int64(billionths(fraction))}, err == nil
+}
+
+func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// billionths reads the digits after a decimal point.
+func billionths(digits string) int {
+	n, _ := strconv.Atoi((digits + "000000000")[:9])
+	return n
+}
+
+func (f TimeFormat) readEpoch(count epoch) (time.Time, error) {
+	unit := f.unit
+	if unit == 0 {
+		if date, ok := compactDate(count.whole); ok {
+			return calendar.FromWallClock(date.Add(time.Duration(count.billionths)), f.zone), nil
+		}
+		unit = evidentUnit(count)
+	}
+	if unit == 0 {
+		return time.Time{}, errEpochUnit
+	}
+	perSecond := int64(time.Second / unit)
+	if count.size()/perSecond > lastSecond {
+		return time.Time{}, errNoSuchTime
+	}
+	return time.Unix(count.whole/perSecond, count.whole%perSecond*int64(unit)+count.billionths/perSecond).UTC(), nil
+}
+
+// compactDate reads 20240131 and 20240131093000.
+func compactDate(n int64) (time.Time, bool) {
+	if n >= 1900_00_00 && n < 2200_00_00 {
+		n *= 1_00_00_00
+	}
+	if n < 1900_00_00_00_00_00 || n >= 2200_00_00_00_00_00 {
+		return time.Time{}, false
+	}
+	date, err := time.Parse("20060102150405", strconv.FormatInt(n, 10))
+	return date, err == nil
+}
+
+// evidentUnit returns zero for a number that could be misread.
+func evidentUnit(count epoch) time.Duration {
+	switch size := count.size(); {
+	case count.whole >= firstCompactDate && count.whole < 10*firstCompactDate:
+		return 0
+	case size < 1e11:
+		return time.Second
+	case size < 1e12:
+		if _, isDate := compactDate(count.whole * 100); isDate { // 202401310930 is also a millisecond in 1976
+			return 0
+		}
+		return time.Millisecond
+	case size < 1e14:
+		return time.Millisecond
+	case size >= 3e14 && size < 1e16: // below that are the milliseconds of 9999-12-31, which often stands for never
+		return time.Microsecond
+	case size >= 1e17:
+		return time.Nanosecond
+	}
+	return 0
+}
