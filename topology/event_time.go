@@ -14,6 +14,9 @@ import (
 type EventTime[T any] struct {
 	// Of returns a record's time, or the zero time if it has none.
 	Of func(T) time.Time
+	// Read may be set in place of Of. It also returns the record to emit, to which it may have added its time, or
+	// says why there is none. The record is emitted either way. Read may be given a record that it has returned.
+	Read func(T) (T, time.Time, error)
 	// Lag is how far a record may be behind the latest of its partition and not be late.
 	Lag time.Duration
 	// Idle is how long a partition may have nothing before it no longer holds the watermark back. The default is a minute.
@@ -41,8 +44,8 @@ func (c *Component[T]) EventTime(e EventTime[T]) *Component[T] {
 	switch n := c.node; {
 	case !n.isSource:
 		n.mistake("only a source can have an event time; a spout calls Watermark itself")
-	case e.Of == nil, e.Lag < 0, e.Idle < 0, e.FollowClock < 0:
-		n.mistake("its event time needs a function, and durations that are not negative")
+	case (e.Of == nil) == (e.Read == nil), e.Lag < 0, e.Idle < 0, e.FollowClock < 0:
+		n.mistake("its event time needs a function, either Of or Read, and durations that are not negative")
 	default:
 		if n.eventTime == nil {
 			n.addPart(eventTimePart, &kept.List[[]eventtime.Latest]{})

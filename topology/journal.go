@@ -132,7 +132,9 @@ func (j *journal[T, P]) emit(out *SpoutEmitter[T], record T, position P, rare *r
 		out = routed[T](j.task, rare.route)
 	}
 	if rare == nil || rare.replay == nil {
-		j.introduce(out, id, record, position)
+		record = j.introduce(out, id, record, position)
+	} else {
+		record = j.clock.prepare(record)
 	}
 	out.EmitTracked(record, id)
 }

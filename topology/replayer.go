@@ -73,7 +73,7 @@ func (r *replayer[T, P]) Next(out *SpoutEmitter[T]) error {
 		}
 		record, position, err := r.source.Read()
 		if r.clock.noteRead(err != nil && errors.Is(err, ErrIdle)); err == nil {
-			r.introduce(out, 0, record, position)
+			record = r.introduce(out, 0, record, position)
 			if r.flushed = false; r.relay != nil {
 				r.passOn(record, position)
 			} else {

@@ -72,6 +72,9 @@ func (r *replayer[T, P]) attendToLetters() bool {
 			break
 		}
 		record, err := r.letters.recordOf(letter)
+		if err == nil {
+			record = r.clock.prepare(record)
+		}
 		rare := &rareParts[T]{route: Route{Stream: letter.Stream, Task: letter.Task}, replay: replay}
 		id := r.queue.Add(pendingRecord[T, P]{record: record, rare: rare})
 		if err != nil {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -65,8 +66,35 @@ func (c *sourceClock[T, P]) rollBack() {
 	}
 }
 
-// observe comes just before the record's emit.
-func (c *sourceClock[T, P]) observe(id uint64, record T, position P) {
+// read returns the record to emit, and its time or else zero.
+func (c *sourceClock[T, P]) read(record T) (_ T, at time.Time) {
+	var err error
+	if c.Read != nil {
+		record, at, err = c.Read(record)
+	} else {
+		at = c.Of(record)
+	}
+	if err == nil && !at.IsZero() {
+		return record, at
+	}
+	c.task.Counter("records_without_time").Add(1)
+	c.task.Warn("a record has no readable event time, so it closes no window", "error", cmp.Or(err, errZeroTime))
+	return record, time.Time{}
+}
+
+var errZeroTime = errors.New("its time is zero")
+
+// prepare is for a dead letter that is replayed, whose time moves no watermark.
+func (c *sourceClock[T, P]) prepare(record T) T {
+	if c != nil {
+		record, _ = c.read(record)
+	}
+	return record
+}
+
+// observe comes just before the record's emit, and returns the record to emit.
+func (c *sourceClock[T, P]) observe(id uint64, record T, position P) T {
+	record, at := c.read(record)
 	partition, s := c.only, &c.task.spout
 	if c.partitioned != nil {
 		partition = c.partitioned.Partition(position)
@@ -77,11 +105,12 @@ func (c *sourceClock[T, P]) observe(id uint64, record T, position P) {
 	}
 	waits := c.waitsForEnd()
 	c.clock.TracksRecords = !waits && c.task.retriesCalls()
-	watermark, late := c.clock.Observe(partition, id, c.Of(record))
+	watermark, late := c.clock.Observe(partition, id, at)
 	if late && !waits {
 		s.behind = new(watermark)
 		s.sampler.alert()
 	}
+	return record
 }
 
 func (c *sourceClock[T, P]) waitsForEnd() bool { return c.ending != nil && c.ending.Ends() }

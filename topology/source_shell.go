@@ -85,14 +85,15 @@ func (s *sourceShell[T, P]) beginDrain() {
 	s.draining = true
 }
 
-// introduce tells the next emit what the source knows of its record.
-func (s *sourceShell[T, P]) introduce(out *SpoutEmitter[T], id uint64, record T, position P) {
+// introduce tells the next emit what the source knows of its record, and returns the record to emit.
+func (s *sourceShell[T, P]) introduce(out *SpoutEmitter[T], id uint64, record T, position P) T {
 	if s.traces != nil {
 		out.Continue(s.traces.TraceParent(position))
 	}
 	if s.clock != nil {
-		s.clock.observe(id, record, position)
+		return s.clock.observe(id, record, position)
 	}
+	return record
 }
 
 func (s *sourceShell[T, P]) noteDeadLetter(id uint64, position P, rare *rareParts[T]) {

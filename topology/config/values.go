@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gale-stream/gale/topology/internal/calendar"
 	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
@@ -50,7 +51,7 @@ func (v duration) set(c *Config, input any) error {
 	nanos, err := strconv.ParseFloat(text(input), 64)
 	nanos *= float64(v.unit)
 	if err != nil {
-		d, err := time.ParseDuration(text(input))
+		d, err := calendar.ParseDuration(text(input))
 		if err != nil {
 			return fmt.Errorf("%q is neither a number nor a duration such as 1m30s", text(input))
 		}

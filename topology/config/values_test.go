@@ -53,7 +53,7 @@ func TestRefusedValues(t *testing.T) {
 		{batchSize, []any{0, 65537, 1.5, "1,000", "", true, math.NaN(), math.Inf(1), []int{1}, time.Second}, "is not a whole number from 1 to 65536"},
 		{"topology.acker.executors", []any{-2, 1025}, "from -1 to 1024"},
 		{timeout, []any{0, -1, "9ms", 31536001, 1e300, math.NaN()}, "is not between 10ms and a year"},
-		{timeout, []any{"30 seconds", "1,5", "", "1d"}, "is neither a number nor a duration"},
+		{timeout, []any{"30 seconds", "1,5", "", "1mo"}, "is neither a number nor a duration"},
 		{debug, []any{2, "maybe"}, "is neither true nor false"},
 		{"log.level", []any{"loud", 1}, "is not one of debug, info, warn, error"},
 		{"log.format", []any{"xml"}, "is not one of text, json"},

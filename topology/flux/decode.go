@@ -2,6 +2,7 @@ package flux
 
 import (
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,13 +24,34 @@ func (r *report) decodeOptions(n *node, into reflect.Value, what string) {
 			intended = append(intended, spelling.Meant(e.key.text, names))
 			continue
 		}
-		r.decode(e.value, into.FieldByIndex(options[i].field.Index), options[i], what+": "+e.key.text)
+		if !decodeCalendar(e.value, into, options[i]) {
+			r.decode(e.value, into.FieldByIndex(options[i].field.Index), options[i], what+": "+e.key.text)
+		}
 	}
 	for _, o := range options {
 		if o.Required && !n.get(o.Name).present() && !slices.Contains(intended, o.Name) {
 			r.fail(n, "%s: the option %s is required: %s", what, o.Name, lowerFirst(summary(o.Help)))
 		}
 	}
+}
+
+var calendarLength = regexp.MustCompile(`^\s*([1-9]\d{0,5})(w|mo)\s*$`)
+
+// decodeCalendar is for a duration with a tag such as calendar:"Weeks,Months". A whole number of weeks or months,
+// as in 1w or 3mo, goes to the int field of that name. It reports whether the value was one.
+func decodeCalendar(n *node, options reflect.Value, o Option) bool {
+	field, months, tagged := strings.Cut(o.field.Tag.Get("calendar"), ",")
+	if !tagged || !n.present() || n.kind != scalar {
+		return false
+	}
+	parts := calendarLength.FindStringSubmatch(n.text)
+	if parts == nil {
+		return false
+	}
+	if parts[2] == "mo" {
+		field = months
+	}
+	return setScalar(options.FieldByName(field), parts[1]) == nil
 }
 
 func (r *report) decode(n *node, into reflect.Value, o Option, what string) {

@@ -13,12 +13,13 @@ func TestEventTimeTakesOrdinaryForms(t *testing.T) {
 	for _, value := range []any{
 		want, "2024-01-31T09:30:00Z", "2024-01-31T10:30:00.000+01:00", " 2024-01-31 09:30 ",
 		1706693400, 1706693400.0, 1706693400000, "1706693400", "1706693400000",
+		1706693400000000, "1706693400000000000", "31/01/2024 09:30",
 	} {
 		if got, err := flux.EventTime(tuple.Of("at", value), "at"); err != nil || !got.Equal(want) {
 			t.Errorf("%#v gave %v, %v", value, got, err)
 		}
 	}
-	for _, value := range []any{nil, "", "soon", "01/02/2024", "20240131", "0001-01-01T00:00:00Z", 1706693400000000, true} {
+	for _, value := range []any{nil, "", "soon", "01/02/2024", "20240132", "0001-01-01T00:00:00Z", true} {
 		if got, err := flux.EventTime(tuple.Of("at", value), "at"); err == nil {
 			t.Errorf("%#v gave %v", value, got)
 		}

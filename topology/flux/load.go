@@ -119,6 +119,7 @@ func (r *reader) assemble(f *File, d *document, wholeFile *node) {
 	}
 	f.parts = r.inFlowOrder(d.parts)
 	tellSpouts(f.parts)
+	shareTimeOptions(f.parts)
 	if len(r.variables.secrets) > 0 {
 		listed, _ := config.Defaults().With(config.TopologyScope, "", f.settings...)
 		names := slices.Sorted(slices.Values(slices.AppendSeq(listed.Secrets, maps.Keys(r.variables.secrets))))

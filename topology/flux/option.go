@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/internal/calendar"
 	"github.com/gale-stream/gale/topology/internal/spelling"
 )
 
@@ -143,9 +144,9 @@ func setScalar(v reflect.Value, text string) error {
 	}
 	switch text = strings.TrimSpace(text); {
 	case v.Type() == durationType:
-		d, err := time.ParseDuration(text)
+		d, err := calendar.ParseDuration(text)
 		if v.SetInt(int64(d)); err != nil {
-			return fmt.Errorf("%q is not a duration with its unit, such as 500ms, 10s or 1m30s", text)
+			return fmt.Errorf("%q is not a duration with its unit, such as 500ms, 1m30s or 7d", text)
 		}
 	case v.CanInt():
 		n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)

@@ -76,7 +76,7 @@ func partSchema(role Role) object {
 	}
 	if role == Spout {
 		forms := anyOf(refer("text"), optionsSchema(optionsOf(reflect.TypeFor[eventTimeOptions]())))
-		properties["event_time"] = described(forms, "The field with each record's time, for windows and joins.")
+		properties["event_time"] = described(forms, "The field or expression with each record's time, for windows and joins.")
 	}
 	for _, key := range slices.Concat(javaKeys, resourceKeys) {
 		properties[key] = true
@@ -155,8 +155,10 @@ func valueSchema(t reflect.Type, o Option) object {
 	switch {
 	case t == pairsType:
 		return object{"type": "object", "additionalProperties": valueSchema(leafOf(t), o)}
+	case t == durationType && o.field.Tag.Get("calendar") != "":
+		return orVariable(object{"type": "string", "pattern": `^([0-9]+mo|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$`})
 	case t == durationType:
-		return orVariable(object{"type": "string", "pattern": `^(0|([0-9.]+(ns|us|µs|ms|s|m|h))+)$`})
+		return orVariable(object{"type": "string", "pattern": `^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+)$`})
 	case t.Kind() == reflect.Slice:
 		return oneOrList(valueSchema(t.Elem(), o))
 	case t.Kind() == reflect.Map:

@@ -51,6 +51,33 @@ func (t Tuple) Lift(names ...string) Tuple {
 	return t
 }
 
+// Replace returns a copy with another value in the field that [Tuple.Lookup] finds, whether its own or nested.
+func (t Tuple) Replace(name string, value any) Tuple {
+	return replace(t, name, value).(Tuple)
+}
+
+func replace(object any, path string, value any) any {
+	for end := len(path); end >= 0; end = strings.LastIndexByte(path[:end], '.') {
+		inner, ok := member(object, path[:end])
+		if ok && end < len(path) {
+			_, ok = lookupNested(inner, path[end+1:])
+		}
+		if !ok {
+			continue
+		}
+		if end < len(path) {
+			value = replace(inner, path[end+1:], value)
+		}
+		if t, isTuple := object.(Tuple); isTuple {
+			return t.With(path[:end], value)
+		}
+		copied := maps.Clone(object.(map[string]any))
+		copied[path[:end]] = value
+		return copied
+	}
+	return object
+}
+
 // Without returns the tuple with no field of that name, whether its own or nested. It copies what it changes.
 func (t Tuple) Without(name string) Tuple {
 	return without(t, name).(Tuple)

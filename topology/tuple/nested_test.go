@@ -26,6 +26,10 @@ func TestNestedFields(t *testing.T) {
 		`{"m":{"a.b":{},"t":1,"u":2},"m.u":"own","none":null,"m.t":1}` {
 		t.Error(got)
 	}
+	if got := record.Replace("m.a.b.c", 0).Replace("m.u", 0).Replace("m.x", 0).Replace("none.x", 0).String(); got !=
+		`{"m":{"a.b":{"c":0},"t":1,"u":2},"m.u":0,"none":null,"n":5}` {
+		t.Error(got)
+	}
 	if record.String() != text {
 		t.Errorf("the tuple was changed to %v", record)
 	}

@@ -77,8 +77,17 @@ func timeOf[In, Out any](c *clock, of func(In) time.Time, in In, out *topology.E
 		}
 		return 0, 0, topology.Permanent(fmt.Errorf("the event time %s is not in the years %d to %d", t.Format(time.RFC3339), firstYear, lastYear))
 	}
-	return t.UnixNano(), max(c.closed, nanos(out.Watermark())), nil
+	at, watermark = t.UnixNano(), max(c.closed, nanos(out.Watermark()))
+	if watermark >= 0 && watermark < smallNumbers && at > watermark+int64(longest) {
+		out.Task().Warn("the watermark is decades behind the tuples, so no window closes; "+
+			"the source's event time may be a field that is not their time",
+			"watermark", format(watermark), "time", format(at))
+	}
+	return at, watermark, nil
 }
+
+// smallNumbers is the time below which fall ids and amounts that are taken for seconds since 1970.
+const smallNumbers = int64(1e8 * time.Second)
 
 // nanos converts a watermark, which may be zero or far out of range.
 func nanos(watermark time.Time) int64 {

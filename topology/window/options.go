@@ -7,16 +7,23 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/internal/calendar"
 )
 
 // mostOverlap bounds the windows that a tuple is in, and with that the panes of a window.
 const mostOverlap = 3600
 
-// Options say which windows there are. Exactly one of Size, Gap and Count is set.
+// Options say which windows there are. Exactly one of Size, Weeks, Months, Gap and Count is set.
 type Options[In any, K comparable] struct {
 	// Size is the length of each window. One begins every Slide, which by default
 	// is Size. They are counted from the start of 1970 in UTC, plus Offset.
 	Size, Slide, Offset time.Duration
+	// Weeks or Months stands in place of Size, for windows that begin on a Monday or on the first of a month.
+	// SlideWeeks or SlideMonths stands in place of Slide. Months slide only by months.
+	Weeks, Months, SlideWeeks, SlideMonths int
+	// Zone has windows follow its clocks and not UTC, so that a Size of 24 hours is a local day of 23 to 25. Windows
+	// that slide by an hour or a part of one keep their true length, unless they are whole days.
+	Zone *time.Location
 	// Gap makes sessions: a window ends when its key has had no tuple for this long.
 	Gap time.Duration
 	// Count makes windows of a key's last Count tuples, one after each Every tuples. Every is by default Count.
@@ -38,6 +45,12 @@ type Options[In any, K comparable] struct {
 
 // complete fills in the defaults, and reports mistakes under the options' names in small letters.
 func (o *Options[In, K]) complete(canMerge bool, reject func(option string, err error)) {
+	o.Size = calendarLength(o.Size, o.Weeks, o.Months, "size", reject)
+	o.Slide = calendarLength(o.Slide, o.SlideWeeks, o.SlideMonths, "slide", reject)
+	if o.Slide != 0 && (o.Months == 0) != (o.SlideMonths == 0) {
+		reject("slide", errors.New("either both the size and the slide are in months, or neither is"))
+		o.Slide = 0
+	}
 	kinds := 0
 	for _, set := range []bool{o.Size != 0, o.Gap != 0, o.Count != 0} {
 		if set {
@@ -61,9 +74,46 @@ func (o *Options[In, K]) complete(canMerge bool, reject func(option string, err 
 		reject("time", errors.New("windows of a count of tuples take no time"))
 	case o.Offset != 0 && o.Size == 0:
 		reject("offset", errors.New("it needs a size"))
+	case o.Zone != nil && o.Size == 0:
+		reject("zone", errors.New("it needs a size"))
 	case !canMerge && (o.Gap != 0 || o.Slide != o.Size || o.Every != o.Count):
 		reject("aggregate", errors.New("sliding windows and sessions need its Merge"))
 	}
+}
+
+// calendarLength returns the one of three lengths that is set, as a duration on the windows' scale.
+func calendarLength(d time.Duration, weeks, months int, option string, reject func(string, error)) time.Duration {
+	const mostWeeks, mostMonths = int(longest / calendar.Week), int(longest / meanMonth)
+	switch {
+	case weeks < 0 || weeks > mostWeeks || months < 0 || months > mostMonths:
+		reject(option, errors.New("it is negative or longer than ten years"))
+	case d != 0 && weeks+months != 0 || weeks != 0 && months != 0:
+		reject(option, errors.New("it may be a duration, weeks or months, and only one of them"))
+	}
+	weeks, months = min(max(weeks, 0), mostWeeks), min(max(months, 0), mostMonths)
+	return cmp.Or(d, time.Duration(weeks)*calendar.Week, time.Duration(months)*meanMonth)
+}
+
+// origin returns where on the windows' scale one of them begins.
+func (o *Options[In, K]) origin() time.Duration {
+	switch {
+	case o.Months != 0: // the scale has the offset
+		return 0
+	case o.Weeks+o.SlideWeeks != 0:
+		return firstMonday + o.Offset
+	}
+	return o.Offset
+}
+
+// calendarLayout is empty for the windows that have neither a zone nor months, as in the first release.
+func calendarLayout(zone *time.Location, months int, offset time.Duration) (text string) {
+	if months != 0 {
+		text = fmt.Sprintf(" as %d months from %v", months, offset)
+	}
+	if zone != nil {
+		text += " in the zone " + zone.String()
+	}
+	return text
 }
 
 func checkLength(d time.Duration) error {
@@ -96,7 +146,8 @@ func (o *Options[In, K]) layout() string {
 	case o.Gap != 0:
 		return fmt.Sprintf("%s: sessions with a gap of %v in %s; %s", formatVersion, o.Gap, timeName(o.Time == nil), o.Layout)
 	}
-	return fmt.Sprintf("%s: %v every %v from %v in %s; %s", formatVersion, o.Size, o.Slide, o.Offset, timeName(o.Time == nil), o.Layout)
+	return fmt.Sprintf("%s: %v every %v from %v%s in %s; %s", formatVersion, o.Size, o.Slide, o.origin(),
+		calendarLayout(o.Zone, o.Months, o.Offset), timeName(o.Time == nil), o.Layout)
 }
 
 func timeName(processing bool) string {

@@ -42,8 +42,11 @@ func (w *timeBolt[In, K, A, Out]) Open(task *topology.Task) error {
 	if o := w.options; o.Gap != 0 {
 		w.core = newTimed(sessions[A]{int64(o.Gap), w.aggregate.Merge}, w.aggregate.Add, &w.windows)
 	} else {
-		grid := &sliding[A]{size: int64(o.Size), slide: int64(o.Slide), phase: int64(o.Offset + o.Size), merge: w.aggregate.Merge}
+		grid := &sliding[A]{size: int64(o.Size), slide: int64(o.Slide), phase: int64(o.origin() + o.Size), merge: w.aggregate.Merge}
 		w.core = newParking(grid, w.aggregate.Add, slidesAhead[A](), &w.windows, &w.parked)
+		if axis := newLocalAxis(o.Zone, o.Size, o.Slide, o.Months != 0, o.Offset); axis != nil {
+			w.core = localCore[In, K, A]{w.core, axis}
+		}
 	}
 	w.flushed = slices.Concat(w.storedFlushed.Restored()...)
 	if doubted := w.open(task); doubted != beginningOfTime {
@@ -99,7 +102,7 @@ func (w *timeBolt[In, K, A, Out]) advance(watermark int64, out *topology.Emitter
 		case w.options.Gap == 0: // a session by the clock is over when its run is
 			w.close(end)
 		}
-		w.emit(Result[K, A]{key, instant(start), instant(end), value}, out)
+		w.emit(Result[K, A]{key, instantIn(start, w.options.Zone), instantIn(end, w.options.Zone), value}, out)
 	})
 	if watermark == endOfTime {
 		w.flushed.merge(w.closed)

@@ -26,7 +26,7 @@ type JoinOptions struct {
 	Kind      string        `yaml:"kind" default:"inner" enum:"inner,left" help:"A left join also emits each left tuple that finds no partner, once none can come."`
 	By        []string      `yaml:"by" required:"" help:"The fields of the key. Null and empty text match nothing, and other text also matches the number that it spells."`
 	RightBy   []string      `yaml:"right_by" help:"The same fields in the right stream, if their names differ."`
-	Time      string        `yaml:"time" required:"" help:"The field with the event time, or the word processing for the machine's clock."`
+	Time      string        `yaml:"time" required:"" help:"The field or expression with the event time, or the word processing for the machine's clock."`
 	RightTime string        `yaml:"right_time" help:"The same field in the right stream, if its name differs."`
 	Before    time.Duration `yaml:"before" help:"How much earlier than the left tuple a right one may be."`
 	After     time.Duration `yaml:"after" help:"How much later than the left tuple a right one may be."`
@@ -34,6 +34,7 @@ type JoinOptions struct {
 	Take      []string      `yaml:"take" help:"The only fields to take from the right tuple. They are null if it lacks them, or there is none."`
 	Late      string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What becomes of a late tuple that no stream takes. Either way it is counted."`
 	MaxPerKey int           `yaml:"max_per_key" default:"1000000" min:"1" max:"1000000" help:"The most tuples of one key that each side keeps for a stretch of time as long as size, or before and after together. One more becomes a dead letter."`
+	flux.TimeOptions
 }
 
 // AddJoin adds a bolt that joins its two inputs. window.LateLeft and window.LateRight give its late tuples.
@@ -53,8 +54,9 @@ func AddJoin(b *topology.Builder, name string, options JoinOptions, inputs ...fl
 	} else if len(options.RightBy) > 0 {
 		reject("right_by", fmt.Errorf("it must have as many fields as by, which has %d", len(options.By)))
 	}
-	reject("time", left.checkTime(sides[0].Declared()))
-	reject("right_time", right.checkTime(sides[1].Declared()))
+	format := options.ParseTimeOptions(reject)
+	reject("time", left.findTime(format, sides[0].Declared()))
+	reject("right_time", right.findTime(format, sides[1].Declared()))
 	for _, field := range options.Take {
 		reject("take", spelling.CheckField(field, sides[1].Declared()))
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/flux"
-	"github.com/gale-stream/gale/topology/internal/spelling"
+	"github.com/gale-stream/gale/topology/internal/calendar"
 	"github.com/gale-stream/gale/topology/tuple"
 	"github.com/gale-stream/gale/topology/window"
 )
@@ -21,15 +21,20 @@ Tuples that are too late for an event-time window go to the stream called late, 
 // WindowOptions are the options of [AddWindow].
 type WindowOptions struct {
 	By         []string      `yaml:"by" help:"The fields of the key. With none, the windows are of the whole stream."`
-	Time       string        `yaml:"time" help:"The field with the event time, or the word processing for the machine's clock. It is needed with size or gap. After another window, use window_end."`
-	Size       time.Duration `yaml:"size" min:"1ms" help:"The length of each window."`
-	Slide      time.Duration `yaml:"slide" min:"1ms" help:"How often a window begins. The default is size, which makes them tumble."`
-	Offset     time.Duration `yaml:"offset" help:"Moves the windows, which otherwise begin at midnight in UTC on the first day of 1970."`
+	Time       string        `yaml:"time" help:"The field or expression with the event time, or the word processing for the machine's clock. It is needed with size or gap. After another window, use window_end."`
+	Size       time.Duration `yaml:"size" min:"1ms" calendar:"Weeks,Months" help:"The length of each window, such as 5m or 1d. Weeks, as in 1w, begin on Monday, and months, as in 3mo, on their first day."`
+	Slide      time.Duration `yaml:"slide" min:"1ms" calendar:"SlideWeeks,SlideMonths" help:"How often a window begins. The default is size, which makes them tumble."`
+	Zone       string        `yaml:"zone" help:"The time zone whose hours, days, weeks and months the windows follow, such as Europe/Paris. The default is UTC."`
+	Offset     time.Duration `yaml:"offset" help:"Moves the windows, which otherwise begin at midnight on the first day of 1970."`
 	Gap        time.Duration `yaml:"gap" min:"1ms" help:"Makes sessions, which end when a key has had no tuple for this long."`
 	Count      int           `yaml:"count" min:"1" help:"Makes windows of a key's last so many tuples."`
 	Every      int           `yaml:"every" min:"1" help:"After how many tuples such a window is emitted. The default is count."`
 	Late       string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What becomes of a late tuple that no stream takes. Either way it is counted."`
 	Aggregates flux.Pairs    `yaml:"aggregates" shown:"" help:"The fields to compute, each with count, count(f), sum(f), min(f), max(f), mean(f), distinct(f), top(N, f) or top(N, f, weight). The default is {count: count}."`
+	flux.TimeOptions
+
+	// These are size and slide in weeks or months, as in window.Options.
+	Weeks, Months, SlideWeeks, SlideMonths int
 }
 
 // processingTime stands in place of a field's name.
@@ -43,11 +48,16 @@ func AddWindow(b *topology.Builder, name string, options WindowOptions, inputs .
 	if len(options.Aggregates) == 0 {
 		options.Aggregates = flux.Pairs{{Name: countField, Value: "count"}}
 	}
-	if options.Time == "" && options.Count == 0 && options.Size+options.Gap != 0 {
+	if options.Time == "" && options.Count == 0 && (options.Size+options.Gap != 0 || options.Weeks+options.Months != 0) {
 		reject("time", errNoTime)
 	}
 	w := &windower{reader: newReader(options.By, options.Time), timed: options.Count == 0}
-	reject("time", w.checkTime(declared))
+	reject("time", w.findTime(options.ParseTimeOptions(reject), declared))
+	zone, err := calendar.LoadZone(options.Zone)
+	reject("zone", err)
+	if options.TimeZone == "" && zone != nil && w.time != "" {
+		w.zoneless = newZonelessCheck(options, declared)
+	}
 
 	fields := slices.Clone(options.By)
 	if w.timed {
@@ -61,6 +71,8 @@ func AddWindow(b *topology.Builder, name string, options WindowOptions, inputs .
 	reject("aggregates", checkDistinct(fields))
 	c := window.AddFunc(b, name, window.Options[tuple.Tuple, key]{
 		Size: options.Size, Slide: options.Slide, Offset: options.Offset, Gap: options.Gap, Count: options.Count, Every: options.Every,
+		Weeks: options.Weeks, Months: options.Months, SlideWeeks: options.SlideWeeks, SlideMonths: options.SlideMonths,
+		Zone:     zone,
 		DropLate: options.Late == "drop",
 		Key:      w.by.checkedKey, Time: w.timeOf(), Check: w.check, Layout: fmt.Sprintf("%s of %v", w.by.layout(), w.columns),
 	}, window.Aggregate[tuple.Tuple, []cell]{Add: w.add, Merge: w.merge}, w.emit, grouped(b, name, "by", options.By, inputs...)...)
@@ -77,27 +89,28 @@ var errNoTime = errors.New("it is required: the field with the event time, or pr
 type reader struct {
 	by keyFields
 	// time is empty unless it is event time.
-	time string
+	time  string
+	times flux.TimeReader
 }
 
 func newReader(by []string, time string) reader {
 	if time == processingTime {
 		time = ""
 	}
-	return reader{by, time}
+	return reader{by: by, time: time}
 }
 
-func (r reader) checkTime(declared []string) error {
-	if r.time == "" {
-		return nil
+func (r *reader) findTime(format tuple.TimeFormat, declared []string) (err error) {
+	if r.time != "" {
+		r.times, err = flux.NewTimeReader(r.time, format, declared)
 	}
-	return spelling.CheckField(r.time, declared)
+	return err
 }
 
 func (r reader) check(t tuple.Tuple) error {
 	_, err := r.by.key(t)
 	if err == nil && r.time != "" {
-		_, err = flux.EventTime(t, r.time)
+		_, err = r.times.Read(t)
 	}
 	return err
 }
@@ -107,7 +120,7 @@ func (r reader) timeOf() func(tuple.Tuple) time.Time {
 		return nil
 	}
 	return func(t tuple.Tuple) time.Time {
-		at, _ := flux.EventTime(t, r.time) // check has seen it
+		at, _ := r.times.Read(t) // check has seen it
 		return at
 	}
 }
@@ -117,6 +130,8 @@ type windower struct {
 	reader
 	timed   bool
 	columns []column
+	// zoneless is nil unless the windows have a zone and the times have no time_zone.
+	zoneless *zonelessCheck
 }
 
 func (w *windower) check(t tuple.Tuple) error {
@@ -125,6 +140,7 @@ func (w *windower) check(t tuple.Tuple) error {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
+	w.zoneless.look(t, w.times)
 	return w.reader.check(t)
 }
 
@@ -149,6 +165,7 @@ func (w *windower) merge(cells *[]cell, from []cell) {
 }
 
 func (w *windower) emit(r window.Result[key, []cell], out *emitter) {
+	w.zoneless.warn(out.Task())
 	t := w.by.tuple(r.Key, 2+len(w.columns))
 	if w.timed {
 		t = append(t, tuple.Field{Name: "window_start", Value: r.Start}, tuple.Field{Name: "window_end", Value: r.End})

@@ -1,0 +1,43 @@
+package keyed
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/flux"
+	"github.com/gale-stream/gale/topology/tuple"
+)
+
+// zonelessCheck finds out, from the first tuple, whether local windows are given times with no zone.
+// Those are read as UTC, and the user may have meant the windows' zone. The methods of a nil one do nothing.
+type zonelessCheck struct {
+	zone   string
+	inZone flux.TimeReader
+	once   sync.Once
+	found  atomic.Bool
+}
+
+func newZonelessCheck(o WindowOptions, declared []string) *zonelessCheck {
+	format, _ := tuple.NewTimeFormat(o.TimeFormat, o.Zone) // AddWindow reports both errors
+	inZone, _ := flux.NewTimeReader(o.Time, format, declared)
+	return &zonelessCheck{zone: o.Zone, inZone: inZone}
+}
+
+func (c *zonelessCheck) look(t tuple.Tuple, inUTC flux.TimeReader) {
+	if c == nil {
+		return
+	}
+	c.once.Do(func() {
+		utc, _ := inUTC.Read(t)
+		local, _ := c.inZone.Read(t)
+		c.found.Store(!utc.Equal(local))
+	})
+}
+
+func (c *zonelessCheck) warn(task *topology.Task) {
+	if c != nil && c.found.CompareAndSwap(true, false) {
+		task.Warn("the times have no zone and are read as UTC; set time_zone under the spout's event_time to say which they are in",
+			"zone_of_windows", c.zone)
+	}
+}
