@@ -45,8 +45,7 @@ func tellSpouts(parts []*part) {
 	for _, p := range slices.Backward(parts) {
 		uses := downstream[p]
 		if p.eventTime != nil {
-			uses.add(asIs, p.eventTime.Field)
-			uses.add(asIs, expressionFields(p.eventTime.Field)...)
+			uses.addOption("time", p.eventTime.Field)
 		}
 		if hook, ok := p.options.(expecter); ok {
 			named := slices.Sorted(maps.Keys(uses))
@@ -113,7 +112,12 @@ func (u fieldUses) assign(field, source string) {
 
 func (u fieldUses) addOption(option, text string) {
 	switch option {
-	case "by", "right_by", "time", "right_time", "take", "fields", "columns", "params", "value", "headers",
+	case "time", "right_time":
+		u.add(asIs, text)
+		if !plainField.MatchString(text) {
+			u.add(asIs, expressionFields(text)...)
+		}
+	case "by", "right_by", "take", "fields", "columns", "params", "value", "headers",
 		"value_field", "version_field":
 		u.add(asIs, text)
 	case "amount_field", "score_field":

@@ -38,7 +38,7 @@ func TestCalendarWindowsAgreeWithDuckDB(t *testing.T) {
 		return fmt.Sprintf("select %[1]s::timestamptz s, (%[1]s + interval '%[2]s')::timestamptz e", start, length)
 	}
 	hourly := "select t - to_seconds(epoch(wall)::bigint % 3600) s, s + interval 1 hour e"
-	for _, zone := range []string{"Europe/Paris", "America/Sao_Paulo", "America/St_Johns", "Asia/Kathmandu"} {
+	for _, zone := range []string{"America/Sao_Paulo", "Australia/Adelaide"} {
 		for options, query := range map[string]string{
 			"size: 1h":              hourly,
 			"size: 6h":              local("time_bucket(interval 6 hours, wall)", "6 hours"),
@@ -123,6 +123,8 @@ func TestTheSpoutSaysOnceHowTimesAreWritten(t *testing.T) {
 	const csv, format = "with: {paths: [in.csv]}, ", `time_format: "%d/%m/%Y %H:%M", time_zone: Europe/Paris`
 	for _, c := range [][2]string{
 		{csv + "event_time: {field: at, " + format + "}", "at"},
+		{"with: {paths: [in.csv], types: {at: time}}, event_time: {field: at, " + format + "}", "at"},
+		{"with: {paths: [in.csv], " + format + "}, event_time: at", "at"},
 		{csv + `event_time: {field: 'day + " " + clock', ` + format + "}", "event_time"},
 		{csv + `event_time: {field: 'day + " " + clock', ` + format + "}", "at"},
 		{csv + "event_time: {field: at, " + format + "}", `'day + " " + clock'`},

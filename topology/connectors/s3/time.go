@@ -22,7 +22,7 @@ func timePart(name, layout string) func(...any) (any, error) {
 		}
 		t, ok := tuple.Time(value)
 		if !ok {
-			return nil, fmt.Errorf("%s is not a time such as 2024-01-31T09:30:00Z, or seconds or milliseconds since 1970", describe(value))
+			return nil, fmt.Errorf("%s is not a time such as 2024-01-31T09:30:00Z, or a number since 1970", describe(value))
 		}
 		return t.UTC().Format(layout), nil
 	}

@@ -28,12 +28,13 @@ type SpoutOptions struct {
 	Fields         []string          `yaml:"fields" help:"The fields to emit, in this order. One that a JSON object lacks is null. If unset, all are emitted."`
 	Delimiter      string            `yaml:"delimiter" help:"The character between CSV cells, or tab. If unset, it is told from the input: a comma, a semicolon, a tab or a pipe."`
 	Columns        []string          `yaml:"columns" help:"The names of the columns of a CSV that has no header. With header_line, they replace the header's."`
-	Types          map[string]string `yaml:"types" enum:"string,int,float,decimal,bool,time,json" help:"The types of CSV columns, by name; the others are strings. An empty cell is then null, and a time without a zone is in UTC."`
+	Types          map[string]string `yaml:"types" enum:"string,int,float,decimal,bool,time,json" help:"The types of CSV columns, by name; the others are strings. An empty cell is then null."`
 	DecimalMark    string            `yaml:"decimal_mark" help:"The decimal mark of CSV numbers, a point or a comma. If unset, the numbers themselves show it, and a number that could be read both ways, such as 1.200 in a semicolon file, is a dead letter."`
 	Totals         string            `yaml:"totals" default:"refuse" enum:"refuse,skip,keep" help:"What to do with a last CSV row that has only a label such as Total and numbers. Refusing it makes it a dead letter."`
 	HeaderLine     int               `yaml:"header_line" min:"1" help:"The line of the CSV header, counted from 1. If unset, it is the first that is neither blank nor a title."`
 	Encoding       string            `yaml:"encoding" help:"The encoding of input that has no byte-order mark, such as windows-1252. If unset, it is UTF-8."`
 	MaxRecordBytes int               `yaml:"max_record_bytes" default:"1048576" min:"1" max:"15728640" help:"The size of the longest record. A longer one becomes a dead letter that has only its beginning."`
+	flux.TimeOptions
 
 	// Reader replaces standard input.
 	Reader io.Reader
@@ -52,6 +53,7 @@ func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Compon
 		Format: o.Format, Encoding: o.Encoding, Delimiter: o.Delimiter, Fields: o.Fields,
 		Columns: o.Columns, Types: o.Types, HeaderLine: o.HeaderLine, MaxRecordBytes: o.MaxRecordBytes,
 		DecimalMark: o.DecimalMark, Totals: o.Totals, Named: o.named, Numbers: o.numbers,
+		Times: o.ParseTimeOptions(func(option string, err error) { b.Reject(name, option, err) }),
 	}}
 	c := topology.AddSource(b, name, func() *spout { return &spout{input: in} })
 	if sound {

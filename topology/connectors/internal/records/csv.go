@@ -133,7 +133,7 @@ func (d *decoder) newTable(dialect *Dialect) (*table, error) {
 	}
 	for i, name := range t.names {
 		t.output = append(t.output, column{
-			name: name, cell: i, convert: converters[d.Types[name]],
+			name: name, cell: i, convert: d.converter(d.Types[name]),
 			spare: i >= t.width && len(d.Fields) == 0, numeric: d.readsNumbers(name),
 		})
 	}

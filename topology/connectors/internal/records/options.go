@@ -11,6 +11,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/internal/spelling"
+	"github.com/gale-stream/gale/topology/tuple"
 )
 
 // The formats.
@@ -30,6 +31,8 @@ type Options struct {
 	Types                       map[string]string
 	HeaderLine, MaxRecordBytes  int
 	DecimalMark, Totals         string
+	// Times reads the columns of the type time.
+	Times tuple.TimeFormat
 	// Named and Numbers are the arguments of the spouts' Expect.
 	Named, Numbers []string
 }

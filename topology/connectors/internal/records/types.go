@@ -11,10 +11,10 @@ import (
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
-// converters has the column types but string. Each gets a cell that is trimmed and
+// converters has the column types but string and time. Each gets a cell that is trimmed and
 // not empty, and its error reads on from the cell's text.
 var converters = map[string]func(string) (any, error){
-	"int": toInt, "float": toFloat, "decimal": toDecimal, "bool": toBool, "time": toTime, "json": toJSON,
+	"int": toInt, "float": toFloat, "decimal": toDecimal, "bool": toBool, "json": toJSON,
 }
 
 func toInt(cell string) (any, error) {
@@ -61,11 +61,12 @@ func toBool(cell string) (any, error) {
 	return nil, errors.New("is not true, false, yes, no, 1 or 0")
 }
 
-func toTime(cell string) (any, error) {
-	if t, ok := tuple.Time(cell); ok {
-		return t, nil
+// converter returns nil for a column of strings.
+func (o Options) converter(typeName string) func(string) (any, error) {
+	if typeName != "time" {
+		return converters[typeName]
 	}
-	return nil, errors.New("is not a time that begins with its year, such as 2024-01-31 or 2024-01-31T09:30:00Z")
+	return func(cell string) (any, error) { return o.Times.Read(cell) }
 }
 
 func toJSON(cell string) (any, error) {
