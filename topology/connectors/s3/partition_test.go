@@ -39,13 +39,14 @@ func TestPartitionsByTimeAreInUTC(t *testing.T) {
 	o := s3.BoltOptions{PartitionBy: []any{flux.Pair{Name: "dt", Value: "day(at)"}, flux.Pair{Name: "hour", Value: "hour(at)"}}}
 	withRig(t, o, func(t *testing.T, r rig) {
 		at := time.Date(2024, 2, 1, 1, 30, 0, 0, time.FixedZone("", 2*3600))
-		for _, value := range []any{at, "2024-02-01T01:30:00+02:00", "2024-01-31 23:59:59.9", at.Unix(), at.UnixMilli(), float64(at.Unix()) + 0.5} {
+		for _, value := range []any{at, "2024-02-01T01:30:00+02:00", "2024-01-31 23:59:59.9", at.Unix(), at.UnixMilli(),
+			at.UnixNano(), float64(at.Unix()) + 0.5} {
 			r.Send(tuple.Of("at", value))
 		}
 		r.wantRefused(tuple.Of("at", "yesterday"), `the string "yesterday" is not a time`)
-		r.wantRefused(tuple.Of("at", at.UnixNano()), "is not a time")
+		r.wantRefused(tuple.Of("at", 10*at.UnixMicro()), "is not a time")
 		must(t, r.Finish())
-		if files := r.files(); len(files) != 1 || len(files[0].rows) != 6 || !strings.HasPrefix(files[0].key, "dt=2024-01-31/hour=23/part-") {
+		if files := r.files(); len(files) != 1 || len(files[0].rows) != 7 || !strings.HasPrefix(files[0].key, "dt=2024-01-31/hour=23/part-") {
 			t.Errorf("got %v", files)
 		}
 	})
