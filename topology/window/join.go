@@ -29,6 +29,9 @@ type JoinOptions struct {
 	Before, After time.Duration
 	// Size makes partners of the tuples in the same tumbling window.
 	Size time.Duration
+	// Weeks, Months and Zone are those of [Options].
+	Weeks, Months int
+	Zone          *time.Location
 	// KeepUnmatched makes it a left join: a left tuple that finds no partner is emitted alone, once none can come.
 	KeepUnmatched bool
 	// MaxPerKey is the most tuples of one key that each side keeps for a stretch of time as long as Size, or Before and After together.
@@ -106,6 +109,10 @@ func AddJoinWhere[L, R any, K comparable, Out any](b *topology.Builder, name str
 }
 
 func (o *JoinOptions) complete(reject func(option string, err error)) {
+	o.Size = calendarLength(o.Size, o.Weeks, o.Months, "size", reject)
+	if o.Zone != nil && o.Size == 0 {
+		reject("zone", errors.New("it needs a size"))
+	}
 	if (o.Size == 0) == (o.Before == 0 && o.After == 0) {
 		reject("size", errors.New("a join needs either a size, or one or both of before and after"))
 	}
@@ -117,7 +124,15 @@ func (o *JoinOptions) complete(reject func(option string, err error)) {
 	}
 }
 
+func (o *JoinOptions) calendarLayout() string {
+	text := calendarLayout(o.Zone, o.Months, 0)
+	if o.Weeks != 0 {
+		text += " from Monday"
+	}
+	return text
+}
+
 func (o *JoinOptions) layout(processing bool) string {
-	return fmt.Sprintf("%s: join from %v before to %v after, or within windows of %v, in %s; %s",
-		formatVersion, o.Before, o.After, o.Size, timeName(processing), o.Layout)
+	return fmt.Sprintf("%s: join from %v before to %v after, or within windows of %v%s, in %s; %s",
+		formatVersion, o.Before, o.After, o.Size, o.calendarLayout(), timeName(processing), o.Layout)
 }

@@ -32,6 +32,10 @@ func newJoinBolt[L, R any, K comparable, Out any](o JoinOptions, left Side[L, K]
 	j.core.left = joinSide[L, K]{Side: left, sizer: serialization.NewSizer[L]()}
 	j.core.right = joinSide[R, K]{Side: right, sizer: serialization.NewSizer[R]()}
 	j.core.where = where
+	j.core.axis = newLocalAxis(o.Zone, o.Size, o.Size, o.Months != 0, 0)
+	if o.Weeks != 0 {
+		j.core.origin = int64(firstMonday)
+	}
 	j.waiting.Regroup = true // the first release hashed the text "1" apart from the number 1
 	return j
 }

@@ -55,6 +55,9 @@ type joiner[L, R any, K comparable] struct {
 	before, after int64
 	// size, if set, moves each tuple to the last instant of its tumbling window.
 	size int64
+	// One such window begins at origin. They are on the scale of axis, if that is set.
+	origin int64
+	axis   *localAxis
 	// outer says that a left tuple with no partner is emitted too.
 	outer bool
 	most  int
@@ -117,7 +120,10 @@ func (j *joiner[L, R, K]) aligned(at int64) int64 {
 	if j.size == 0 {
 		return at
 	}
-	return endAfter(at, j.size, 0) - 1
+	if j.axis != nil {
+		return j.axis.unscaled(endAfter(j.axis.scaled(at), j.size, j.origin)) - 1
+	}
+	return endAfter(at, j.size, j.origin) - 1
 }
 
 // addLeft and addRight report whether the tuple was in time. Its watermark is no earlier than any given to advance.

@@ -173,3 +173,26 @@ func TestWrongCalendarOptionsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestJoinsWithinLocalDaysWeeksAndMonths(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "left.csv", "k,t\na,03/29/2026 12:00\n", "right.csv", "k,t,n\na,28/02/2026 23:59,1\na,01/03/2026 00:00,2\n"+
+		"a,23/03/2026 00:00,3\na,29/03/2026 00:00,4\na,29/03/2026 23:59,5\na,30/03/2026 00:00,6\na,01/04/2026 00:00,7\n")
+	for size, want := range map[string]string{"1d": "4 5", "1w": "3 4 5", "1mo": "2 3 4 5 6"} {
+		write(t, "t.yaml", `
+spouts:
+  - id: l
+    type: file
+    with: {paths: [left.csv]}
+    event_time: {field: t, time_format: "%m/%d/%Y %H:%M", time_zone: Europe/Paris}
+  - id: r
+    type: file
+    with: {paths: [right.csv], types: {n: int}}
+    event_time: {field: t, time_format: "%d/%m/%Y %H:%M", time_zone: Europe/Paris}
+bolts:
+  - {id: join, type: join, with: {left: l, by: [k], time: t, zone: Europe/Paris, size: `+size+`}}
+  - {id: it, type: map, with: {keep: [n]}}
+streams: [{from: l, to: join}, {from: r, to: join}, {from: join, to: it}]`)
+		wantText(t, strings.NewReplacer(`{"n":`, "", "}", "", "\n", " ").Replace(run(t, "t.yaml", "it")), want)
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/flux"
+	"github.com/gale-stream/gale/topology/internal/calendar"
 	"github.com/gale-stream/gale/topology/internal/spelling"
 	"github.com/gale-stream/gale/topology/tuple"
 	"github.com/gale-stream/gale/topology/window"
@@ -30,11 +31,15 @@ type JoinOptions struct {
 	RightTime string        `yaml:"right_time" help:"The same field in the right stream, if its name differs."`
 	Before    time.Duration `yaml:"before" help:"How much earlier than the left tuple a right one may be."`
 	After     time.Duration `yaml:"after" help:"How much later than the left tuple a right one may be."`
-	Size      time.Duration `yaml:"size" min:"1ms" help:"Pairs the tuples in the same tumbling window of this length."`
+	Size      time.Duration `yaml:"size" min:"1ms" calendar:"Weeks,Months" help:"Pairs the tuples in the same tumbling window of this length, such as 5m, 1d, 1w or 1mo."`
+	Zone      string        `yaml:"zone" help:"The time zone whose hours, days, weeks and months those windows follow. The default is UTC."`
 	Take      []string      `yaml:"take" help:"The only fields to take from the right tuple. They are null if it lacks them, or there is none."`
 	Late      string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What becomes of a late tuple that no stream takes. Either way it is counted."`
 	MaxPerKey int           `yaml:"max_per_key" default:"1000000" min:"1" max:"1000000" help:"The most tuples of one key that each side keeps for a stretch of time as long as size, or before and after together. One more becomes a dead letter."`
 	flux.TimeOptions
+
+	// These are size in weeks or months, as in window.Options.
+	Weeks, Months int
 }
 
 // AddJoin adds a bolt that joins its two inputs. window.LateLeft and window.LateRight give its late tuples.
@@ -64,8 +69,11 @@ func AddJoin(b *topology.Builder, name string, options JoinOptions, inputs ...fl
 	if len(p.take) == 0 {
 		p.take = slices.DeleteFunc(slices.Clone(sides[1].Declared()), p.isKey)
 	}
+	zone, err := calendar.LoadZone(options.Zone)
+	reject("zone", err)
 	c := window.AddJoinWhere(b, name, window.JoinOptions{
 		Before: options.Before, After: options.After, Size: options.Size, KeepUnmatched: p.outer, MaxPerKey: options.MaxPerKey,
+		Weeks: options.Weeks, Months: options.Months, Zone: zone,
 		DropLate: options.Late == "drop",
 		Layout:   fmt.Sprintf("%s of %s and %q", left.by.layout(), options.Left, []string(right.by)),
 	}, left.side(grouped(b, name, "by", left.by, sides[0])[0]), right.side(grouped(b, name, "right_by", right.by, sides[1])[0]),
