@@ -63,6 +63,16 @@ func AddFunc[In, Out any](b *Builder, name string, execute func(In, *Emitter[Out
 	return c
 }
 
+// Filters says that the bolt emits at most one tuple for each input, and drops the other inputs on purpose.
+// A run's summary then counts those as filtered.
+func (c *Component[T]) Filters() *Component[T] {
+	if c.node.newBolt == nil {
+		c.node.mistake("only a bolt can filter")
+	}
+	c.node.filters = true
+	return c
+}
+
 type funcBolt[In, Out any] func(In, *Emitter[Out]) error
 
 func (f funcBolt[In, Out]) Execute(in In, out *Emitter[Out]) error { return f(in, out) }

@@ -71,6 +71,11 @@ func (t *boltTask[Out]) Execute(b *driver.Batch, interrupt *atomic.Bool) {
 		interrupt = driver.AfterEachCall
 	}
 	t.Run(b, interrupt)
+	if b.Done() {
+		t.intake.Lock()
+		t.intake.CountBatch(b)
+		t.intake.Unlock()
+	}
 }
 
 func (t *boltTask[Out]) Run(b *driver.Batch, interrupt *atomic.Bool) {
@@ -124,6 +129,7 @@ func (t *boltTask[Out]) Freeze(checkpoint uint64) error {
 func (t *boltTask[Out]) Capture() (driver.Save, error) { return t.capture() }
 
 func (t *boltTask[Out]) Commit(published func()) {
+	t.intake.CommitTally()
 	if sink, ok := t.instance.(interface{ publish(func()) }); ok {
 		sink.publish(published)
 	} else {

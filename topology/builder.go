@@ -133,8 +133,8 @@ type node struct {
 	// state has the engine's own parts too, and listsState says that the component has some.
 	state                                []*wirepb.Part
 	listsState, isSource, needsEventTime bool
-	// validatesFirst is set by Component.ValidatesFirst.
-	validatesFirst bool
+	// validatesFirst and filters are set by the methods of Component with these names.
+	validatesFirst, filters bool
 	// eventTime is an EventTime of the source's type.
 	eventTime any
 }
@@ -181,6 +181,7 @@ func (b *Builder) Build(base config.Config) (*driver.Plan, error) {
 		if components[n] = c; plan.Checkpointed {
 			c.State, c.Rewinds = n.compileState(settings), n.newSpout != nil && n.listsState && plan.Ackers > 0
 		}
+		c.NeedsEventTime, c.Filters = n.needsEventTime, n.filters
 		plan.Components = append(plan.Components, c)
 		nextTask += c.Tasks
 	}

@@ -35,7 +35,9 @@ func (c *taskCore) restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	defer c.intake.Unlock()
 	c.state.from, c.state.blobs, c.state.saves, c.state.takesOver = from, blobs, nil, false
 	c.state.letters.rollBack()
+	c.intake.RestoreTally(from.GetNumber())
 	c.watermark = math.MinInt64
+	c.host.Counters().Watermark.Store(c.watermark)
 }
 
 // loadState fills a new instance's parts.

@@ -20,6 +20,7 @@ func (e *Emitter[T]) Reject(cause Cause, why error) {
 	}
 	f := in.FailureOf(orUnexplained(why))
 	f.Cause, f.Permanent, f.Tries, f.GivenUp, f.NoEffects = ledger.Cause(cause), true, 1, true, true
+	in.Tally.CountGivenUp(cause == CauseLate)
 	switch {
 	case !e.task.Checkpointed():
 		in.RejectInHand(f)
@@ -28,6 +29,21 @@ func (e *Emitter[T]) Reject(cause Cause, why error) {
 	default:
 		e.task.state.letters.addOrphan(f, in.TextInHand())
 	}
+}
+
+// DropLate counts the tuple in hand as late in the run's summary. Execute then returns nil and emits nothing for it.
+func (e *Emitter[T]) DropLate() {
+	in := e.lock()
+	defer in.Unlock()
+	in.Tally.LateDropped++
+}
+
+// EmitLate passes the tuple in hand on as v, and counts it as late in the run's summary.
+func (e *Emitter[T]) EmitLate(v T) {
+	e.Emit(v)
+	in := e.lock()
+	defer in.Unlock()
+	in.Tally.LateEmitted++
 }
 
 // sourcesCanSetAside reports whether a record that is given up here, with no effects on its way, needs no rollback.

@@ -24,7 +24,7 @@ const (
 	// CauseMalformed: a source could not make a record of its input. Only dead letters have it.
 	CauseMalformed = Cause("malformed")
 	// CauseLate: a tuple came after its window had closed. Only dead letters have it.
-	CauseLate = Cause("late")
+	CauseLate = Cause(ledger.CauseLate)
 )
 
 // Failure says why and where a tree failed.

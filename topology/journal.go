@@ -114,6 +114,7 @@ func (j *journal[T, P]) passOn(out *SpoutEmitter[T], record T, position P) {
 	to := routed[T](j.task, rare.route)
 	j.relay.Emitted(position, to.output.Receivers(func() {
 		if rare.route.Untracked {
+			j.task.intake.Tally.Read++
 			to.Emit(record)
 			return
 		}
@@ -203,6 +204,7 @@ func (j *journal[T, P]) rollBack() {
 
 func (j *journal[T, P]) Snapshot() error {
 	j.ackPublished()
+	j.task.intake.Tally.Read += j.next - j.cut
 	j.cut = j.next
 	j.clock.freeze()
 	return callSnapshot(j.source)

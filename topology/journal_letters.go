@@ -28,11 +28,12 @@ func (j *journal[T, P]) divert(id uint64, record T, rare *rareParts[T]) bool {
 	}
 	rare.placeLetter(j.positions.at(id))
 	rare.filed = false
+	j.task.intake.Tally.CountGivenUp(rare.letter.Failure.Cause == CauseLate)
 	if j.hasLetterStream() && (found == nil || !found.LetterGivenUp) {
 		if found != nil && found.LetterIsSuspect() {
 			j.task.spout.markSuspect()
 		}
-		j.dead.EmitTracked(*rare.letter, id)
+		j.emitLetter(rare.letter, id)
 		return true
 	}
 	j.file(id, rare)
@@ -115,7 +116,7 @@ func (j *journal[T, P]) hasLetterStream() bool { return j.dead.output.Subscribed
 
 func (j *journal[T, P]) emitLetters() {
 	for _, id := range j.lettersDue {
-		j.dead.EmitTracked(*j.rare[id].letter, id|letterTree)
+		j.emitLetter(j.rare[id].letter, id|letterTree)
 	}
 	j.lettersDue = j.lettersDue[:0]
 }

@@ -164,7 +164,9 @@ func (k *letterKeeper[T]) overdue(now time.Time) bool {
 func (k *letterKeeper[T]) store() []letterOutcome {
 	letters, ids := k.take()
 	if len(ids) > 0 && k.archive == nil {
-		return []letterOutcome{{ids, k.files.Add(k.task.Component(), letters, k.task.Config().MaxDeadLetterBytes)}}
+		err := k.files.Add(k.task.Component(), letters, k.task.Config().MaxDeadLetterBytes)
+		k.task.letterSpace.afterWrite()
+		return []letterOutcome{{ids, err}}
 	}
 	if len(ids) > 0 {
 		lines, err := deadletter.Encode(letters)

@@ -111,6 +111,7 @@ func (q *letterQueue) watch(ctx context.Context) {
 	if q.archive != nil {
 		every = archivePoll
 	}
+	unmeasured := q.task.Index() == 0
 	for tick := time.Tick(every); ctx.Err() == nil; {
 		if attendance == nil && q.hasFiles {
 			attendance, _ = q.files.Attend()
@@ -124,6 +125,10 @@ func (q *letterQueue) watch(ctx context.Context) {
 			view, err := q.look(ctx, archiveWait)
 			if deadletter.IsMistake(err) { // an outage matters only once there are letters to store
 				q.warnUnreadable(err)
+			}
+			if err == nil && unmeasured { // an earlier run may have left letters
+				unmeasured = false
+				q.task.letterSpace.measure(ctx)
 			}
 			if err == nil && q.replays && (!view.empty || !wasEmpty) {
 				wasEmpty = view.empty

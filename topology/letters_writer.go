@@ -92,6 +92,7 @@ func (w *letterWriter) run(ctx context.Context) {
 		if err != nil && ctx.Err() != nil { // the next instance reads these records again
 			return
 		}
+		w.task.letterSpace.afterWrite()
 		w.mu.Lock()
 		w.ended, w.endedBytes = append(w.ended, letterOutcome{ids, err}), w.endedBytes+len(lines)
 		w.mu.Unlock()

@@ -77,11 +77,14 @@ func (r *replayer[T, P]) Next(out *SpoutEmitter[T]) error {
 			if r.flushed = false; r.relay != nil {
 				r.passOn(record, position)
 			} else {
+				r.task.intake.Tally.Read++
 				out.EmitTracked(record, r.queue.Add(pendingRecord[T, P]{record: record, position: position}))
 			}
 			return nil
 		}
 		if bad, ok := errors.AsType[*malformed](err); ok {
+			r.task.intake.Tally.Read++
+			r.task.intake.Tally.Failed++
 			id := r.queue.Add(pendingRecord[T, P]{position: position, rare: &rareParts[T]{}})
 			if r.giveUp(id, malformedLetter[T](bad.raw, bad)); reads < readsPerCall {
 				continue
@@ -125,7 +128,7 @@ func (r *replayer[T, P]) emitRetry() bool {
 			r.task.spout.markSuspect()
 		}
 		if p.rare.letter != nil {
-			r.dead.EmitTracked(*p.rare.letter, id)
+			r.emitLetter(p.rare.letter, id)
 			return true
 		}
 		r.task.host.Counters().Replayed.Add(1)

@@ -77,7 +77,9 @@ func (r *replayer[T, P]) attendToLetters() bool {
 		}
 		rare := &rareParts[T]{route: Route{Stream: letter.Stream, Task: letter.Task}, replay: replay}
 		id := r.queue.Add(pendingRecord[T, P]{record: record, rare: rare})
+		r.task.intake.Tally.Read++
 		if err != nil {
+			r.task.intake.Tally.Failed++
 			r.giveUp(id, malformedLetter[T](letter.Raw+string(letter.Record), err))
 			continue
 		}

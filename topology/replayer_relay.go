@@ -28,6 +28,7 @@ func (r *replayer[T, P]) passOn(record T, position P) {
 	out := routed[T](r.task, route)
 	r.relay.Emitted(position, out.output.Receivers(func() {
 		if route.Untracked {
+			r.task.intake.Tally.Read++
 			out.Emit(record)
 			return
 		}
@@ -36,6 +37,8 @@ func (r *replayer[T, P]) passOn(record T, position P) {
 			*r.queue.Attempts(id) = history.Attempts
 			r.task.spout.sampler.noteFailure(id, history.span)
 			delete(r.handedBack, position)
+		} else {
+			r.task.intake.Tally.Read++
 		}
 		out.EmitTracked(record, id)
 	}))

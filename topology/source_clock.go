@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/eventtime"
 	"github.com/gale-stream/gale/topology/internal/kept"
 )
@@ -77,7 +78,7 @@ func (c *sourceClock[T, P]) read(record T) (_ T, at time.Time) {
 	if err == nil && !at.IsZero() {
 		return record, at
 	}
-	c.task.Counter("records_without_time").Add(1)
+	c.task.Counter(driver.UntimedMetric).Add(1)
 	c.task.Warn("a record has no readable event time, so it closes no window", "error", cmp.Or(err, errZeroTime))
 	return record, time.Time{}
 }
@@ -151,9 +152,12 @@ func (c *sourceClock[T, P]) review() {
 		c.reviewDue = now.Add(time.Duration(r.Partitions) * reviewTime)
 	}
 	if c.waitsForEnd() {
-		c.task.host.Counters().NoteLaggard("the end of its input")
+		c.task.host.Counters().NoteLaggard(driver.EndOfInput)
 		c.task.WakeAfter(time.Second) // a pipe may turn out not to end
 		return
+	}
+	if c.partitioned == nil {
+		r.Laggard = ""
 	}
 	c.task.host.Counters().NoteLaggard(r.Laggard)
 	if r.Watermark > math.MinInt64 {

@@ -96,11 +96,23 @@ func (s *sourceShell[T, P]) introduce(out *SpoutEmitter[T], id uint64, record T,
 	return record
 }
 
+func (s *sourceShell[T, P]) emitLetter(letter *DeadLetter[T], id uint64) {
+	s.task.intake.Tally.LettersEmitted++
+	s.dead.EmitTracked(*letter, id)
+}
+
+// noteDeadLetter comes when no rollback can take the letter back.
 func (s *sourceShell[T, P]) noteDeadLetter(id uint64, position P, rare *rareParts[T]) {
 	l := rare.letter
 	s.task.host.Counters().DeadLettered.Add(1)
+	var letter driver.Tally
+	letter.CountLetter(l.Failure.Cause == CauseLate)
+	s.task.host.Counters().Tally.Add(&letter)
 	if hook, ok := s.source.(deadLetterer[P]); ok && rare.replay == nil {
 		hook.DeadLetter(position, l.Failure)
+	}
+	if l.Failure.Cause == CauseLate { // nothing has failed
+		return
 	}
 	s.task.host.NoteIncident(driver.Incident{
 		Cause: ledger.Cause(l.Failure.Cause), Error: l.Failure.Text, Position: l.Position, Culprit: l.Failure.Component,

@@ -23,7 +23,10 @@ type journaled interface {
 
 func (s *spoutTask[T]) Restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	s.restore(from, blobs)
+	s.tallied = s.intake.Emitted()
 	s.spout.watermark, s.spout.watermarkDue, s.spout.idle = math.MinInt64, false, false
+	s.host.Counters().Idle.Store(false)
+	s.host.Counters().Ended.Store(false)
 }
 
 func (s *spoutTask[T]) SetAside(id uint64, f *ledger.Failure) bool {
@@ -66,6 +69,7 @@ func (s *spoutTask[T]) Capture() (driver.Save, error) {
 }
 
 func (s *spoutTask[T]) Commit(published func()) {
+	s.intake.CommitTally()
 	if j, ok := s.instance.(journaled); ok {
 		j.commit()
 	}

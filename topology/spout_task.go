@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
@@ -36,6 +37,7 @@ func (s *spoutState) advance(watermark int64) {
 func (c *taskCore) sendWatermark() {
 	c.spout.watermarkDue = false
 	c.host.Counters().Watermark.Store(c.spout.watermark)
+	c.host.Counters().Idle.Store(c.spout.idle)
 	c.intake.SendMark(driver.Mark{Kind: driver.MarkWatermark, Value: c.spout.watermark, Idle: c.spout.idle})
 }
 
@@ -63,6 +65,8 @@ type spoutTask[T any] struct {
 	*taskCore
 	newSpout func(*Task) Spout[T]
 	isSource bool
+	// tallied is how many of a plain spout's emits have been counted as read.
+	tallied uint64
 
 	instance Spout[T]
 	acks     acker[uint64]
@@ -149,6 +153,10 @@ func (s *spoutTask[T]) SendFlush() { s.sendFlush() }
 
 // Ship sends a watermark only now, so that one for each tuple does not break up the batches.
 func (s *spoutTask[T]) Ship() {
+	if emitted := s.intake.Emitted(); !s.isSource { // every emit of a plain spout is taken for a new record
+		s.intake.Tally.Read += emitted - s.tallied
+		s.tallied = emitted
+	}
 	s.intake.Ship()
 	s.spout.sampler.review()
 	if s.spout.reviewTime != nil {
@@ -161,5 +169,8 @@ func (s *spoutTask[T]) Ship() {
 
 func (s *spoutTask[T]) SendMark(m driver.Mark) {
 	s.Ship()
+	if m.Kind == driver.MarkWatermark && m.Value == math.MaxInt64 {
+		s.host.Counters().Ended.Store(true)
+	}
 	s.intake.SendMark(m)
 }

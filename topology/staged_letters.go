@@ -100,6 +100,7 @@ func (c *taskCore) TakeLetters() func(context.Context) error {
 			if err != nil {
 				return err
 			}
+			c.letterSpace.afterWrite()
 		}
 		l.unpublished.Store(false)
 		l.reportOrphans(letters)
@@ -113,6 +114,7 @@ const orphanPosition = "its input"
 // addOrphan gives up a tuple that no source can make a letter of. The caller has the task's lock.
 func (l *stagedLetters) addOrphan(f *ledger.Failure, tuple string) {
 	host := l.task.host
+	l.task.intake.Tally.CountLetter(f.Cause == ledger.CauseLate)
 	if !keepsLetters(host) {
 		host.Counters().DeadLettered.Add(1)
 		host.Defect(fmt.Errorf("a tuple is dropped, since there is no dead-letter folder: %s", f.Text))

@@ -26,7 +26,8 @@ type taskCore struct {
 	// outputs maps a stream's name to its *flow.Output.
 	outputs map[string]any
 	// metrics counts the component's own.
-	metrics atomic.Int64
+	metrics     atomic.Int64
+	letterSpace letterSpace
 
 	_ cpu.CacheLinePad
 }
@@ -37,7 +38,7 @@ func newTaskCore(host driver.Host, n *node) *taskCore {
 	host.Counters().Watermark.Store(math.MinInt64)
 	c.intake.Outbox = flow.NewOutbox(host)
 	c.intake.Calls.MaxLogBytes = host.Component().Config.MaxHeldBytes
-	c.state.letters.task = c
+	c.state.letters.task, c.letterSpace.host = c, host
 	if c.retriesCalls() {
 		c.intake.Orphans.GiveUp = c.state.letters.addOrphan
 	}
@@ -50,5 +51,6 @@ func newTaskCore(host driver.Host, n *node) *taskCore {
 func (c *taskCore) newInstance(ctx context.Context) *Task {
 	c.instance = ctx
 	c.intake.Begin(ctx)
+	c.letterSpace.begin(ctx)
 	return &Task{taskCore: c, ctx: ctx}
 }

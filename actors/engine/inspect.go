@@ -42,6 +42,8 @@ func (w *Worker) Snapshot(seen map[string]uint64) telemetry.Snapshot {
 func (t *task) snapshot(now time.Duration) telemetry.Task {
 	s := telemetry.Task{ID: t.id, Component: t.component.Name, Sent: make([]uint64, len(t.sent))}
 	s.Read(&t.counters)
+	s.Clock.Laggard = t.worker.Redact(s.Clock.Laggard)
+	s.MaxLetterBytes = int64(t.component.Config.MaxDeadLetterBytes)
 	s.Restarts, s.Pending, s.Latency = t.restarts.Load(), t.pending.Load(), telemetry.HistogramOf(&t.latency)
 	s.Busy, s.Blocked, s.Full = t.busy.read(now), t.blocked.read(now), t.full.read(now)
 	for i := range t.sent {

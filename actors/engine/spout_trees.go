@@ -115,7 +115,9 @@ func (s *spout) publish() {
 }
 
 func (s *spout) fail(id uint64, tree ledger.Trees, f *ledger.Failure) {
-	s.counters.Failed(f.Cause).Add(1)
+	if f.Cause != ledger.CauseLate {
+		s.counters.Failed(f.Cause).Add(1)
+	}
 	span := s.endSpan(tree, f)
 	if f.Component == "" { // no task has reported it
 		s.NoteIncident(driver.Incident{Cause: f.Cause, Error: f.Text, Span: span})

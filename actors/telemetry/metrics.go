@@ -44,6 +44,8 @@ var (
 	replayed     = Instrument{"gale.tuples.replayed", "{tuple}", "Records that a source emitted again."}
 	deadLettered = Instrument{"gale.tuples.dead_lettered", "{tuple}", "Records that were given up."}
 	retried      = Instrument{"gale.tuples.retried", "{tuple}", "Failed calls that a bolt tried again."}
+	late         = Instrument{"gale.tuples.late", "{tuple}", "Tuples that came too late for their windows."}
+	letterSpace  = Instrument{"gale.dead_letters.usage", "1", "Share of their limit that stored dead letters take."}
 	watermark    = Instrument{"gale.watermark.timestamp", "s", "The task's watermark, as a Unix time."}
 	restarts     = Instrument{"gale.task.restarts", "{restart}", "Crashes of the task."}
 	busy         = Instrument{"gale.task.busy", "s", "Time in the component's code, or holding all it may. Its rate is the capacity."}
@@ -107,6 +109,12 @@ func (p *Page) addTask(t *Task, spout bool, labels []attribute.KeyValue) {
 	p.Sum(busy, (t.Busy + t.Full).Seconds(), labels...)
 	p.Sum(blocked, t.Blocked.Seconds(), labels...)
 	p.Sum(deadLettered, float64(t.DeadLettered), labels...)
+	if n := t.Tally.LateRejected + t.Tally.LateDropped + t.Tally.LateEmitted; n > 0 || !spout {
+		p.Sum(late, float64(n), labels...)
+	}
+	if t.MaxLetterBytes > 0 {
+		p.Gauge(letterSpace, float64(t.LetterBytes)/float64(t.MaxLetterBytes), labels...)
+	}
 	if t.Watermark != nil {
 		p.Gauge(watermark, float64(t.Watermark.UnixMilli())/1000, labels...)
 	}

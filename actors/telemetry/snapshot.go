@@ -45,9 +45,17 @@ type Task struct {
 	Totals
 	Levels
 	Waits Waits `json:"waits,omitzero"`
+	Clock Clock `json:"clock,omitzero"`
 	// Sent counts the tuples on each of the component's output edges.
 	Sent []uint64          `json:"sent,omitempty"`
 	Own  map[string]Metric `json:"own,omitempty"`
+}
+
+// Clock says what holds a spout's watermark back. Its fields are those of driver.Counters.
+type Clock struct {
+	Laggard string `json:"laggard,omitempty"`
+	Idle    bool   `json:"idle,omitempty"`
+	Ended   bool   `json:"ended,omitempty"`
 }
 
 // Totals only rise.
@@ -61,6 +69,7 @@ type Totals struct {
 	Retried      uint64                     `json:"retried,omitempty"`
 	DeadLettered uint64                     `json:"dead_lettered,omitempty"`
 	Restarts     uint64                     `json:"restarts,omitempty"`
+	Tally        driver.Tally               `json:"tally,omitzero"`
 
 	// Busy is time in the component's code, Blocked time held back from
 	// downstream, and Full time in which a bolt held all that it may.
@@ -78,8 +87,11 @@ type Levels struct {
 	Working int64  `json:"working,omitempty"`
 	Pending int64  `json:"pending,omitempty"`
 	Lag     *int64 `json:"lag,omitempty"`
-	// Watermark is nil until the task has one, and again once its input has ended.
+	// Watermark is nil until the task has one, and again once its inputs with an event time have ended.
 	Watermark *time.Time `json:"watermark,omitempty"`
+	// LetterBytes is the size of the component's stored dead letters. It and its limit are not summed.
+	LetterBytes    int64 `json:"letter_bytes,omitempty"`
+	MaxLetterBytes int64 `json:"max_letter_bytes,omitempty"`
 }
 
 // Metric is one of a component's own.
@@ -113,6 +125,9 @@ type Graph struct {
 	Components []Component      `json:"components"`
 	Edges      []Edge           `json:"edges"`
 	Settings   []config.Setting `json:"settings"`
+
+	Checkpointed bool `json:"checkpointed,omitempty"`
+	ExactlyOnce  bool `json:"exactly_once,omitempty"`
 }
 
 // Component is a spout or a bolt.
@@ -122,6 +137,10 @@ type Component struct {
 	FirstTask int    `json:"first_task"`
 	Tasks     int    `json:"tasks"`
 	Executors int    `json:"executors"`
+	// These are as in driver.Component.
+	Source         bool `json:"source,omitempty"`
+	Filters        bool `json:"filters,omitempty"`
+	NeedsEventTime bool `json:"needs_event_time,omitempty"`
 	// Settings are those that differ from the topology's.
 	Settings []config.Setting `json:"settings,omitempty"`
 }
@@ -133,13 +152,17 @@ type Edge struct {
 	Stream   string   `json:"stream"`
 	Grouping string   `json:"grouping"`
 	Keys     []string `json:"keys,omitempty"`
+	// Timeless says that the edge does not hold the watermark back, unless it turns out to have watermarks.
+	Timeless bool `json:"timeless,omitempty"`
 }
 
 // GraphOf describes a plan.
 func GraphOf(plan *driver.Plan) *Graph {
 	g := &Graph{Edges: []Edge{}, Settings: plan.Config.Settings()}
+	g.Checkpointed, g.ExactlyOnce = plan.Checkpointed, plan.Config.Guarantee == config.ExactlyOnce
 	for _, c := range plan.Components {
 		component := Component{Name: c.Name, Spout: c.NewSpout != nil, FirstTask: c.FirstTask, Tasks: c.Tasks, Executors: c.Executors}
+		component.Source, component.Filters, component.NeedsEventTime = c.IsSource, c.Filters, c.NeedsEventTime
 		for i, s := range c.Config.Settings() {
 			if s != g.Settings[i] {
 				component.Settings = append(component.Settings, s)
@@ -148,7 +171,7 @@ func GraphOf(plan *driver.Plan) *Graph {
 		g.Components = append(g.Components, component)
 	}
 	for _, e := range plan.Edges {
-		g.Edges = append(g.Edges, Edge{e.From.Name, e.To.Name, e.Stream, e.Grouping, e.Keys})
+		g.Edges = append(g.Edges, Edge{e.From.Name, e.To.Name, e.Stream, e.Grouping, e.Keys, e.Timeless})
 	}
 	return g
 }

@@ -72,6 +72,7 @@ func (t *Totals) AddGrowth(from, to *Totals) {
 	t.Retried += to.Retried - from.Retried
 	t.DeadLettered += to.DeadLettered - from.DeadLettered
 	t.Restarts += to.Restarts - from.Restarts
+	t.Tally.AddGrowth(&from.Tally, &to.Tally)
 	t.Busy += max(to.Busy-from.Busy, 0) // a reading may fall between a task's look at the clock and its use
 	t.Blocked += max(to.Blocked-from.Blocked, 0)
 	t.Full += max(to.Full-from.Full, 0)
@@ -114,7 +115,13 @@ func (t *Task) Read(c *driver.Counters) {
 		t.Failed[i] = c.Failed(cause).Load()
 	}
 	t.Held, t.Working, t.Lag = c.Held.Load(), c.Working.Load(), c.Lag.Load()
-	if at := c.Watermark.Load(); at != math.MinInt64 && at != math.MaxInt64 {
+	t.Tally, t.LetterBytes = c.Tally.Load(), c.LetterBytes.Load()
+	t.Clock = Clock{Idle: c.Idle.Load(), Ended: c.Ended.Load()}
+	if laggard := c.Laggard.Load(); laggard != nil {
+		t.Clock.Laggard = *laggard
+	}
+	// The instant before the end of time says that only inputs with no event time are left.
+	if at := c.Watermark.Load(); at != math.MinInt64 && at < math.MaxInt64-1 && !t.Clock.Ended {
 		t.Watermark = new(time.Unix(0, at).UTC())
 	}
 	if outage := c.Outage.Load(); outage != nil {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"time"
 
 	"golang.org/x/term"
@@ -97,30 +96,4 @@ func (s *screen) draw(line string) (goOn bool) {
 		fmt.Fprint(s.w, eraseLine, line)
 	}
 	return s.shown
-}
-
-func printSummary(w io.Writer, m api.Metrics, name string, took time.Duration) {
-	s := m.Spouts.Total
-	counts := fmt.Sprintf("%d emitted, %d acked, %d failed, %d dead-lettered",
-		s.Emitted, s.Acked, s.Failed, s.DeadLettered)
-	titles := "  COMPONENT\tIN\tOUT\tFAILED"
-	if s.Retried > 0 {
-		counts += fmt.Sprintf(", %d retried", s.Retried)
-		titles += "\tRETRIED"
-	}
-	fmt.Fprintf(w, "%s: finished in %s: %s\n", name, took.Round(time.Millisecond), counts)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, titles)
-	for _, c := range m.Components {
-		in := fmt.Sprint(c.Total.Executed)
-		if c.Spout {
-			in = "-"
-		}
-		fmt.Fprintf(table, "  %s\t%s\t%d\t%d", c.Name, in, c.Total.Emitted, c.Total.Failed)
-		if s.Retried > 0 {
-			fmt.Fprintf(table, "\t%d", c.Total.Retried)
-		}
-		fmt.Fprintln(table)
-	}
-	_ = table.Flush() // there is nowhere to report that standard error failed
 }

@@ -43,6 +43,7 @@ func statusCommand() *cobra.Command {
 		if t.Failure != "" && t.Failure != t.Reason {
 			fmt.Fprintln(s.out, "the last change failed:", printable(t.Failure))
 		}
+		printFlow(s.out, t)
 		s.showLetters(t)
 		if len(t.Workers) == 0 {
 			return nil

@@ -180,13 +180,18 @@ func TestRetriesAreShownBesideFailures(t *testing.T) {
 	for _, f := range []*api.Figures{&r.metrics.Spouts, &r.metrics.Components[1].Figures} {
 		f.Total.Retried, f.PerSecond.Retried = 41, 3
 	}
+	r.metrics.Summary = &api.Summary{
+		Text: "900 read, 893 written", Notes: []string{"a worker was lost"},
+		Components: []api.ComponentSummary{{Name: "orders", In: 900, Out: 893, Failed: 7}, {Name: "price", In: 893}},
+	}
 	var summary strings.Builder
 	printSummary(&summary, r.metrics, "shop", time.Second)
 	same(t, summary.String(), `
-shop: finished in 1s: 900 emitted, 800 acked, 7 failed, 2 dead-lettered, 41 retried
-  COMPONENT  IN  OUT  FAILED  RETRIED
-  orders     -   900  7       0
-  price      0   0    0       41
+shop: finished in 1s: 900 read, 893 written
+  COMPONENT  IN   OUT  FAILED  RETRIED
+  orders     900  893  7       0
+  price      893  0    0       41
+note: a worker was lost
 `)
 	text := textOf(topView{reading: r, width: unbounded, height: unbounded}) + progressLine(r.metrics, time.Second)
 	for _, want := range []string{

@@ -127,26 +127,45 @@ func (a *Archive) knows(ctx context.Context, b batch) (bool, error) {
 	return gone.size() == b.count, err
 }
 
+// Measure lists a spout's letters, for [Archive.KnownSize].
+func (a *Archive) Measure(ctx context.Context, spout string) error {
+	found, err := a.list(ctx, lettersPrefix+spout+"/")
+	if err != nil {
+		return err
+	}
+	var u usage
+	for _, o := range found {
+		u.listed += int(o.Size)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.usage[spout] = u
+	return nil
+}
+
+// KnownSize returns the bytes of a spout's letters when they were last listed, and of those published here since.
+func (a *Archive) KnownSize(spout string) int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return int64(a.usage[spout].listed + a.usage[spout].added)
+}
+
 func (a *Archive) reserve(ctx context.Context, spout string, size, maxBytes int) error {
 	a.mu.Lock()
 	u, known := a.usage[spout]
 	a.mu.Unlock()
 	if !known || u.added > maxBytes/relistAfter || u.listed+u.added+size > maxBytes {
-		found, err := a.list(ctx, lettersPrefix+spout+"/")
-		if err != nil {
+		if err := a.Measure(ctx, spout); err != nil {
 			return err
 		}
-		u = usage{}
-		for _, o := range found {
-			u.listed += int(o.Size)
-		}
 	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	u = a.usage[spout]
 	if u.listed+u.added+size > maxBytes {
 		return fullError(fmt.Sprintf("the share of spout %s in %s", spout, a), maxBytes)
 	}
 	u.added += size
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	a.usage[spout] = u
 	return nil
 }

@@ -31,6 +31,15 @@ func (s Store) Dir() string { return s.dir }
 // Path returns the file of a spout's letters.
 func (s Store) Path(spout string) string { return filepath.Join(s.dir, spout+extension) }
 
+// Size returns the bytes of a spout's file, or zero if it has none.
+func (s Store) Size(spout string) int64 {
+	info, err := os.Stat(s.Path(spout))
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
 // Add appends letters to a spout's file, durably, unless that would make it larger than maxBytes.
 func (s Store) Add(spout string, letters []Letter, maxBytes int) error {
 	lines, err := Encode(letters)

@@ -21,11 +21,16 @@ type Counters struct {
 	failed                 [len(Causes)]atomic.Uint64
 	// Retried counts the failed tries that a bolt repeated itself. They are not among the failed.
 	Retried atomic.Uint64
+	Tally   SharedTally
+	// LetterBytes is the size of the component's stored dead letters, when the task last measured it.
+	LetterBytes atomic.Int64
 
 	// Watermark is the task's latest, in Unix nanoseconds, and math.MinInt64 until it has one.
 	Watermark atomic.Int64
-	// Laggard says what a source's watermark waits for: one of its partitions, or the end of its input.
+	// Laggard says what a source's watermark waits for: one of its partitions, or EndOfInput.
 	Laggard atomic.Pointer[string]
+	// Idle says that a spout does not hold the watermark back, and Ended that its input has ended.
+	Idle, Ended atomic.Bool
 	// Outage is set while the task waits for a service or a store to come back.
 	Outage atomic.Pointer[Outage]
 	// AtBarrier is set while a checkpoint waits for the bolt to settle the tuples that it holds.
@@ -45,6 +50,15 @@ type Counters struct {
 	// Taps is nil unless somebody is watching the tuples.
 	Taps atomic.Pointer[[]*Tap]
 }
+
+// EndOfInput is the Laggard of a source that sends no watermark until its input ends.
+const EndOfInput = "the end of its input"
+
+// UntimedMetric is a source's own counter of the records whose event time it could not read.
+const UntimedMetric = "records_without_time"
+
+// LettersNeedSpace reports whether a component's dead letters take enough of their limit for a warning.
+func LettersNeedSpace(bytes, limit int64) bool { return limit > 0 && 2*bytes >= limit }
 
 // Outage describes a failure that a task is waiting out. Error is the latest, with secrets redacted.
 type Outage struct {

@@ -44,6 +44,8 @@ type Component struct {
 	Rewinds bool
 	// IsSource says that a spout retries its records and makes dead letters of them.
 	IsSource bool
+	// NeedsEventTime says that a bolt waits for watermarks, and Filters that it drops the tuples that it does not emit.
+	NeedsEventTime, Filters bool
 
 	// Exactly one of these is set. The result outlives restarts of its task.
 	NewSpout func(Host) Spout

@@ -11,6 +11,7 @@ const (
 	CausePanic    Cause = "panic"
 	CauseTimeout  Cause = "timeout"
 	CauseTaskLost Cause = "task lost"
+	CauseLate     Cause = "late"
 )
 
 // Failure describes the first thing that went wrong in a tree.

@@ -26,14 +26,16 @@ func newLateTuples[T any](task *topology.Task, stream string, drop bool) lateTup
 
 type rejecter interface {
 	Reject(topology.Cause, error)
+	DropLate()
 }
 
 func (l *lateTuples[T]) add(in T, at, watermark int64, out rejecter) {
 	l.counter.Add(1)
 	switch {
 	case l.stream != nil:
-		l.stream.Emit(in)
+		l.stream.EmitLate(in)
 	case l.drop:
+		out.DropLate()
 	case watermark == endOfTime:
 		out.Reject(topology.CauseLate, fmt.Errorf("its time is %s, and the inputs with an event time have ended", format(at)))
 	default:

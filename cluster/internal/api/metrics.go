@@ -17,6 +17,8 @@ type Metrics struct {
 	Bottleneck *Bottleneck `json:"bottleneck,omitempty"`
 	// Stall is absent while the topology makes progress or has nothing to do.
 	Stall *telemetry.Stall `json:"stall,omitempty"`
+	// Summary is absent until a worker has reported.
+	Summary *Summary `json:"summary,omitempty"`
 	// LastCheckpoint is absent until the present workers have completed one.
 	LastCheckpoint time.Time `json:"last_checkpoint,omitzero"`
 	// Components come after those that they read.

@@ -91,6 +91,11 @@ type Topology struct {
 	// Stall is set while the State is stalled.
 	Stall *telemetry.Stall `json:"stall,omitempty"`
 
+	// Summary, Waits and Warnings are known once a worker has reported. A cluster's listing leaves them out.
+	Summary  *Summary `json:"summary,omitempty"`
+	Waits    []Wait   `json:"waits,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+
 	// LogLevel is set if the workers' level has been changed.
 	LogLevel string `json:"log_level,omitempty"`
 	// These are in a listing that asks for metrics.

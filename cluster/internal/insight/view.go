@@ -97,7 +97,7 @@ func (m *Monitor) Metrics(now time.Time) api.Metrics {
 	}
 	view.Spouts = spouts.figures(&spoutTotal, true)
 	view.Bottleneck = findBottleneck(view.Components, working)
-	view.Stall = m.stall(now)
+	view.Stall, view.Summary = m.stall(now), m.summary(now)
 	return view
 }
 

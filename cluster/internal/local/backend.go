@@ -59,7 +59,7 @@ func (b *backend) Topologies(*rest.Request) []api.Topology {
 		w.Tasks = append(w.Tasks, api.Task{ID: id, Component: component})
 	}
 	t.Workers = []api.Worker{w}
-	b.monitor.MarkStalled(&t, time.Now())
+	b.monitor.Annotate(&t, time.Now())
 	return []api.Topology{t}
 }
 

@@ -57,7 +57,7 @@ func (l *leader) Topology(r *request, name string) (status api.Topology, err err
 		}
 	})
 	if err == nil {
-		l.Monitor(name).MarkStalled(&status, time.Now())
+		l.Monitor(name).Annotate(&status, time.Now())
 	}
 	return status, err
 }

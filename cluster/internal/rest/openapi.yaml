@@ -959,6 +959,9 @@ components:
         guarantee: {type: string, enum: [at-most-once, at-least-once, exactly-once]}
         checkpoints: {$ref: "#/components/schemas/Checkpoints"}
         stall: {$ref: "#/components/schemas/Stall"}
+        summary: {$ref: "#/components/schemas/Summary"}
+        waits: {type: array, items: {$ref: "#/components/schemas/Wait"}}
+        warnings: {type: array, items: {type: string}}
         log_level: {type: string}
         spouts: {$ref: "#/components/schemas/Figures"}
         bottleneck: {$ref: "#/components/schemas/Bottleneck"}
@@ -1039,10 +1042,52 @@ components:
         spouts: {$ref: "#/components/schemas/Figures"}
         bottleneck: {$ref: "#/components/schemas/Bottleneck"}
         stall: {$ref: "#/components/schemas/Stall"}
+        summary: {$ref: "#/components/schemas/Summary"}
         last_checkpoint: {type: string, format: date-time}
         components: {type: array, items: {$ref: "#/components/schemas/ComponentMetrics"}}
         edges: {type: array, items: {$ref: "#/components/schemas/EdgeMetrics"}}
         workers: {type: array, items: {$ref: "#/components/schemas/WorkerMetrics"}}
+    Summary:
+      description: What became of the records that were read. Once it is settled, read + added = written + filtered + late + dead + removed.
+      type: object
+      required: [read, written, filtered, late, dead, settled, text, components]
+      properties:
+        read: {type: integer}
+        written: {type: integer}
+        filtered: {type: integer}
+        late: {type: integer}
+        dead: {type: integer}
+        settled: {type: boolean}
+        added: {type: array, items: {$ref: "#/components/schemas/Term"}}
+        removed: {type: array, items: {$ref: "#/components/schemas/Term"}}
+        text: {type: string}
+        notes: {type: array, items: {type: string}, description: "What Gale cannot tell"}
+        components: {type: array, items: {$ref: "#/components/schemas/ComponentSummary"}}
+    Term:
+      type: object
+      required: [count, what]
+      properties:
+        count: {type: integer}
+        what: {type: string}
+    ComponentSummary:
+      type: object
+      required: [name, in, out, filtered, late, failed]
+      properties:
+        name: {type: string}
+        in: {type: integer}
+        out: {type: integer}
+        filtered: {type: integer}
+        late: {type: integer}
+        failed: {type: integer}
+    Wait:
+      description: The spout that holds back the watermark of a window or a join.
+      type: object
+      required: [component, spout, reason]
+      properties:
+        component: {type: string}
+        spout: {type: string}
+        watermark: {type: string, format: date-time}
+        reason: {type: string}
     Stall:
       description: Why a topology that has work makes no durable progress.
       type: object
@@ -1139,6 +1184,7 @@ components:
         from: {type: string}
         to: {type: string}
         stream: {type: string}
+        timeless: {type: boolean, description: "It does not hold the watermark back"}
         grouping: {type: string}
         keys: {$ref: "#/components/schemas/Texts"}
         total: {type: integer, format: int64}

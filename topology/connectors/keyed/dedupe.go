@@ -24,7 +24,7 @@ func AddDedupe(b *topology.Builder, name string, options DedupeOptions, inputs .
 		return d
 	}, grouped(b, name, "by", options.By, inputs...)...)
 	c.Declare(flux.DeclaredFields(inputs)...)
-	return c
+	return c.Filters()
 }
 
 type deduper struct {

@@ -34,7 +34,7 @@ func AddLookup(b *topology.Builder, name string, options LookupOptions, inputs .
 	if flux.Complete(b, name, &options) {
 		options.check(b, name, fields)
 	}
-	c := topology.AddBatchBolt(b, name, func() *finder { return &finder{options: options} }, inputs...)
+	c := topology.AddBatchBolt(b, name, func() *finder { return &finder{options: options} }, inputs...).Filters()
 	added := options.Columns
 	if options.As != "" {
 		added = []string{options.As}

@@ -55,7 +55,7 @@ func AddLookup(b *topology.Builder, name string, options LookupOptions, inputs .
 	if givesFields := options.Type == "stream" || options.Type == "hash" && options.HashField == ""; !givesFields && options.As == "" {
 		options.As = "value"
 	}
-	component := topology.AddBatchBolt(b, name, func() *lookupBolt { return &lookupBolt{options: options, target: at} }, inputs...)
+	component := topology.AddBatchBolt(b, name, func() *lookupBolt { return &lookupBolt{options: options, target: at} }, inputs...).Filters()
 	added := options.Fields
 	if options.As != "" {
 		added = []string{options.As}

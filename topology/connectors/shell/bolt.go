@@ -9,9 +9,6 @@ import (
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
-// window is how many tuples are sent ahead of the last one that the child is known to have reached.
-const window = 256
-
 // bolt holds each tuple until the child acks or fails it. Tuples have the ids
 // 1, 2, 3 and so on, and ticks and heartbeats -1, -2, -3.
 type bolt struct {
@@ -53,6 +50,7 @@ type input struct {
 
 func (b *bolt) Open(task *topology.Task) error {
 	b.task, b.outputs, b.progress = task, b.options.outputs(), make(chan struct{}, 1)
+	b.window = newWindow(task.Config().TickEvery)
 	b.inputs, b.held = map[topology.Origin]*input{}, map[int64]heldTuple{}
 	b.settler = topology.Output[tuple.Tuple]{}.Of(task).Async()
 	b.emitters = map[string]topology.AsyncEmitter[tuple.Tuple]{}
@@ -83,7 +81,7 @@ func (b *bolt) Execute(in tuple.Tuple, out *topology.Emitter[tuple.Tuple]) error
 	b.encoded = append(strconv.AppendInt(b.encoded, b.sent, 10), `"}`...)
 	b.child.outbox.send(b.encoded)
 	b.sendHeartbeat()
-	full := b.sent-b.reached >= window
+	full := b.sent-b.reached >= b.window.size
 	b.mu.Unlock()
 	if full {
 		_ = b.waitUntil(b.hasRoom) // if the child ends, the crash fails what is held

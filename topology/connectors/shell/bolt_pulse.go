@@ -13,16 +13,21 @@ import (
 type pulse struct {
 	// These are ids of tuples: the last that was sent, that the child has reached, and that is known to rest.
 	sent, reached, rested int64
-	// signals counts ticks and heartbeats, and lastTick and answered are such counts.
-	signals, lastTick, answered int64
+	// signals counts ticks and heartbeats, and the others are such counts.
+	signals, lastTick, tickBeforeLast, answered int64
 	// heartbeat is the one that awaits its answer, or 0, and behind the last tuple sent before it.
 	heartbeat, behind int64
 	// doubt counts the beats since a sync that may not have been meant as an answer, from 1.
 	doubt     int
 	finishing bool
+
+	window window
+	// askedAt is when the heartbeat was sent, and ahead how many tuples the child had yet to reach then.
+	askedAt time.Time
+	ahead   int64
 }
 
-func (b *bolt) hasRoom() bool { return b.sent-b.reached <= window/2 }
+func (b *bolt) hasRoom() bool { return b.sent-b.reached <= b.window.size/2 }
 
 func (b *bolt) reach(id int64) {
 	if b.reached = max(b.reached, id); b.hasRoom() {
@@ -74,10 +79,12 @@ func (b *bolt) sendSignal(stream, values string) int64 {
 func (b *bolt) sendHeartbeat() {
 	if b.heartbeat == 0 {
 		b.heartbeat, b.behind = b.sendSignal("__heartbeat", ""), b.sent
+		b.askedAt, b.ahead = time.Now(), b.sent-b.reached
 	}
 }
 
 func (b *bolt) sendTick() {
+	b.tickBeforeLast = b.lastTick
 	b.lastTick = b.sendSignal("__tick", strconv.FormatFloat(b.task.Config().TickEvery.Seconds(), 'f', -1, 64))
 	b.sendHeartbeat()
 }
@@ -102,6 +109,7 @@ func (b *bolt) answerHeartbeat(id int64) {
 		b.mu.Unlock()
 		return
 	}
+	b.window.adapt(b.ahead, time.Since(b.askedAt))
 	resting := b.anchorsBetween(b.rested, b.behind)
 	b.answered, b.heartbeat, b.doubt, b.rested = b.heartbeat, 0, 0, b.behind
 	if b.reach(b.behind); b.sent > b.rested || b.lastTick > b.answered {
@@ -153,12 +161,13 @@ func (b *bolt) extendQueued() {
 	}
 }
 
-// keepTicking drops a tick if the child has not reached the one before.
+// keepTicking drops a tick if two are on their way. The child may have had the first, since only the answer to a
+// later heartbeat shows that.
 func (b *bolt) keepTicking() {
 	b.every(b.task.Config().TickEvery, func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.lastTick <= b.answered && !b.finishing {
+		if b.tickBeforeLast <= b.answered && !b.finishing {
 			b.sendTick()
 		}
 	})

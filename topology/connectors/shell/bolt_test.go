@@ -193,6 +193,25 @@ for t in tuples():
 	r.wantCalm()
 }
 
+func TestABusyChildIsSentLittleAheadOfItsTicks(t *testing.T) {
+	r := newRig(t, `
+import time
+since = most = 0
+for t in tuples():
+    if t["stream"] == "__tick":
+        most, since = max(most, since), 0
+        continue
+    time.sleep(0.01)
+    since += 1
+    if t["tuple"][0] == "last":
+        emit("regular" if max(most, since) < 150 else "%d tuples between ticks" % max(most, since))
+    ack(t)
+`, config.TickEvery(40*time.Millisecond))
+	values, _ := numbers(200)
+	r.run(r.throughBolt(append(values, "last")...))
+	r.wantOutput("regular")
+}
+
 func TestALastTickComesAtTheEnd(t *testing.T) {
 	r := newRig(t, `
 count = 0

@@ -27,5 +27,5 @@ func AddFilter(b *topology.Builder, name string, options FilterOptions, inputs .
 			out.Emit(in)
 		}
 		return err
-	}, fields, inputs)
+	}, fields, inputs).Filters()
 }

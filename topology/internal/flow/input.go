@@ -268,6 +268,7 @@ func (t *Intake) admit(suspect bool) (run, alone bool) {
 		text := t.TextInHand()
 		known := t.findOrphan(text)
 		if known != nil && known.givenUp != nil {
+			t.Tally.Failed++
 			t.Orphans.GiveUp(known.givenUp, text)
 			return false, false
 		}

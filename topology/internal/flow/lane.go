@@ -145,6 +145,7 @@ func (l *lane[T]) send() {
 	l.batch, l.values, l.members, l.encodesPlainly, l.link, l.rows = nil, nil, nil, false, driver.Link{}, 0
 	if b.Len > 0 { // its only tuple may have failed to encode
 		l.box.beforeSend()
+		l.box.Tally.Sent += uint64(b.Len)
 		l.to.Send(&b.Batch)
 	}
 }

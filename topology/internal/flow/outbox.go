@@ -74,6 +74,8 @@ type Outbox struct {
 	filling   []filler
 	lanes     []driver.Lane
 
+	isBolt, checkpointed bool
+	tallying
 	sharing
 
 	_ cpu.CacheLinePad
@@ -90,6 +92,7 @@ func NewOutbox(host driver.Host) *Outbox {
 	settings := host.Component().Config
 	x := &Outbox{host: host, counters: host.Counters(), idState: rand.Uint64(), batchSize: settings.BatchSize, showTuples: settings.ShowTuples}
 	x.Policy.Settings = retrySettings(host)
+	x.isBolt, x.checkpointed = host.Component().NewBolt != nil, host.Plan().Checkpointed
 	x.gate.init()
 	x.Held.init(x, settings.MaxHeldTuples, settings.MaxHeldBytes)
 	x.Held.extendEvery = settings.MessageTimeout / 8
@@ -200,6 +203,7 @@ func (x *Outbox) Ship() {
 		l.ship()
 	}
 	x.filling = x.filling[:0]
+	x.shipTally()
 	if m, due := x.Held.dueWatermark(); due {
 		x.sendOnEachLane(m)
 	}
@@ -230,6 +234,9 @@ func (x *Outbox) shipReports() {
 // SendMark ships, then sends the mark on every lane.
 func (x *Outbox) SendMark(m driver.Mark) {
 	x.Ship()
+	if m.Kind == driver.MarkBarrier {
+		x.freezeTally(uint64(m.Value))
+	}
 	if m.Kind != driver.MarkWatermark || !x.Held.delayWatermark(m) {
 		x.sendOnEachLane(m)
 	}

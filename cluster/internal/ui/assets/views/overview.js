@@ -8,6 +8,7 @@ import { componentDetail, measured } from './components.js';
 import { isRecent, kindsOf } from './errors.js';
 import { graphCard } from './graph.js';
 import { historyCard } from './history.js';
+import { recordsCard, waitBanners } from './records.js';
 
 function bottleneckBanner({ name, topology }, { bottleneck: b }) {
   if (topology.stall) return false; // the page's own banner has the cause
@@ -30,11 +31,11 @@ function failureBanner({ name, topology, failures }) {
   }, h('code', clip(worst.error || worst.cause, 160)), ` · ${plural(worst.count, 'time')}, last ${ago(worst.last)}`);
 }
 
-function headline({ total, per_second: now, latency: took, pending, lag, blocked }) {
+function headline({ total, per_second: now, latency: took, pending, lag, blocked }, summary) {
   return stats([
     ['Emitted', rate(now.emitted), `${count(total.emitted)} in all`],
     ['Acked', rate(now.acked), `${count(total.acked)} in all`],
-    ['Failed', h('span', { class: now.failed > 0 && 'bad-text' }, rate(now.failed)), `${count(total.failed)} in all, ${count(total.dead_lettered)} given up`],
+    ['Failed', h('span', { class: now.failed > 0 && 'bad-text' }, rate(now.failed)), `${count(total.failed)} in all, ${count(summary?.dead ?? total.dead_lettered)} given up`],
     ['Retried', rate(now.retried), `${count(total.retried)} in all`],
     ['Latency p99', latency(took.p99_ms), `p50 ${latency(took.p50_ms)}`],
     ['Pending trees', count(pending), `blocked ${percent(blocked)} of the time`],
@@ -61,9 +62,10 @@ export function overview(page) {
   return measured(page, (metrics) => {
     const chosen = metrics.components.find((c) => c.name === page.route.query.component);
     return [
-      h('div.stack.tight', bottleneckBanner(page, metrics), failureBanner(page)),
-      headline(metrics.spouts),
+      h('div.stack.tight', bottleneckBanner(page, metrics), failureBanner(page), waitBanners(page.topology)),
+      headline(metrics.spouts, metrics.summary),
       checkpointFigures(page, metrics),
+      recordsCard(page.topology),
       graphCard(page, metrics),
       historyCard(page, metrics, chosen),
       chosen && componentDetail(page, chosen),

@@ -54,6 +54,7 @@ export function topologyView(route, session) {
       h('div', heading(page), tabBar(page)),
       topology.reason && banner({ tone, symbol: 'info', title: `It is ${topology.state}.` }, sentence(topology.reason)),
       topology.failure && topology.failure !== topology.reason && banner({ tone: 'bad', symbol: 'alert', title: 'The last change failed to start.' }, sentence(topology.failure)),
+      (topology.warnings ?? []).map((text) => banner({ tone: 'warn', symbol: 'alert', class: 'warning', title: 'Warning.' }, sentence(text))),
       h('div.stack', { key: `${route.tab}/${route.id}` }, view(page)));
   });
 }

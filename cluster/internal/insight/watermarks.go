@@ -1,0 +1,118 @@
+package insight
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gale-stream/gale/actors/telemetry"
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/topology/driver"
+)
+
+// silentAfter is the time without a record from which a spout is said to be silent.
+const silentAfter = 5 * time.Second
+
+// timeInput is a spout's task whose watermarks reach a bolt.
+type timeInput struct {
+	spout telemetry.Component
+	*telemetry.Task
+}
+
+// waits names, for each bolt that goes by event time, the input that is furthest behind.
+func (m *Monitor) waits(now time.Time) (waits []api.Wait) {
+	for _, c := range m.graph.Components {
+		if !c.NeedsEventTime {
+			continue
+		}
+		var slowest *timeInput
+		for _, in := range m.timeInputs(c.Name, now) {
+			if slowest == nil || in.holdsBackMore(slowest) {
+				slowest = &in
+			}
+		}
+		if slowest != nil {
+			waits = append(waits, api.Wait{
+				Component: c.Name, Spout: slowest.spout.Name, Watermark: slowest.Watermark,
+				Reason: c.Name + " waits for " + slowest.describe(),
+			})
+		}
+	}
+	return waits
+}
+
+// timeInputs leaves out the tasks that have ended, and those with no watermark from which none is expected.
+func (m *Monitor) timeInputs(bolt string, now time.Time) (inputs []timeInput) {
+	upstream, awaited := map[string]bool{}, map[string]bool{}
+	m.markUpstream(bolt, true, upstream)
+	m.markUpstream(bolt, false, awaited)
+	for _, c := range m.graph.Components {
+		if !c.Spout || !upstream[c.Name] {
+			continue
+		}
+		for id := c.FirstTask; id < c.FirstTask+c.Tasks; id++ {
+			_, t := m.latestOf(id, now)
+			if t != nil && !t.Clock.Ended && (awaited[c.Name] || t.Watermark != nil) {
+				inputs = append(inputs, timeInput{c, t})
+			}
+		}
+	}
+	return inputs
+}
+
+func (m *Monitor) markUpstream(component string, throughTimeless bool, marked map[string]bool) {
+	for _, e := range m.graph.Edges {
+		if e.To == component && !marked[e.From] && (throughTimeless || !e.Timeless) {
+			marked[e.From] = true
+			m.markUpstream(e.From, throughTimeless, marked)
+		}
+	}
+}
+
+// holdsBackMore follows a bolt's rule: the least watermark of the active inputs, or if all are idle, the greatest.
+func (in *timeInput) holdsBackMore(other *timeInput) bool {
+	switch {
+	case in.Clock.Idle != other.Clock.Idle:
+		return other.Clock.Idle
+	case in.Clock.Idle:
+		return isEarlier(other.Watermark, in.Watermark)
+	}
+	return isEarlier(in.Watermark, other.Watermark)
+}
+
+// isEarlier takes no watermark to be the earliest.
+func isEarlier(a, b *time.Time) bool { return b != nil && (a == nil || a.Before(*b)) }
+
+func (in *timeInput) describe() string {
+	name, clock := in.spout.Name, in.Clock
+	if clock.Laggard == driver.EndOfInput {
+		return fmt.Sprintf("the end of %s, whose records may come in any order; with a lag it would not wait", name)
+	}
+	if clock.Laggard != "" {
+		name += " (" + clock.Laggard + ")"
+	} else if in.spout.Tasks > 1 {
+		name += fmt.Sprintf(" (task %d)", in.ID)
+	}
+	switch {
+	case in.Watermark != nil:
+		return name + ", whose watermark is " + in.Watermark.Format(time.RFC3339Nano) + in.remarks()
+	case !in.spout.Source:
+		return name + ", which has sent no watermark; a plain spout must call Watermark"
+	case in.Emitted == 0:
+		return name + ", which has given no record yet"
+	case in.untimed() > 0 && in.untimed()+in.Tally.LettersEmitted >= in.Emitted:
+		return name + ", none of whose records has a readable event time"
+	}
+	return name + ", which has no watermark yet" + in.remarks()
+}
+
+func (in *timeInput) untimed() uint64 { return uint64(in.Own[driver.UntimedMetric].Value) }
+
+func (in *timeInput) remarks() (text string) {
+	if w := in.Waits; w.SinceAck >= silentAfter && w.Unacked == 0 && in.Pending == 0 {
+		text += fmt.Sprintf("; it has been silent for %s", w.SinceAck.Round(time.Second))
+	}
+	if in.untimed() > 0 {
+		text += fmt.Sprintf("; %d of its records had no readable event time", in.untimed())
+	}
+	return text
+}
