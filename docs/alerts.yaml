@@ -50,3 +50,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.topology }} gave up records; see gale dead-letters {{ $labels.topology }}"
+
+      - alert: GaleDeadLetterSpace
+        expr: max by (topology, component) (gale_dead_letters_usage_ratio) >= 0.5
+        labels: {severity: warning}
+        annotations:
+          summary: "The dead letters of {{ $labels.component }} in {{ $labels.topology }} take {{ $value | humanizePercentage }} of their limit"
