@@ -280,10 +280,10 @@ func TestALocalReplayTakesOtherValuesForOnce(t *testing.T) {
 	}
 	replay(2, "only with --replay", "-p", "bad=9")
 	replay(2, "topology.nonsense", "--replay", "-c", "topology.nonsense=1")
-	replay(1, "2 dead-lettered", "--replay", "-p", "count=11")
+	replay(1, "+ 2 dead", "--replay", "-p", "count=11")
 	r.contains(strings.Join(r.book("dead-letters/probe/run.json"), ""), `{"count":"10"}`)
 	replay(1, "level=INFO msg=emit", "--replay", "-c", "topology.debug=true")
 	r.check(os.WriteFile(filepath.Join(r.Dir, "mended.properties"), []byte("bad=9\n"), 0o600))
-	replay(0, "2 acked, 0 failed", "--replay", "--property-file", "mended.properties")
+	replay(0, "2 read = 2 written", "--replay", "--property-file", "mended.properties")
 	replay(0, "has no dead letters")
 }
