@@ -43,6 +43,7 @@ func Compile(source string, options Options) (*Expression, error) {
 func (e *Expression) compile(options Options) error {
 	config := conf.CreateNew()
 	config.Functions[decimalFunction.Name] = decimalFunction
+	config.Functions[durationFunction.Name] = durationFunction
 	for name, f := range options.Functions {
 		config.Functions[name] = &builtin.Function{Name: name, Func: f}
 	}

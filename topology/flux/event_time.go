@@ -40,7 +40,9 @@ func (r *reader) readEventTime(p *part) {
 	} else if n.kind != broken && r.expect(n, mapping, what) {
 		r.decodeOptions(n, reflect.ValueOf(&options).Elem(), what)
 		options.hasLag = n.get("lag").present()
-		options.ParseTimeOptions(func(option string, err error) { r.fail(n.get(option), "%s: %s: %v", what, option, err) })
+		options.ParseTimeOptions(func(option string, err error) {
+			r.fail(n.get(option), "%s: %s: %v", what, option, err)
+		})
 	}
 	if r.errors == before && options.Field == "" && !n.has(isBroken) {
 		r.fail(n, "%s: the name of the field is empty", what)

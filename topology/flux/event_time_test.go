@@ -19,7 +19,7 @@ func TestEventTimeTakesOrdinaryForms(t *testing.T) {
 			t.Errorf("%#v gave %v, %v", value, got, err)
 		}
 	}
-	for _, value := range []any{nil, "", "soon", "01/02/2024", "20240132", "0001-01-01T00:00:00Z", true} {
+	for _, value := range []any{nil, "", "soon", "01/02/2024", "20240132", "45323", "0001-01-01T00:00:00Z", true} {
 		if got, err := flux.EventTime(tuple.Of("at", value), "at"); err == nil {
 			t.Errorf("%#v gave %v", value, got)
 		}

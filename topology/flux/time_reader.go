@@ -1,8 +1,10 @@
 package flux
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +17,7 @@ import (
 // TimeOptions say how text is read as a time. A component embeds them in its options. In a file, a spout shares them
 // with its event_time, and a bolt that sets neither has those that all its inputs have.
 type TimeOptions struct {
-	TimeFormat string `yaml:"time_format" help:"How times are written, if that is not evident: as for strftime, such as %d/%m/%Y %H:%M, or else unix, unix_ms, unix_us or unix_ns. Set on a spout or under its event_time, it also holds downstream."`
+	TimeFormat string `yaml:"time_format" help:"How times are written, if that is not evident: as for strftime, such as %d/%m/%Y %H:%M, or else unix, unix_ms, unix_us, unix_ns or excel. Set on a spout or under its event_time, it also holds downstream."`
 	TimeZone   string `yaml:"time_zone" help:"The zone of times that are written without one, such as Europe/Paris. The default is UTC. Set on a spout or under its event_time, it also holds downstream."`
 }
 
@@ -55,7 +57,7 @@ var plainField = regexp.MustCompile(`^[\pL\pN_.@$-]*$`)
 func NewTimeReader(source string, format tuple.TimeFormat, declared []string) (TimeReader, error) {
 	r := TimeReader{source: source, format: format}
 	err := spelling.CheckField(source, declared)
-	if plainField.MatchString(source) || declared != nil && spelling.HasField(source, declared) && !strings.Contains(source, ".") {
+	if plainField.MatchString(source) || slices.Contains(declared, source) {
 		return r, err
 	}
 	r.computed, r.notComputed = expression.Compile(source, expression.Options{Fields: declared})
@@ -95,11 +97,8 @@ func (r TimeReader) valueIn(t tuple.Tuple) (any, error) {
 
 func (r TimeReader) timeOf(value any) (time.Time, error) {
 	at, err := r.format.Read(value)
-	if text, isText := value.(string); err != nil && isText && strings.Trim(text, "0123456789. ") == "" {
-		// A format takes a small number of seconds only as a number, which a CSV cell is not.
-		if seconds, notNumber := strconv.ParseFloat(strings.TrimSpace(text), 64); notNumber == nil {
-			at, err = r.format.Read(seconds)
-		}
+	if text, isText := value.(string); err != nil && isText && smallNumber.MatchString(text) {
+		at, err = r.readSmallNumber(strings.TrimSpace(text))
 	}
 	if err == nil && (at.Year() < firstYear || at.Year() > lastYear) {
 		err = fmt.Errorf("is not a time in the years %d to %d", firstYear, lastYear)
@@ -111,6 +110,21 @@ func (r TimeReader) timeOf(value any) (time.Time, error) {
 		at = at.Add(-time.Nanosecond)
 	}
 	return at, nil
+}
+
+var smallNumber = regexp.MustCompile(`^ *\d{1,7}(\.\d*)? *$`)
+
+// Spreadsheets give these numbers to the first days of 2000 and 2040.
+const firstSerialDay, lastSerialDay = 36526, 51136
+
+// readSmallNumber is for a CSV cell with seconds from some start, which a format takes only as a number.
+func (r TimeReader) readSmallNumber(text string) (time.Time, error) {
+	seconds, _ := strconv.ParseFloat(text, 64)
+	at, err := r.format.Read(seconds)
+	if err == nil && seconds >= firstSerialDay && seconds < lastSerialDay {
+		return at, errors.New("may be a spreadsheet's number of a day; set time_format to excel, or to unix for seconds")
+	}
+	return at, err
 }
 
 // EventTime reads a field as a [TimeReader] with no format does.

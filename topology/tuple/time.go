@@ -28,7 +28,8 @@ type TimeFormat struct {
 }
 
 // NewTimeFormat takes the options time_format and time_zone, of which either may be empty. The format is one of
-// strftime, such as %d/%m/%Y %H:%M, or else unix, unix_ms, unix_us or unix_ns. The zone is for text that has none.
+// strftime, such as %d/%m/%Y %H:%M, or else unix, unix_ms, unix_us, unix_ns, or excel for a spreadsheet's
+// numbers of days. The zone is for times that have none.
 func NewTimeFormat(format, zone string) (f TimeFormat, err error) {
 	f = TimeFormat{format: format, unit: epochUnits[format]}
 	if format != "" && f.unit == 0 {

@@ -13,7 +13,7 @@ import (
 
 var epochUnits = map[string]time.Duration{
 	"unix": time.Second, "%s": time.Second,
-	"unix_ms": time.Millisecond, "unix_us": time.Microsecond, "unix_ns": time.Nanosecond,
+	"unix_ms": time.Millisecond, "unix_us": time.Microsecond, "unix_ns": time.Nanosecond, "excel": calendar.Day,
 }
 
 const (
@@ -39,11 +39,14 @@ func epochOf(number any) (epoch, bool) {
 		return parseEpoch(string(n))
 	case float64: // of today's seconds it holds six decimals, and of milliseconds three
 		whole, fraction := math.Modf(n)
-		precision := 1e6
+		precision := 1e9
 		if math.Abs(n) >= 1e11 {
 			precision = 1e3
+		} else if math.Abs(n) >= 1e6 {
+			precision = 1e6
 		}
-		return epoch{int64(whole), int64(math.Round(fraction*precision) * (1e9 / precision))}, math.Abs(n) < math.MaxInt64
+		fraction = math.Round(fraction*precision) * (1e9 / precision)
+		return epoch{int64(whole), int64(fraction)}, math.Abs(n) < math.MaxInt64
 	}
 	return epoch{}, false
 }
@@ -71,6 +74,9 @@ func billionths(digits string) int {
 
 func (f TimeFormat) readEpoch(count epoch) (time.Time, error) {
 	unit := f.unit
+	if unit == calendar.Day {
+		return f.readSerialDay(count)
+	}
 	if unit == 0 {
 		if date, ok := compactDate(count.whole); ok {
 			return calendar.FromWallClock(date.Add(time.Duration(count.billionths)), f.zone), nil
@@ -85,6 +91,17 @@ func (f TimeFormat) readEpoch(count epoch) (time.Time, error) {
 		return time.Time{}, errNoSuchTime
 	}
 	return time.Unix(count.whole/perSecond, count.whole%perSecond*int64(unit)+count.billionths/perSecond).UTC(), nil
+}
+
+// readSerialDay reads a spreadsheet's number of a day, whose fraction is the time to a millisecond.
+func (f TimeFormat) readSerialDay(count epoch) (time.Time, error) {
+	const march1900, year10000 = 61, 2958466 // spreadsheets disagree on the days before March 1900
+	if count.whole < march1900 || count.whole >= year10000 {
+		return time.Time{}, errNoSuchTime
+	}
+	clock := time.Duration(count.billionths * int64(calendar.Day/time.Second)).Round(time.Millisecond)
+	date := time.Date(1899, time.December, 30+int(count.whole), 0, 0, 0, 0, time.UTC)
+	return calendar.FromWallClock(date.Add(clock), f.zone), nil
 }
 
 // compactDate reads 20240131 and 20240131093000.

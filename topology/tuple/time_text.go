@@ -50,7 +50,7 @@ func compileFormat(format string) (*regexp.Regexp, error) {
 	has := func(letters string) bool { return strings.ContainsAny(used.String(), letters) }
 	if !has("Yy") || !has("mbBj") {
 		return nil, fmt.Errorf("the time format %q has no year or no month; write it as for strftime, "+
-			`such as "%%d/%%m/%%Y %%H:%%M:%%S", or as unix, unix_ms, unix_us or unix_ns`, format)
+			`such as "%%d/%%m/%%Y %%H:%%M:%%S", or as unix, unix_ms, unix_us, unix_ns or excel`, format)
 	}
 	if has("I") && !has("p") {
 		return nil, fmt.Errorf("the time format %q has the hours 1 to 12, and no %%p for AM or PM", format)

@@ -94,7 +94,8 @@ func (a *localAxis) unscaled(place int64) int64 {
 	// The offset has changed. Search by seconds, in which zones change, and then within the second.
 	const second = int64(time.Second)
 	at := place - 2*day
-	at += second * int64(sort.Search(int(4*day/second), func(i int) bool { return a.wall(at+int64(i+1)*second) >= place }))
+	seconds := sort.Search(int(4*day/second), func(i int) bool { return a.wall(at+int64(i+1)*second) >= place })
+	at += int64(seconds) * second
 	return at + int64(sort.Search(int(second), func(i int) bool { return a.wall(at+int64(i)) >= place }))
 }
 

@@ -42,7 +42,8 @@ func (w *timeBolt[In, K, A, Out]) Open(task *topology.Task) error {
 	if o := w.options; o.Gap != 0 {
 		w.core = newTimed(sessions[A]{int64(o.Gap), w.aggregate.Merge}, w.aggregate.Add, &w.windows)
 	} else {
-		grid := &sliding[A]{size: int64(o.Size), slide: int64(o.Slide), phase: int64(o.origin() + o.Size), merge: w.aggregate.Merge}
+		phase := int64(o.origin() + o.Size)
+		grid := &sliding[A]{size: int64(o.Size), slide: int64(o.Slide), phase: phase, merge: w.aggregate.Merge}
 		w.core = newParking(grid, w.aggregate.Add, slidesAhead[A](), &w.windows, &w.parked)
 		if axis := newLocalAxis(o.Zone, o.Size, o.Slide, o.Months != 0, o.Offset); axis != nil {
 			w.core = localCore[In, K, A]{w.core, axis}

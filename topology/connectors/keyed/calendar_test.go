@@ -45,7 +45,7 @@ func TestCalendarWindowsAgreeWithDuckDB(t *testing.T) {
 			"size: 1d":              local("date_trunc('day', wall)", "1 day"),
 			"size: 1w":              local("date_trunc('week', wall)", "7 days"),
 			"size: 3mo":             local("date_trunc('quarter', wall)", "3 months"),
-			"size: 1mo, offset: 6h": local("(date_trunc('month', wall - interval 6 hours) + interval 6 hours)", "1 month"),
+			"size: 1mo, offset: 6h": local("(date_trunc('month', wall - to_hours(6)) + to_hours(6))", "1 month"),
 			"size: 3d, slide: 1d":   local("(date_trunc('day', wall) - to_days(back::int))", "3 days"),
 			"size: 3w, slide: 1w":   local("(date_trunc('week', wall) - to_weeks(back::int))", "21 days"),
 			"size: 3mo, slide: 1mo": local("(date_trunc('month', wall) - to_months(back::int))", "3 months"),
@@ -65,7 +65,8 @@ func TestCalendarWindowsAgreeWithDuckDB(t *testing.T) {
 			got, want := strings.Fields(run(t, "t.yaml", "it")), slices.Sorted(strings.FieldsSeq(string(output)))
 			for i := range max(len(got), len(want)) {
 				if i >= len(got) || i >= len(want) || got[i] != want[i] {
-					t.Errorf("%s in %s: got %s, want %s", options, zone, got[i:min(i+2, len(got))], want[i:min(i+2, len(want))])
+					t.Errorf("%s in %s: got %s, want %s", options, zone,
+						got[i:min(i+2, len(got))], want[i:min(i+2, len(want))])
 					break
 				}
 			}
@@ -102,7 +103,8 @@ func TestLocalWindowsWhenClocksChange(t *testing.T) {
 		for hour := range int64(c.hours) {
 			fmt.Fprintf(&lines, `{"t":%d}`+"\n", from.Unix()+hour*3600)
 		}
-		write(t, "in.jsonl", lines.String(), "t.yaml", windowJob("with: {paths: [in.jsonl]}, event_time: t", "time: t, "+c.options))
+		write(t, "in.jsonl", lines.String(),
+			"t.yaml", windowJob("with: {paths: [in.jsonl]}, event_time: t", "time: t, "+c.options))
 		wantText(t, run(t, "t.yaml", "it"), c.want...)
 	}
 }
@@ -176,8 +178,10 @@ func TestWrongCalendarOptionsAreRefused(t *testing.T) {
 
 func TestJoinsWithinLocalDaysWeeksAndMonths(t *testing.T) {
 	t.Chdir(t.TempDir())
-	write(t, "left.csv", "k,t\na,03/29/2026 12:00\n", "right.csv", "k,t,n\na,28/02/2026 23:59,1\na,01/03/2026 00:00,2\n"+
-		"a,23/03/2026 00:00,3\na,29/03/2026 00:00,4\na,29/03/2026 23:59,5\na,30/03/2026 00:00,6\na,01/04/2026 00:00,7\n")
+	write(t, "left.csv", "k,t\na,03/29/2026 12:00\n",
+		"right.csv", "k,t,n\na,28/02/2026 23:59,1\na,01/03/2026 00:00,2\n"+
+			"a,23/03/2026 00:00,3\na,29/03/2026 00:00,4\n"+
+			"a,29/03/2026 23:59,5\na,30/03/2026 00:00,6\na,01/04/2026 00:00,7\n")
 	for size, want := range map[string]string{"1d": "4 5", "1w": "3 4 5", "1mo": "2 3 4 5 6"} {
 		write(t, "t.yaml", `
 spouts:

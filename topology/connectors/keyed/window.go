@@ -48,7 +48,8 @@ func AddWindow(b *topology.Builder, name string, options WindowOptions, inputs .
 	if len(options.Aggregates) == 0 {
 		options.Aggregates = flux.Pairs{{Name: countField, Value: "count"}}
 	}
-	if options.Time == "" && options.Count == 0 && (options.Size+options.Gap != 0 || options.Weeks+options.Months != 0) {
+	hasLength := options.Size+options.Gap != 0 || options.Weeks+options.Months != 0
+	if options.Time == "" && options.Count == 0 && hasLength {
 		reject("time", errNoTime)
 	}
 	w := &windower{reader: newReader(options.By, options.Time), timed: options.Count == 0}
@@ -72,9 +73,8 @@ func AddWindow(b *topology.Builder, name string, options WindowOptions, inputs .
 	c := window.AddFunc(b, name, window.Options[tuple.Tuple, key]{
 		Size: options.Size, Slide: options.Slide, Offset: options.Offset, Gap: options.Gap, Count: options.Count, Every: options.Every,
 		Weeks: options.Weeks, Months: options.Months, SlideWeeks: options.SlideWeeks, SlideMonths: options.SlideMonths,
-		Zone:     zone,
-		DropLate: options.Late == "drop",
-		Key:      w.by.checkedKey, Time: w.timeOf(), Check: w.check, Layout: fmt.Sprintf("%s of %v", w.by.layout(), w.columns),
+		Zone: zone, DropLate: options.Late == "drop",
+		Key: w.by.checkedKey, Time: w.timeOf(), Check: w.check, Layout: fmt.Sprintf("%s of %v", w.by.layout(), w.columns),
 	}, window.Aggregate[tuple.Tuple, []cell]{Add: w.add, Merge: w.merge}, w.emit, grouped(b, name, "by", options.By, inputs...)...)
 	c.Declare(fields...)
 	if w.time != "" {

@@ -37,7 +37,8 @@ func (c *zonelessCheck) look(t tuple.Tuple, inUTC flux.TimeReader) {
 
 func (c *zonelessCheck) warn(task *topology.Task) {
 	if c != nil && c.found.CompareAndSwap(true, false) {
-		task.Warn("the times have no zone and are read as UTC; set time_zone under the spout's event_time to say which they are in",
+		task.Warn("the times have no zone and are read as UTC; "+
+			"set time_zone under the spout's event_time to say which they are in",
 			"zone_of_windows", c.zone)
 	}
 }
