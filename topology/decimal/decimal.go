@@ -133,7 +133,8 @@ func (d Decimal) Float64() float64 {
 	return float64(d.coefficient) * math.Pow10(int(d.exponent))
 }
 
-// Value returns the number as a tuple holds it: a float64 if that changes no digit, or else an integer or a json.Number.
+// Value returns the number as a tuple holds it: a float64 if that changes no digit,
+// or else an integer or a json.Number.
 func (d Decimal) Value() any {
 	f := d.Float64()
 	if d.FitsFloat(f) {

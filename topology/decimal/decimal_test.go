@@ -91,7 +91,7 @@ func TestShortNumbersNeedNoAllocation(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"", ".", "-.5", "+1.", "1e", "1e1000", "0e9999", "NaN", "0x10", "1_0", "--1", "1.2.3"} {
+	for _, seed := range strings.Fields(". -.5 +1. 1e 1e1000 0e9999 NaN 0x10 1_0 --1 1.2.3") {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -182,7 +182,8 @@ func rounding(way decimal.Rounding) func(value, places any) any {
 			panic(fmt.Errorf("only a number can be rounded, not %s", show(value)))
 		}
 		if !isNumber(places) || math.Abs(asFloat(places)) > decimal.MaxDigits || math.Mod(asFloat(places), 1) != 0 {
-			panic(fmt.Errorf("the places must be a whole number from -%d to %[1]d, not %s", decimal.MaxDigits, show(places)))
+			panic(fmt.Errorf("the places must be a whole number from -%d to %[1]d, not %s",
+				decimal.MaxDigits, show(places)))
 		}
 		return valueOf(asDecimal(value).Round(int(asFloat(places)), way), isInteger(value))
 	}

@@ -89,7 +89,8 @@ func exactBuiltin(n *ast.BuiltinNode) ast.Node {
 		return call(n, sorted, n.Arguments[0], optional(1, ascending))
 	case n.Name == "sortBy" && count >= 2:
 		pair := &ast.ArrayNode{Nodes: []ast.Node{n.Arguments[1].(*ast.PredicateNode).Node, &ast.PointerNode{}}}
-		return call(n, sortedBy, callBuiltin(n, "map", n.Arguments[0], &ast.PredicateNode{Node: pair}), optional(2, ascending))
+		pairs := callBuiltin(n, "map", n.Arguments[0], &ast.PredicateNode{Node: pair})
+		return call(n, sortedBy, pairs, optional(2, ascending))
 	}
 	return n
 }

@@ -191,7 +191,8 @@ func TestJoinerRefusesOneTupleTooMany(t *testing.T) {
 	must(core.addLeft(1, event{}, 0, 0))
 	must(core.addLeft(1, event{}, 1, 0))
 	must(core.addLeft(2, event{}, 1, 0))
-	if _, err := core.addLeft(1, event{}, 2, 0); err == nil || !strings.Contains(err.Error(), "2 left tuples of the key 1 ") {
+	_, err := core.addLeft(1, event{}, 2, 0)
+	if err == nil || !strings.Contains(err.Error(), "2 left tuples of the key 1 ") {
 		t.Errorf("the third tuple of a key gave %v", err)
 	}
 	core.advance(6)

@@ -76,7 +76,8 @@ func AddJoin(b *topology.Builder, name string, options JoinOptions, inputs ...fl
 		Weeks: options.Weeks, Months: options.Months, Zone: zone,
 		DropLate: options.Late == "drop",
 		Layout:   fmt.Sprintf("%s of %s and %q", left.by.layout(), options.Left, []string(right.by)),
-	}, left.side(grouped(b, name, "by", left.by, sides[0])[0]), right.side(grouped(b, name, "right_by", right.by, sides[1])[0]),
+	}, left.side(grouped(b, name, "by", left.by, sides[0])[0]),
+		right.side(grouped(b, name, "right_by", right.by, sides[1])[0]),
 		sameTexts(left.by, right.by), p.emit)
 	if fields := sides[0].Declared(); fields != nil && p.take != nil {
 		blank := make(tuple.Tuple, len(fields))

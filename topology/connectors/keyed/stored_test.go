@@ -63,7 +63,7 @@ func TestSumsAndJoinKeysOfVersion1GoOnExactly(t *testing.T) {
 				err = actors.Run(t.Context(), file.Name, func(b *topology.Builder) {
 					file.Define(b)
 					b.Configure(config.Set("topology.state.url", "state"))
-				}, actors.WithConfig(config.Defaults()), actors.WithLogger(slog.New(slog.NewTextHandler(t.Output(), nil))))
+				}, actors.WithConfig(config.Defaults()), actors.WithLogger(slog.New(slog.DiscardHandler)))
 				if err != nil {
 					t.Fatal(err)
 				}

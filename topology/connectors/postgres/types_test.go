@@ -29,6 +29,7 @@ func TestTypesThereAndBack(t *testing.T) {
 		{"int", "", null{}}, {"int", nil, null{}}, {"text", "", nil}, {"text", int64(7), "7"}, {"text", []byte("é"), "é"}, {"char(3)", "abc", nil},
 		{"numeric", json.Number(big), nil}, {"numeric", uint64(math.MaxUint64), json.Number("18446744073709551615")}, {"numeric(6,2)", "19.90", 19.9},
 		{"numeric", "100", int64(100)}, {"numeric", "NaN", nil}, {"float8", 1e300, nil}, {"float8", math.Inf(1), nil}, {"real", "0.1", 0.1},
+		{"int", json.Number("12.00"), int64(12)}, {"numeric", json.Number("0.10000000000000001"), nil},
 		{"bool", true, nil}, {"bool", "no", false}, {"bool", int64(1), true}, {"bit(3)", "101", nil},
 		{"date", "2024-02-29", nil}, {"date", at, "2024-03-01"}, {"time", at, "00:30:00.123456"}, {"interval", 90 * time.Minute, "01:30:00"},
 		{"timestamptz", at, at.UTC()}, {"timestamp", at, at.UTC()}, {"timestamp", at.Format(time.RFC3339Nano), at.UTC()}, {"timestamptz", "infinity", nil},

@@ -192,7 +192,8 @@ func present(in tuple.Tuple, field string) (any, error) {
 	return value, err
 }
 
-// numberIn returns an int64, or the digits of any other number. It reads text too, as a stream's entry has nothing else.
+// numberIn returns an int64, or the digits of any other number.
+// It reads text too, as a stream's entry has nothing else.
 func numberIn(in tuple.Tuple, field string) (any, error) {
 	value, err := present(in, field)
 	if _, whole := value.(int64); whole || err != nil {

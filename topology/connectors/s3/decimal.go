@@ -33,7 +33,8 @@ func typeNamed(name string) (columnType, error) {
 	precision, _ := strconv.Atoi(parts[1]) // too large a number gives the largest
 	scale, _ := strconv.Atoi(parts[2])
 	if precision < 1 || precision > mostPrecision || scale > precision {
-		return columnType{}, fmt.Errorf("%s must have from 1 to %d digits, and no more places than digits", name, mostPrecision)
+		return columnType{}, fmt.Errorf("%s must have from 1 to %d digits, and no more places than digits",
+			name, mostPrecision)
 	}
 	return decimalType(precision, scale), nil
 }
