@@ -215,6 +215,7 @@ func TestACheckpointComesSoonAfterAnyKindOfBoltTurnsSlow(t *testing.T) {
 			}
 			return nil
 		})
+		h.Builder.Configure(config.SinkBatchSize(50)) // a batch bolt shows that it is slow only after two batches
 		longest, quiet := 0, 0
 		for range 100 {
 			before := len(p.out.all())
@@ -225,7 +226,7 @@ func TestACheckpointComesSoonAfterAnyKindOfBoltTurnsSlow(t *testing.T) {
 			}
 			longest = max(longest, quiet)
 		}
-		if longest > 5 && !strings.HasSuffix(t.Name(), "batch") || longest > 16 { // it shows after two batches of 5 s
+		if longest > 5 {
 			t.Errorf("nothing was committed for %d s", longest)
 		}
 		finish(t, h)

@@ -1,8 +1,10 @@
 package s3_test
 
 import (
+	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -94,12 +96,30 @@ func TestTheIdlestPartitionMakesRoom(t *testing.T) {
 
 // block puts a file where the folder was, until unblock is called.
 func (r rig) block() (unblock func()) {
-	must(r.t, os.Rename(r.dir, r.dir+".away"))
-	must(r.t, os.WriteFile(r.dir, nil, 0o600))
+	// The bolt makes the folder again whenever it is missing, so it may get in between any two steps.
+	var aways []string
+	for blocked := false; !blocked; blocked = os.WriteFile(r.dir, nil, 0o600) == nil {
+		aways = append(aways, filepath.Join(r.t.TempDir(), "away"))
+		must(r.t, os.Rename(r.dir, aways[len(aways)-1]))
+	}
 	return func() {
 		must(r.t, os.Remove(r.dir))
-		must(r.t, os.Rename(r.dir+".away", r.dir))
+		for _, away := range aways {
+			must(r.t, moveInto(away, r.dir))
+		}
 	}
+}
+
+func moveInto(from, to string) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir():
+			return os.MkdirAll(filepath.Join(to, name), 0o700)
+		}
+		return os.Rename(filepath.Join(from, name), filepath.Join(to, name))
+	})
 }
 
 func TestAnOutageIsWaitedOutUpToItsLimit(t *testing.T) {
