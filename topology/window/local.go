@@ -105,10 +105,12 @@ type localCore[In any, K comparable, A any] struct {
 	axis   *localAxis
 }
 
+//nolint:unused // the linter misses calls through a generic interface
 func (c localCore[In, K, A]) add(key K, in In, at, watermark int64) bool {
 	return c.scaled.add(key, in, c.axis.scaled(at), c.axis.scaled(watermark))
 }
 
+//nolint:unused // the linter misses calls through a generic interface
 func (c localCore[In, K, A]) advance(watermark int64, emit func(key K, start, end int64, value A)) {
 	c.scaled.advance(c.axis.scaled(watermark), func(key K, start, end int64, value A) {
 		emit(key, c.axis.unscaled(start), c.axis.unscaled(end), value)
