@@ -88,7 +88,7 @@ func (in *timeInput) describe() string {
 		return fmt.Sprintf("the end of %s, whose records may come in any order; with a lag it would not wait", name)
 	}
 	if clock.Laggard != "" {
-		name += " (" + clock.Laggard + ")"
+		name = "the partition " + clock.Laggard + " of " + name
 	} else if in.spout.Tasks > 1 {
 		name += fmt.Sprintf(" (task %d)", in.ID)
 	}

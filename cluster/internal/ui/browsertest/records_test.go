@@ -31,7 +31,7 @@ func TestALateRecordIsCountedAndIsNoFailure(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(c.Dir, "sales.jsonl"), []byte(salesWithALateOne), 0o600))
 	_, address := openRun(b, c, "run", "sales.yaml")
 	b.sees(".records", "5 read = 1 written + 0 filtered + 1 late + 0 dead + 3 absorbed by hourly")
-	b.sees(".banner.wait", "hourly waits for sales", "sales.jsonl", "whose watermark is 2026-01-01T01:0")
+	b.sees(".banner.event-time", "hourly waits for", "sales.jsonl", "of sales, whose watermark is 2026-01-01T01:0")
 	b.sees(".banner.warning", "The dead letters of sales take")
 	b.sees(".stats", "0 in all, 0 given up")
 	b.expect(`!document.querySelector('.banner.bad, .bad-text, .badge.bad')`)

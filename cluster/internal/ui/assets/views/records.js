@@ -5,7 +5,7 @@ import { count } from '../lib/format.js';
 import { banner, card, facts, numbers, table, trouble } from '../lib/parts.js';
 
 export const waitBanners = ({ waits = [] }) => waits.map((wait) => banner(
-  { key: wait.component, symbol: 'info', class: 'wait', title: 'Event time.' }, `${wait.reason}.`));
+  { key: wait.component, symbol: 'info', class: 'event-time', title: 'Event time.' }, `${wait.reason}.`));
 
 export function recordsCard({ summary: s }) {
   if (!s) return false;
