@@ -98,7 +98,7 @@ func (in *timeInput) describe() string {
 	case !in.spout.Source:
 		return name + ", which has sent no watermark; a plain spout must call Watermark"
 	case in.Emitted == 0:
-		return name + ", which has given no record yet"
+		return name + ", which has given no record since it started"
 	case in.untimed() > 0 && in.untimed()+in.Tally.LettersEmitted >= in.Emitted:
 		return name + ", none of whose records has a readable event time"
 	}

@@ -69,7 +69,11 @@ func (r *remembering) Execute(n int, out *topology.Emitter[int]) error {
 }
 
 func addEvens(b *topology.Builder, in topology.Input[int]) *topology.Component[int] {
+	var crashed atomic.Bool
 	return topology.AddFunc(b, "evens", func(n int, out *topology.Emitter[int]) error {
+		if n == 30_001 && !crashed.Swap(true) {
+			panic("once")
+		}
 		if n%2 == 0 {
 			out.Emit(n)
 		}
@@ -116,7 +120,7 @@ func wantSummary(t *testing.T, text, note string, define func(*topology.Builder)
 	_ = run.Wait() // dead letters make it an error
 	s := run.Measure().Summary
 	if s.Text != text || len(s.Notes) != 1 || !strings.Contains(s.Notes[0], note) {
-		t.Errorf("got %q with the notes %q\nwant %q with a note of %q", s.Text, s.Notes, text, note)
+		t.Errorf("got %q with the notes %q, from %+v\nwant %q with a note of %q", s.Text, s.Notes, s.Components, text, note)
 	}
 }
 
@@ -180,7 +184,7 @@ func addTimed(b *topology.Builder, name string, s numbers, of func(int) time.Tim
 
 func TestTheStatusNamesTheInputThatAWindowWaitsFor(t *testing.T) {
 	for want, addSlow := range map[string]func(*topology.Builder) *topology.Component[int]{
-		"slow, which has given no record yet": func(b *topology.Builder) *topology.Component[int] {
+		"slow, which has given no record since": func(b *topology.Builder) *topology.Component[int] {
 			return addTimed(b, "slow", numbers{staysOpen: true}, second)
 		},
 		"slow, whose watermark is 2026-01-01T00:00:0": func(b *topology.Builder) *topology.Component[int] {

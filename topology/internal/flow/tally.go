@@ -50,9 +50,9 @@ func (x *Outbox) shipTally() {
 }
 
 func (x *Outbox) freezeTally(checkpoint uint64) {
+	x.CommitTally() // the previous checkpoint is committed, even if the task has not heard of it
 	x.updateTally()
-	x.frozen.AddGrowth(&driver.Tally{}, &x.Tally)
-	x.Tally, x.frozenFor = driver.Tally{}, checkpoint
+	x.frozen, x.frozenFor, x.Tally = x.Tally, checkpoint, driver.Tally{}
 }
 
 // CommitTally publishes what came before the last barrier. Only the task's goroutine calls it.
