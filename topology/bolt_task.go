@@ -129,7 +129,6 @@ func (t *boltTask[Out]) Freeze(checkpoint uint64) error {
 func (t *boltTask[Out]) Capture() (driver.Save, error) { return t.capture() }
 
 func (t *boltTask[Out]) Commit(published func()) {
-	t.intake.CommitTally()
 	if sink, ok := t.instance.(interface{ publish(func()) }); ok {
 		sink.publish(published)
 	} else {

@@ -40,6 +40,9 @@ func (c *taskCore) restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	c.host.Counters().Watermark.Store(c.watermark)
 }
 
+// CommitTally implements the method of driver.Checkpointer.
+func (c *taskCore) CommitTally() { c.intake.CommitTally() }
+
 // loadState fills a new instance's parts.
 func (t *Task) loadState(instance any) error {
 	if !t.Checkpointed() {

@@ -69,7 +69,6 @@ func (s *spoutTask[T]) Capture() (driver.Save, error) {
 }
 
 func (s *spoutTask[T]) Commit(published func()) {
-	s.intake.CommitTally()
 	if j, ok := s.instance.(journaled); ok {
 		j.commit()
 	}

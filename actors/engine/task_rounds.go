@@ -18,6 +18,9 @@ func (t *task) obey(o orderMessage) {
 		t.halt(o.generation)
 		return
 	}
+	if o.Kind == wirepb.Order_COMMIT {
+		t.sdk.CommitTally()
+	}
 	switch {
 	// A spout must hear of a commit even if a rollback follows, or it would take those records for uncommitted.
 	case o.generation.ctx.Err() != nil && (o.Kind != wirepb.Order_COMMIT || t.component.NewSpout == nil):

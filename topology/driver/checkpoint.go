@@ -20,6 +20,9 @@ type Checkpointer interface {
 	// TakeLetters comes before Commit. It returns what publishes the checkpoint's dead letters, or
 	// nil if there are none.
 	TakeLetters() func(context.Context) error
+	// CommitTally comes with every commit, even if a rollback follows: a checkpoint that changed no state has no
+	// manifest, so Restore cannot tell that it was committed.
+	CommitTally()
 }
 
 // Save stores what a task captured. It runs on a goroutine of its own.
