@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +31,7 @@ type boltTask[Out any] struct {
 
 func newBoltTask[Out any](host driver.Host, n *node, newBolt func() any) *boltTask[Out] {
 	t := &boltTask[Out]{taskCore: newTaskCore(host, n), node: n, newBolt: newBolt}
+	t.intake.WatermarkDelay = n.watermarkDelay
 	if t.retriesCalls() {
 		t.intake.EnableRetries(t)
 	}
@@ -103,8 +105,9 @@ func (t *boltTask[Out]) Flush() error {
 	return nil
 }
 
-func (t *boltTask[Out]) Watermark(at time.Time) error {
-	t.watermark = at.UnixNano()
+func (t *boltTask[Out]) Watermark(m driver.Mark) error {
+	at := time.Unix(0, m.Value)
+	t.watermark, t.believed = m.Value, m.Believed
 	t.host.Counters().Watermark.Store(t.watermark)
 	if hook, ok := t.instance.(watermarker[Out]); ok {
 		return hook.Watermark(at, t.out)
@@ -151,6 +154,9 @@ func (t *boltTask[Out]) Ship() {
 }
 
 func (t *boltTask[Out]) SendMark(m driver.Mark) {
+	if m.Kind == driver.MarkWatermark && m.Value < math.MaxInt64-1 {
+		m.Value = t.intake.Delayed(m.Value)
+	}
 	t.intake.Lock()
 	defer t.intake.Unlock()
 	t.intake.SendMark(m)

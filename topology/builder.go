@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 
@@ -135,6 +136,8 @@ type node struct {
 	listsState, isSource, needsEventTime bool
 	// validatesFirst and filters are set by the methods of Component with these names.
 	validatesFirst, filters bool
+	// watermarkDelay is set by Component.DelayWatermark.
+	watermarkDelay time.Duration
 	// eventTime is an EventTime of the source's type.
 	eventTime any
 }

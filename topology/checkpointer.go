@@ -36,7 +36,7 @@ func (c *taskCore) restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	c.state.from, c.state.blobs, c.state.saves, c.state.takesOver = from, blobs, nil, false
 	c.state.letters.rollBack()
 	c.intake.RestoreTally(from.GetNumber())
-	c.watermark = math.MinInt64
+	c.watermark, c.believed = math.MinInt64, 0
 	c.host.Counters().Watermark.Store(c.watermark)
 }
 

@@ -62,6 +62,16 @@ func (c *Component[T]) NeedEventTime() *Component[T] {
 	return c
 }
 
+// DelayWatermark keeps the watermark that a bolt passes on behind its own. It is for a bolt that emits tuples up to
+// that long after their event time, as a join does, which would otherwise be late for the windows after it.
+func (c *Component[T]) DelayWatermark(delay time.Duration) *Component[T] {
+	if c.node.newBolt == nil || delay < 0 {
+		c.node.mistake("only a bolt can delay its watermark, and not by a negative time")
+	}
+	c.node.watermarkDelay = delay
+	return c
+}
+
 // sourcesWithoutTime lists those whose records may reach the node as events.
 func (n *node) sourcesWithoutTime(needs *node, seen map[*node]bool) (names []string) {
 	if seen[n] {
@@ -107,4 +117,13 @@ func (s *subscription) mayHaveTime() bool {
 // So what is late depends on the data alone, and not on timing, the number of tasks or a replay.
 func (e *Emitter[T]) Watermark() time.Time {
 	return time.Unix(0, max(e.task.watermark, e.task.intake.Behind()))
+}
+
+// LatestBelieved is for the end of time. It returns the latest event time that the sources believe:
+// any tuple beyond it had a time that later records contradicted. Before the end it returns [EndOfTime].
+func (e *Emitter[T]) LatestBelieved() time.Time {
+	if e.task.believed == 0 {
+		return EndOfTime()
+	}
+	return time.Unix(0, e.task.believed)
 }

@@ -48,6 +48,7 @@ func (c *sourceClock[T, P]) open(task *Task, source Source[T, P]) {
 		return
 	}
 	c.task, c.only, task.spout.reviewTime = task, fmt.Sprintf("task %d of %d", task.Index(), task.Count()), c.review
+	task.spout.believedTime = func() int64 { return cmp.Or(c.clock.Believed(time.Now()), 1) }
 	c.partitioned, _ = source.(Partitioned[P])
 	if c.WaitForEnd {
 		c.ending, _ = source.(ender)

@@ -21,8 +21,9 @@ type spoutState struct {
 	sampler            sampler
 
 	// reviewTime is set for a source with an event time, and behind for its next emit if that is late.
-	reviewTime func()
-	behind     *int64
+	reviewTime   func()
+	believedTime func() int64
+	behind       *int64
 	// suspect says that the next emit must run alone in each bolt.
 	suspect  bool
 	register retry.Register
@@ -171,6 +172,9 @@ func (s *spoutTask[T]) SendMark(m driver.Mark) {
 	s.Ship()
 	if m.Kind == driver.MarkWatermark && m.Value == math.MaxInt64 {
 		s.host.Counters().Ended.Store(true)
+		if s.spout.believedTime != nil {
+			m.Believed = s.spout.believedTime()
+		}
 	}
 	s.intake.SendMark(m)
 }

@@ -21,8 +21,8 @@ type taskCore struct {
 	instance context.Context
 	// canSetAside caches sourcesCanSetAside.
 	canSetAside *bool
-	// watermark is a bolt's.
-	watermark int64
+	// watermark is a bolt's, and believed came with it.
+	watermark, believed int64
 	// outputs maps a stream's name to its *flow.Output.
 	outputs map[string]any
 	// metrics counts the component's own.

@@ -238,7 +238,7 @@ func (b *bolt) onMark(m driver.Mark) {
 		defer b.user.SendMark(m)
 		if m.Value > b.watermark {
 			b.watermark = m.Value
-			b.warnOf("Watermark", b.user.Watermark(time.Unix(0, m.Value)))
+			b.warnOf("Watermark", b.user.Watermark(m))
 		}
 	case driver.MarkBarrier:
 		b.barrier = m

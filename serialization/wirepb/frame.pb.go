@@ -446,7 +446,9 @@ type Mark struct {
 	// With WATERMARK: the sender has no input for now, and holds no watermark back.
 	Idle bool `protobuf:"varint,4,opt,name=idle,proto3" json:"idle,omitempty"`
 	// With BARRIER: 1 for the last before a suspension, 2 for the last of all.
-	Ending        uint32 `protobuf:"varint,5,opt,name=ending,proto3" json:"ending,omitempty"`
+	Ending uint32 `protobuf:"varint,5,opt,name=ending,proto3" json:"ending,omitempty"`
+	// With the WATERMARK that ends time: the latest event time that is believed, or zero if all are.
+	Believed      int64 `protobuf:"zigzag64,6,opt,name=believed,proto3" json:"believed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -516,6 +518,13 @@ func (x *Mark) GetEnding() uint32 {
 	return 0
 }
 
+func (x *Mark) GetBelieved() int64 {
+	if x != nil {
+		return x.Believed
+	}
+	return 0
+}
+
 var File_serialization_wirepb_frame_proto protoreflect.FileDescriptor
 
 const file_serialization_wirepb_frame_proto_rawDesc = "" +
@@ -552,13 +561,14 @@ const file_serialization_wirepb_frame_proto_rawDesc = "" +
 	"\vincarnation\x18\x04 \x01(\x04R\vincarnation\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x05 \x01(\x04R\n" +
-	"generation\"\xcc\x01\n" +
+	"generation\"\xe8\x01\n" +
 	"\x04Mark\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.gale.wire.Mark.KindR\x04kind\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\rR\x06origin\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\x12R\x05value\x12\x12\n" +
 	"\x04idle\x18\x04 \x01(\bR\x04idle\x12\x16\n" +
-	"\x06ending\x18\x05 \x01(\rR\x06ending\"@\n" +
+	"\x06ending\x18\x05 \x01(\rR\x06ending\x12\x1a\n" +
+	"\bbelieved\x18\x06 \x01(\x12R\bbelieved\"@\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04NONE\x10\x00\x12\t\n" +
 	"\x05FLUSH\x10\x01\x12\r\n" +

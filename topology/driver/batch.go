@@ -105,6 +105,8 @@ type Mark struct {
 	// Idle says that a watermark's sender has no input for now, and holds no watermark back.
 	Idle   bool
 	Ending Ending
+	// Believed comes with the watermark that ends time. It is the latest event time that is believed, or zero if all are.
+	Believed int64
 }
 
 // MarkKind says what a mark means.

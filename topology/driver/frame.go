@@ -42,7 +42,10 @@ func (b *Batch) Frame() *wirepb.Frame {
 func (m Mark) Frame(s Stamp) *wirepb.Frame {
 	return &wirepb.Frame{
 		Version: frameVersion, Stamp: s.Wire(),
-		Mark: &wirepb.Mark{Kind: wirepb.Mark_Kind(m.Kind), Origin: m.Origin, Value: m.Value, Idle: m.Idle, Ending: uint32(m.Ending)},
+		Mark: &wirepb.Mark{
+			Kind: wirepb.Mark_Kind(m.Kind), Origin: m.Origin, Value: m.Value, Idle: m.Idle, Ending: uint32(m.Ending),
+			Believed: m.Believed,
+		},
 	}
 }
 
@@ -54,7 +57,7 @@ func ParseFrame(f *wirepb.Frame) (*Batch, Mark, error) {
 	case m != nil && (m.Kind < wirepb.Mark_FLUSH || m.Kind > wirepb.Mark_END):
 		return nil, Mark{}, fmt.Errorf("malformed frame: no mark has kind %d", m.Kind)
 	case m != nil:
-		return nil, Mark{MarkKind(m.Kind), m.Origin, m.Value, m.Idle, Ending(m.Ending)}, nil
+		return nil, Mark{MarkKind(m.Kind), m.Origin, m.Value, m.Idle, Ending(m.Ending), m.Believed}, nil
 	case f.RowCount == 0 || int(f.RowCount) > len(f.Rows):
 		return nil, Mark{}, fmt.Errorf("malformed frame: %d rows in %d bytes", f.RowCount, len(f.Rows))
 	}

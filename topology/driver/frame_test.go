@@ -20,7 +20,7 @@ func TestFrameRoundTrip(t *testing.T) {
 	if got, _, err := ParseFrame(sampleBatch().Frame()); err != nil || !reflect.DeepEqual(got, sampleBatch()) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	mark := Mark{MarkFlush, 7, -8, true, Finishing}
+	mark := Mark{MarkFlush, 7, -8, true, Finishing, 9}
 	if _, got, err := ParseFrame(mark.Frame(Stamp{})); err != nil || got != mark {
 		t.Errorf("got %+v, %v", got, err)
 	}

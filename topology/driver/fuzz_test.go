@@ -12,7 +12,7 @@ import (
 func FuzzAFrameIsRefusedOrSurvivesAnotherTrip(f *testing.F) {
 	traced, span := sampleBatch().Frame(), &wirepb.Span{TraceId: []byte("0123456789abcdef"), SpanId: []byte("01234567"), Flags: 1, State: "a=b"}
 	traced.Traces = []*wirepb.Trace{{Parent: span, Links: []*wirepb.Span{span}, SentAt: 1}, {Row: 2, Behind: new(int64(-5))}}
-	for _, frame := range []*wirepb.Frame{sampleBatch().Frame(), traced, Mark{MarkFlush, 7, -8, true, Finishing}.Frame(Stamp{})} {
+	for _, frame := range []*wirepb.Frame{sampleBatch().Frame(), traced, Mark{MarkFlush, 7, -8, true, Finishing, 9}.Frame(Stamp{})} {
 		data, _ := proto.Marshal(frame)
 		f.Add(data)
 	}

@@ -80,7 +80,7 @@ type Bolt interface {
 	Ticks() bool
 	Tick() error
 	Flush() error
-	Watermark(time.Time) error
+	Watermark(Mark) error
 	Finish() error
 	// Full reports whether the bolt holds all that it may.
 	Full() bool

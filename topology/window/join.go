@@ -97,7 +97,7 @@ func AddJoinWhere[L, R any, K comparable, Out any](b *topology.Builder, name str
 	newBolt := func() *joinBolt[L, R, K, Out] { return newJoinBolt(options, left, right, where, emit) }
 	var c *topology.Component[Out]
 	if left.Time != nil {
-		c = topology.AddBolt(b, name, newBolt, left.Input).NeedEventTime()
+		c = topology.AddBolt(b, name, newBolt, left.Input).NeedEventTime().DelayWatermark(options.reach())
 		topology.AddInput(c, (*joinBolt[L, R, K, Out]).executeRight, right.Input)
 	} else {
 		c = topology.AddBolt(b, name, func() tickingJoinBolt[L, R, K, Out] { return tickingJoinBolt[L, R, K, Out]{newBolt()} }, left.Input)
@@ -135,4 +135,14 @@ func (o *JoinOptions) calendarLayout() string {
 func (o *JoinOptions) layout(processing bool) string {
 	return fmt.Sprintf("%s: join from %v before to %v after, or within windows of %v%s, in %s; %s",
 		formatVersion, o.Before, o.After, o.Size, o.calendarLayout(), timeName(processing), o.Layout)
+}
+
+// reach is how much earlier than the watermark the tuples of a result may be. A local day may have 25 hours.
+func (o *JoinOptions) reach() time.Duration {
+	const day = 24 * time.Hour
+	reach := max(o.Before, o.After, o.Size, time.Duration(min(7*o.Weeks+31*o.Months, 10*372))*day, 0)
+	if o.Zone != nil {
+		reach += time.Hour
+	}
+	return reach
 }

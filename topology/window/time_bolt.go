@@ -96,10 +96,13 @@ func (w *timeBolt[In, K, A, Out]) advance(watermark int64, out *topology.Emitter
 	if watermark != endOfTime {
 		w.close(watermark)
 	}
+	believed := out.LatestBelieved().UnixNano()
 	w.core.advance(watermark, func(key K, start, end int64, value A) {
 		switch {
 		case !w.processing && watermark == endOfTime:
-			w.flushed.add(interval{start - max(int64(w.options.Gap)-1, 0), end})
+			if start <= believed { // or else it has only wrong times, and must not shut out the right ones
+				w.flushed.add(interval{start - max(int64(w.options.Gap)-1, 0), end})
+			}
 		case w.options.Gap == 0: // a session by the clock is over when its run is
 			w.close(end)
 		}

@@ -101,7 +101,7 @@ func TestALiveInputGoesOnAtOnceAfterASilenceButNotIntoTheFuture(t *testing.T) {
 		l, source := addLive(h, "in")
 		want := countMinutes(t, h, source.EventTime(topology.EventTime[time.Time]{Of: itself}).Global())
 		l.send(h, now, 30)
-		l.send(h, now.AddDate(76, 0, 0), 3)
+		l.send(h, now.Add(2*time.Hour), 3)
 		h.Advance(time.Hour)
 		want()
 		l.send(h, now.Add(time.Hour), 1)

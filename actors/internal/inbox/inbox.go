@@ -38,6 +38,8 @@ type Inlet struct {
 	release func(*driver.Batch)
 	// timeless says that the lane holds no watermark back until it has had one.
 	timeless bool
+	// believed came with its last watermark.
+	believed int64
 	life     driver.Life
 
 	// watermark is the last before the end of time, which sets finished.
@@ -196,9 +198,10 @@ func (in *Inbox) takeMark(p parcel) driver.Mark {
 	switch {
 	case from.ended:
 	case m.Kind == driver.MarkWatermark && m.Value == math.MaxInt64:
-		from.finished, in.watermarkStale = true, true
+		from.finished, from.believed, in.watermarkStale = true, m.Believed, true
 	case m.Kind == driver.MarkWatermark:
 		from.watermark, from.idle, in.watermarkStale = max(from.watermark, m.Value), m.Idle, true
+		from.believed = m.Believed
 	case m.Kind == driver.MarkBarrier:
 		from.blocked, in.barrier = true, m
 		in.blocked++
@@ -213,7 +216,7 @@ func (in *Inbox) takeMark(p parcel) driver.Mark {
 func (in *Inbox) merged() driver.Mark {
 	switch {
 	case in.watermarkStale && in.advanceWatermark():
-		return driver.Mark{Kind: driver.MarkWatermark, Value: in.watermark, Idle: in.idle}
+		return driver.Mark{Kind: driver.MarkWatermark, Value: in.watermark, Idle: in.idle, Believed: in.believed()}
 	case in.blocked > 0 && in.blocked == in.open:
 		in.unblock()
 		return in.barrier
@@ -222,6 +225,23 @@ func (in *Inbox) merged() driver.Mark {
 		return driver.Mark{Kind: driver.MarkEnd}
 	}
 	return driver.Mark{}
+}
+
+// believed returns what goes with the merged watermark.
+func (in *Inbox) believed() int64 {
+	if in.watermark < math.MaxInt64-1 {
+		return 0
+	}
+	latest := int64(math.MinInt64)
+	for _, inlet := range in.inlets {
+		switch {
+		case inlet.believed != 0:
+			latest = max(latest, inlet.believed)
+		case !inlet.timeless:
+			return 0
+		}
+	}
+	return latest
 }
 
 // advanceWatermark takes the least of the lanes that are active. If the others are only idle, time stands at the greatest.

@@ -108,6 +108,7 @@ func TestWrongTimesCostNoOtherRecord(t *testing.T) {
 		"one": runOf(100, 1, year2100), "the first": runOf(0, 1, year2100), "the last": runOf(2999, 1, year2100),
 		"a run": runOf(100, 50, year2100), "a run at the start": runOf(0, 20, march2024+400*86400),
 		"an hour ahead": runOf(100, 3, march2024+7200), "every tenth": scattered,
+		"in the next run's window": runOf(100, 1, march2024+3500), "the fifth, by a day": runOf(4, 1, march2024+86400),
 	} {
 		for _, eventTime := range []string{"t", "{field: t, lag: 0s}", "{field: t, lag: 5s}"} {
 			t.Run(name+" "+eventTime, func(t *testing.T) {
@@ -195,6 +196,36 @@ func TestABadRecordThatIsAheadMakesNoOtherLate(t *testing.T) {
 	bad := fmt.Sprintf(`{"t":%d}`+"\n", march2024+65)
 	write(t, "in.jsonl", seconds(0, 50, nil)+bad+seconds(50, 100, nil), "t.yaml", minutes("{field: t, lag: 0s}", ""))
 	if o := count(t); len(o.letters) != 1 || o.letters[0].Position != "in.jsonl:51" {
+		t.Errorf("the dead letters are %+v", o.letters)
+	}
+}
+
+func TestAWrongTimeAtTheVeryStartCostsOneRecordAtMost(t *testing.T) {
+	for _, place := range []int{0, 1, 2} {
+		t.Chdir(t.TempDir())
+		write(t, "in.jsonl", seconds(0, 3000, runOf(place, 1, march2024+86400)), "t.yaml", minutes("{field: t, lag: 5s}", ""))
+		count(t).want(t, 2999, 1)
+	}
+}
+
+func TestAWindowAfterALeftJoinMayGoByTheLeftTime(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "in.jsonl", seconds(0, 20_000, nil), "paid.jsonl", `{"t":1,"shop":"none"}`, "t.yaml", `
+config: {topology.credit.tuples: 50}
+spouts:
+  - {id: in, type: file, with: {paths: [in.jsonl]}, event_time: {field: t, lag: 0s}}
+  - {id: paid, type: file, with: {paths: [paid.jsonl]}, event_time: {field: t, lag: 0s}}
+bolts:
+  - {id: join, type: join, with: {kind: left, left: in, by: [shop], time: t, after: 15m}}
+  - {id: it, type: window, with: {time: t, size: 1m}}
+streams: [{from: in, to: join}, {from: paid, to: join}, {from: join, to: it}]`)
+	count(t).want(t, 20_000, 0)
+}
+
+func TestABareDateIsNotPutOnTheDayBefore(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "in.jsonl", `{"t":"2026-01-01","shop":1}`, "t.yaml", minutes("t", "zone: America/New_York"))
+	if o := count(t); len(o.letters) != 1 || !strings.Contains(o.letters[0].Error, "time_zone") {
 		t.Errorf("the dead letters are %+v", o.letters)
 	}
 }

@@ -140,6 +140,9 @@ func (w *windower) check(t tuple.Tuple) error {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
+	if err := w.zoneless.checkDate(t, w.time, w.times); err != nil {
+		return err
+	}
 	w.zoneless.look(t, w.times)
 	return w.reader.check(t)
 }

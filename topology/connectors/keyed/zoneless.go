@@ -1,6 +1,8 @@
 package keyed
 
 import (
+	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -33,6 +35,24 @@ func (c *zonelessCheck) look(t tuple.Tuple, inUTC flux.TimeReader) {
 		local, _ := c.inZone.Read(t)
 		c.found.Store(!utc.Equal(local))
 	})
+}
+
+// checkDate refuses a bare date that, read as midnight in UTC, would fall on the day before in the windows' zone.
+func (c *zonelessCheck) checkDate(t tuple.Tuple, field string, inUTC flux.TimeReader) error {
+	if c == nil {
+		return nil
+	}
+	text, isText := t.Get(field).(string)
+	if !isText || strings.Contains(text, ":") {
+		return nil
+	}
+	utc, _ := inUTC.Read(t)
+	local, _ := c.inZone.Read(t)
+	if local.After(utc) {
+		return fmt.Errorf("the date %q has no zone, and in UTC it begins on the day before in %s; "+
+			"set time_zone under the spout's event_time", text, c.zone)
+	}
+	return nil
 }
 
 func (c *zonelessCheck) warn(task *topology.Task) {

@@ -197,6 +197,20 @@ func (c *Clock) reviewPartition(r *Review, p *partition, caughtUp bool) int64 {
 	return p.watermark()
 }
 
+// Believed returns the latest time that no record has contradicted, apart from a last jump into the future.
+func (c *Clock) Believed(now time.Time) int64 {
+	latest := int64(never)
+	for _, p := range c.partitions {
+		latest = max(latest, p.Nanos)
+		for _, nanos := range p.Candidates {
+			if !p.leavesThePresent(nanos, now) {
+				latest = max(latest, nanos)
+			}
+		}
+	}
+	return latest
+}
+
 // Save returns the state of each partition, in order.
 func (c *Clock) Save() (saved []Latest) {
 	crowded := c.reviews > 0 && len(c.partitions) > c.listed+mostUnlisted

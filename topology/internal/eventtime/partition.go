@@ -17,14 +17,21 @@ const (
 	leastJump              = 10 * time.Second
 	jumpSteps, stepsToKnow = 30, 8
 	unknownJump            = 7 * 24 * time.Hour
+	// From two steps on, earlyJump and earlySteps times their mean take its place. A new partition's times are
+	// also taken to be wrong if two records in a row are that far behind them.
+	earlyJump, earlySteps = time.Hour, 1000
+	// clockSkew is how far a live record may be ahead of the machine's clock.
+	clockSkew = time.Minute
 	// confirmAfter is how long an input that is caught up waits for a record to contradict its candidates.
 	confirmAfter = 5 * time.Second
 )
 
 // InFuture reports whether a time is over a day ahead of the machine's clock. A clock that was never set says nothing.
 func InFuture(nanos int64, now time.Time) bool {
-	return now.Year() > 2000 && nanos > now.Add(24*time.Hour).UnixNano()
+	return clockIsSet(now) && nanos > now.Add(24*time.Hour).UnixNano()
 }
+
+func clockIsSet(now time.Time) bool { return now.Year() > 2000 }
 
 // Latest is the stored form of a partition.
 type Latest struct {
@@ -39,6 +46,8 @@ type Latest struct {
 	// It is zero once there have been runLength of them, or the input has been caught up.
 	Unproven int
 	Earliest int64
+	// Contradicted says that an unproven partition's last record was far behind.
+	Contradicted bool
 }
 
 type partition struct {
@@ -70,25 +79,41 @@ func exceeds(later, earlier int64, limit time.Duration) bool {
 
 func (p *partition) farJump() time.Duration {
 	far := max(p.lag, leastJump, time.Duration(min(p.Step, math.MaxInt64/4/jumpSteps)*jumpSteps))
-	if p.Steps < stepsToKnow {
-		return max(far, unknownJump)
+	switch {
+	case p.Steps >= stepsToKnow:
+		return far
+	case p.Steps >= 2 && p.Step < int64(unknownJump/earlySteps):
+		return max(far, earlyJump, time.Duration(p.Step*earlySteps))
 	}
-	return far
+	return max(far, unknownJump)
 }
 
 func (p *partition) observe(nanos int64) {
-	switch {
-	case p.Nanos == never, p.Unproven > 0 && exceeds(p.Earliest, nanos, max(unknownJump, p.lag)):
+	if p.Nanos == never || p.Unproven > 0 && p.isDisproven(nanos) {
 		p.Latest = Latest{Partition: p.Partition, Nanos: nanos, Unproven: 1, Earliest: nanos}
 		p.doubtedAt = time.Time{}
 		return
-	case p.Unproven > 0:
+	}
+	if p.Unproven > 0 {
 		p.Unproven, p.Earliest = (p.Unproven+1)%runLength, min(p.Earliest, nanos)
 	}
 	p.admit(nanos)
 	if len(p.Candidates) >= runLength {
 		p.confirm()
 	}
+}
+
+// isDisproven notes a record of a new partition, and reports whether the times so far must have been wrong.
+func (p *partition) isDisproven(nanos int64) bool {
+	before := p.Contradicted
+	p.Contradicted = p.Steps < stepsToKnow && exceeds(p.Nanos, nanos, max(earlyJump, p.lag))
+	return before && p.Contradicted || exceeds(p.Earliest, nanos, max(unknownJump, p.lag))
+}
+
+// leavesThePresent reports whether a time is ahead of the machine's clock, though the partition's are not.
+func (p *partition) leavesThePresent(nanos int64, now time.Time) bool {
+	limit := now.Add(clockSkew).UnixNano()
+	return clockIsSet(now) && nanos > limit && p.Nanos <= limit
 }
 
 func (p *partition) admit(nanos int64) {
@@ -148,7 +173,7 @@ func (p *partition) settleDoubts(now time.Time, quiet time.Duration) (again time
 	for len(p.Candidates) > 0 {
 		earliest := slices.Min(p.Candidates)
 		keptPace := !exceeds(earliest, p.Nanos, p.farJump()+quiet) // a live input was silent for as long as the gap
-		if !keptPace && (!waited || InFuture(earliest, now) && !inFuture) {
+		if !keptPace && (!waited || p.leavesThePresent(earliest, now)) {
 			break
 		}
 		p.confirm()

@@ -16,6 +16,8 @@ type Intake struct {
 	*Outbox
 	// Calls tells the task's state about the call in progress.
 	Calls kept.Calls
+	// WatermarkDelay is how far the watermarks of the output are behind those of the input.
+	WatermarkDelay time.Duration
 
 	slab  serialization.Slab
 	input input

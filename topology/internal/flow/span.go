@@ -24,7 +24,9 @@ type tupleSpan struct {
 	// span is nil if the lineage is quiet.
 	span trace.Span
 	text string
-	open int
+	// behind is the watermark that the input itself was behind, if any.
+	behind *int64
+	open   int
 }
 
 func (x *Outbox) startSpan(parent trace.SpanContext, links []trace.SpanContext, kind trace.SpanKind, destination, tuple string, more ...attribute.KeyValue) (context.Context, trace.Span) {
@@ -56,6 +58,10 @@ func (t *Intake) beginSpan(b *driver.Batch, row driver.Trace) {
 		s.ctx, s.span = t.startSpan(row.Parent, row.Links, trace.SpanKindConsumer, edge.From.Name+"/"+edge.Stream, s.text,
 			attribute.String("messaging.consumer.group.name", edge.To.Name), attribute.Float64(driver.QueueWaitAttribute, wait.Seconds()))
 		s.lineage = driver.Lineage{Parent: s.span.SpanContext(), Behind: row.Behind, Alone: row.Alone}
+	}
+	s.behind = row.Behind
+	if row.Behind != nil && t.WatermarkDelay > 0 {
+		s.lineage.Behind = new(t.Delayed(*row.Behind))
 	}
 	t.Lock()
 	defer t.Unlock()
@@ -89,10 +95,15 @@ func (t *Intake) Traced() bool { return t.span != nil }
 
 // Behind returns the watermark that the record of the tuple in hand was behind, or math.MinInt64.
 func (t *Intake) Behind() int64 {
-	if t.span == nil || t.span.lineage.Behind == nil {
+	if t.span == nil || t.span.behind == nil {
 		return math.MinInt64
 	}
-	return *t.span.lineage.Behind
+	return *t.span.behind
+}
+
+// Delayed returns a watermark as the task passes it on.
+func (t *Intake) Delayed(watermark int64) int64 {
+	return max(watermark, math.MinInt64+int64(t.WatermarkDelay)) - int64(t.WatermarkDelay)
 }
 
 // The methods of a nil span do nothing.
