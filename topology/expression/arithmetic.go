@@ -15,6 +15,8 @@ import (
 type arithmetic struct {
 	symbol  string
 	divides bool
+	// adds says that a long operand keeps its digits even beside an inexact one.
+	adds bool
 	// small reports whether the result is an integer that it can hold.
 	small   func(a, b int64) (int64, bool)
 	decimal func(a, b decimal.Decimal) (_ decimal.Decimal, exact bool)
@@ -25,13 +27,13 @@ type arithmetic struct {
 
 var (
 	addition = &arithmetic{
-		symbol: "+", other: runtime.Add,
+		symbol: "+", adds: true, other: runtime.Add,
 		small:   func(a, b int64) (int64, bool) { return a + b, (a+b > a) == (b > 0) },
 		decimal: func(a, b decimal.Decimal) (decimal.Decimal, bool) { return a.Add(b), true },
 		float:   func(a, b float64) float64 { return a + b },
 	}
 	subtraction = &arithmetic{
-		symbol: "-", other: runtime.Subtract,
+		symbol: "-", adds: true, other: runtime.Subtract,
 		small:   func(a, b int64) (int64, bool) { return a - b, (a-b < a) == (b > 0) },
 		decimal: func(a, b decimal.Decimal) (decimal.Decimal, bool) { return a.Sub(b), true },
 		float:   func(a, b float64) float64 { return a - b },
@@ -78,7 +80,8 @@ func (op *arithmetic) apply(a, b any) any {
 			return n
 		}
 	}
-	if isInexact(a) || isInexact(b) {
+	keepsDigits := op.adds && (exceedsFloat(a) || exceedsFloat(b))
+	if (isInexact(a) || isInexact(b)) && !keepsDigits {
 		return inexact(op.float(asFloat(a), asFloat(b)))
 	}
 	result, exact := op.decimal(asDecimal(a), asDecimal(b))

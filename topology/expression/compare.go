@@ -45,6 +45,9 @@ func ordering(other func(a, b any) bool, holds func(order int) bool) func(a, b a
 		case a == nil || b == nil || textAndNumber(a, b):
 			panic(incomparable(a, b))
 		}
+		if order, ok := compareNumericTexts(a, b); ok {
+			return holds(order)
+		}
 		return other(a, b)
 	}
 }

@@ -57,9 +57,10 @@ func (e *Expression) compile(options Options) error {
 		return err
 	}
 	e.mentioned = reads.names
+	operators := &exactOperators{sumsOfFields: reads.sumsOfFields(&tree.Node)}
 	keepLongLiterals(&tree.Node, e.source)
 	meterWork(&tree.Node)
-	ast.Walk(&tree.Node, new(exactOperators))
+	ast.Walk(&tree.Node, operators)
 	if options.Result != Boolean {
 		wholeResults(&tree.Node, reads)
 	}

@@ -96,6 +96,12 @@ func TestValues(t *testing.T) {
 		`fromJSON("[9007199254740993, 0.10000000000000001]")`:       `[9007199254740993,0.10000000000000001]`,
 		`[type(vast), type(fine), string(1 / 3)]`:                   `["int","float","0.3333333333333333"]`,
 		`duration("3s") * (1 / 3) == duration("3s") * float(1 / 3)`: `true`,
+		`[cell > "9", "9.50" < "10.00", "-2" < "-1", cell < "9a"]`:  `[true,true,true,true]`,
+		`["12e4" < "200", "1.5E+03" > "200"]`:                       `[true,true]`,
+		`[sort(["10", "9"]), sort(["9", "a", "10"])]`:               `[["9","10"],["10","9","a"]]`,
+		`sortBy([{n: "10"}, {n: "9"}], .n)[0].n`:                    `"9"`,
+		`[string(cell) + string(cell), cell + "0", cell + type]`:    `["1212","120","12sale"]`,
+		`1 / 3 + 123456789012345678 * 1000 - 1`:                     `123456789012345677999.3333333333333333`,
 		`let r = 1..100000; count(r, # > len(r) / 2)`:               `50000`,
 	} {
 		e, err := expression.Compile(source, expression.Options{})
@@ -118,6 +124,8 @@ func TestEvaluationErrors(t *testing.T) {
 		"cell > 10":                         `at column 6: cannot compare the string "12" with the number 10; convert one with int(), decimal()`,
 		"cell == 12":                        "int(), decimal()",
 		"cell in [12, 13]":                  "int(), decimal()",
+		"cell + cell":                       "decimal(a) + decimal(b) or give the CSV columns types; to join, write string(a)",
+		`(absent ?? "1,5") + cell`:          "may be a sum or joined text",
 		"cell * 2":                          "int(), decimal()",
 		"true &&\n cell + 2 > 0":            "at line 2, column 7: cannot compute",
 		"prize * count":                     `the tuple lacks ["prize"], and its fields are ["id" "count"`,

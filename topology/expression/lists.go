@@ -87,6 +87,19 @@ func compareValues(a, b any) int {
 	return 0
 }
 
+// comparisonFor orders strings as numbers only if all of them spell one, since a mixed order would not be transitive.
+func comparisonFor(keys []any) func(a, b any) int {
+	for _, key := range keys {
+		if _, ok := numberIn(key); !ok {
+			return compareValues
+		}
+	}
+	return func(a, b any) int {
+		order, _ := compareNumericTexts(a, b)
+		return order
+	}
+}
+
 func direction(order any) int {
 	switch order {
 	case "asc":
@@ -99,14 +112,20 @@ func direction(order any) int {
 
 func sorted(list, order any) any {
 	values, sign := elements("sort", list), direction(order)
-	slices.SortStableFunc(values, func(a, b any) int { return sign * compareValues(a, b) })
+	compare := comparisonFor(values)
+	slices.SortStableFunc(values, func(a, b any) int { return sign * compare(a, b) })
 	return values
 }
 
 // sortedBy takes a list of [key, element], and returns the elements.
 func sortedBy(list, order any) any {
 	values, sign := elements("sortBy", list), direction(order)
-	slices.SortStableFunc(values, func(a, b any) int { return sign * compareValues(a.([]any)[0], b.([]any)[0]) })
+	keys := make([]any, len(values))
+	for i, pair := range values {
+		keys[i] = pair.([]any)[0]
+	}
+	compare := comparisonFor(keys)
+	slices.SortStableFunc(values, func(a, b any) int { return sign * compare(a.([]any)[0], b.([]any)[0]) })
 	for i, pair := range values {
 		values[i] = pair.([]any)[1]
 	}

@@ -41,6 +41,15 @@ func isInexact(number any) bool {
 	return false
 }
 
+// exceedsFloat reports whether a number may have more digits than a float64 holds.
+func exceedsFloat(number any) bool {
+	_, long := number.(json.Number)
+	if long && !isInteger(number) {
+		return !asDecimal(number).FitsFloat(asFloat(number))
+	}
+	return isInteger(number) && math.Abs(asFloat(number)) >= exactFloats
+}
+
 // plainFloat gives the library a float64 in place of a type of number that it does not know.
 func plainFloat(value any) any {
 	switch value.(type) {

@@ -47,7 +47,10 @@ var decimalFunction = &builtin.Function{
 }
 
 // exactOperators replaces the operators and builtins that would wrap, round or misread a number.
-type exactOperators struct{ variables int }
+type exactOperators struct {
+	variables    int
+	sumsOfFields map[ast.Node]bool
+}
 
 func (x *exactOperators) Visit(node *ast.Node) {
 	switch n := (*node).(type) {
@@ -123,9 +126,13 @@ func (x *exactOperators) plus(n *ast.BinaryNode) ast.Node {
 	variable := func(name string) ast.Node { return &ast.IdentifierNode{Value: name} }
 	joined := &ast.BinaryNode{Operator: "+", Left: call(n, identity, variable(a)), Right: call(n, identity, variable(b))}
 	joined.SetLocation(n.Location())
+	joins := bothStrings
+	if x.sumsOfFields[n] {
+		joins = fieldsToJoin
+	}
 	return &ast.VariableDeclaratorNode{Name: a, Value: n.Left, Expr: &ast.VariableDeclaratorNode{
 		Name: b, Value: n.Right, Expr: &ast.ConditionalNode{
-			Cond: call(n, bothStrings, variable(a), variable(b)),
+			Cond: call(n, joins, variable(a), variable(b)),
 			Exp1: joined,
 			Exp2: call(n, addition.apply, variable(a), variable(b)),
 		},

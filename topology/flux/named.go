@@ -13,56 +13,76 @@ import (
 // expecter is the options of a spout that wants to know which of its fields are read downstream.
 type expecter interface{ Expect(named, numbers []string) }
 
-// use is how a field is read. Of two uses, the greater one counts.
-type use int
-
-const (
-	// asIs is a key, or a value that is only passed on.
-	asIs use = iota
-	// asNumber is a value that is computed with, if it is a number.
-	asNumber
-	// asText is a value that the topology takes apart itself, so its separators must stay.
-	asText
-)
-
-type fieldUses map[string]use
-
-func (u fieldUses) add(how use, fields ...string) {
-	for _, field := range fields {
-		u[field] = max(u[field], how)
-	}
+// numberChecker is the options of a spout that can refuse text which would be misread as a number.
+type numberChecker interface {
+	CheckNumbers(fields []string, all bool)
 }
 
-// tellSpouts calls each spout's Expect. The parts are in flow order.
+const (
+	asIs      expression.Use = 0
+	asNumber                 = expression.AsNumber
+	asWritten                = expression.AsWritten
+)
+
+// transparentBolts are the types whose options show what becomes of each field.
+var transparentBolts = strings.Fields(`count dedupe elasticsearch file filter folder http join json kafka log map
+	postgres postgres-lookup redis redis-lookup s3 split stdout window`)
+
+type fieldUses struct{ expression.Uses }
+
+// tellSpouts tells each spout how its fields are read. The parts are in flow order.
 func tellSpouts(parts []*part) {
 	if !slices.ContainsFunc(parts, func(p *part) bool { _, ok := p.options.(expecter); return ok }) {
 		return
 	}
-	downstream := map[*part]fieldUses{}
+	downstream := map[*part]*fieldUses{}
 	for _, p := range parts {
-		downstream[p] = fieldUses{}
+		downstream[p] = &fieldUses{}
 	}
 	for _, p := range slices.Backward(parts) {
 		uses := downstream[p]
 		if p.eventTime != nil {
 			uses.addOption("time", p.eventTime.Field)
 		}
-		if hook, ok := p.options.(expecter); ok {
-			named := slices.Sorted(maps.Keys(uses))
-			numbers := slices.DeleteFunc(slices.Clone(named), func(f string) bool { return uses[f] != asNumber })
-			hook.Expect(named, numbers)
-		}
 		if p.role == Spout {
+			uses.tell(p.options)
 			continue
 		}
-		uses.passThrough(p.with)
+		uses.passThrough(p)
 		for _, l := range p.inputs {
-			if from := downstream[l.from]; from != nil && l.stream != topology.DeadLetterStream {
-				from.add(asIs, l.keys...)
-				for field, how := range uses {
-					from.add(how, field)
-				}
+			from := downstream[l.from]
+			if from == nil || l.stream == topology.DeadLetterStream {
+				continue
 			}
+			from.Add(asIs, l.keys...)
+			from.Merge(uses.Uses)
+			if p.kind.Name == "join" && !slices.Contains(optionOf(p, "left"), l.from.id) {
+				from.addRightSide(uses)
+			}
+		}
+	}
+}
+
+func (u *fieldUses) tell(options any) {
+	if hook, ok := options.(expecter); ok {
+		hook.Expect(slices.Sorted(maps.Keys(u.Fields)), u.usedJust(asNumber))
+	}
+	if hook, ok := options.(numberChecker); ok {
+		hook.CheckNumbers(u.usedJust(asNumber|asWritten), u.Unnamed)
+	}
+}
+
+func (u *fieldUses) usedJust(how expression.Use) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(u.Fields)), func(f string) bool { return u.Fields[f] != how })
+}
+
+// addRightSide adds the fields that a join renames because the left side has them too.
+func (u *fieldUses) addRightSide(joined *fieldUses) {
+	const prefix = "right_"
+	for field, how := range joined.Fields {
+		for strings.HasPrefix(field, prefix) {
+			field = field[len(prefix):]
+			u.Add(how, field)
 		}
 	}
 }
@@ -70,89 +90,81 @@ func tellSpouts(parts []*part) {
 var (
 	placeholder   = regexp.MustCompile(`\{([^{}]+)\}`)
 	aggregateCall = regexp.MustCompile(`^\s*(\w+)\s*\((.*)\)\s*$`)
-	stringLiteral = regexp.MustCompile(`"(\\.|[^"\\])*"|'(\\.|[^'\\])*'`)
-	arithmetic    = regexp.MustCompile(`[-*/%^<>]|\b\d|\b(int|float|decimal|round|abs|ceil|floor|min|max|sum|mean)\s*\(`)
-	// separatorLiteral is one such as "," or "1,5".
-	separatorLiteral = regexp.MustCompile(`^.[\d\[\]\\ ]*[.,][\d.,\[\]\\ ]*.$`)
 )
 
 // passThrough turns the uses of a bolt's output into those of its input. It goes by the names of the options,
 // which mean the same in all the ready-made bolts.
-func (u fieldUses) passThrough(with *node) {
-	if with == nil {
+func (u *fieldUses) passThrough(p *part) {
+	if !slices.Contains(transparentBolts, p.kind.Name) {
+		// The bolt may make a number of any field, and may expect the field as it was written.
+		u.Unnamed = u.HasNumbers()
+		for field := range u.Fields {
+			u.Fields[field] = asIs
+		}
+	}
+	if p.with == nil {
 		return
 	}
-	u.add(asIs, slices.Concat(scalarsOf(with.get("keep")), scalarsOf(with.get("drop")))...)
-	for _, e := range slices.Backward(entriesOf(with.get("set"))) {
-		u.assign(e.key.text, e.value.text)
+	u.Add(asIs, slices.Concat(optionOf(p, "keep"), optionOf(p, "drop"))...)
+	for _, e := range slices.Backward(entriesOf(p.with.get("set"))) {
+		u.AddExpression(e.value.text, u.take(e.key.text), expression.Uses{})
 	}
-	for _, e := range entriesOf(with.get("aggregates")) {
-		delete(u, e.key.text)
+	for _, source := range optionOf(p, "expr") {
+		var output expression.Uses
+		if p.kind.Name == "map" {
+			output, u.Uses = u.Uses, output
+		}
+		u.AddExpression(source, asIs, output)
 	}
-	for _, made := range scalarsOf(with.get("as")) {
-		delete(u, made)
+	for _, e := range entriesOf(p.with.get("aggregates")) {
+		u.take(e.key.text)
 	}
-	for _, e := range with.entries {
+	for _, made := range optionOf(p, "as") {
+		u.Add(u.take(made), optionOf(p, "field")...)
+	}
+	for _, e := range p.with.entries {
 		for _, text := range scalarsOf(e.value) {
 			u.addOption(e.key.text, text)
 		}
 	}
 }
 
-// assign notes that a field is set to an expression. A mere copy is used as the field is.
-func (u fieldUses) assign(field, source string) {
-	how := u[field]
-	delete(u, field)
-	if read := expressionFields(source); len(read) == 1 && read[0] == strings.TrimSpace(source) {
-		u.add(how, read...)
-	} else {
-		u.addOption("expr", source)
-	}
+// take removes a field that a bolt makes, and returns its use.
+func (u *fieldUses) take(field string) expression.Use {
+	how := u.Fields[field]
+	delete(u.Fields, field)
+	return how
 }
 
-func (u fieldUses) addOption(option, text string) {
+func (u *fieldUses) addOption(option, text string) {
 	switch option {
 	case "time", "right_time":
-		u.add(asIs, text)
+		u.Add(asIs, text)
 		if !plainField.MatchString(text) {
-			u.add(asIs, expressionFields(text)...)
+			u.Add(asIs, expressionFields(text)...)
 		}
 	case "by", "right_by", "take", "fields", "columns", "params", "value", "headers",
 		"value_field", "version_field":
-		u.add(asIs, text)
+		u.Add(asIs, text)
 	case "amount_field", "score_field":
-		u.add(asNumber, text)
+		u.Add(asNumber, text)
 	case "field":
-		u.add(asText, text)
+		u.Add(asWritten, text)
 	case "key", "member", "hash_field", "url", "topic", "index", "id", "routing":
 		for _, match := range placeholder.FindAllStringSubmatch(text, -1) {
-			u.add(asIs, match[1])
+			u.Add(asIs, match[1])
 		}
 		if option == "key" && !strings.Contains(text, "{") {
-			u.add(asIs, text)
+			u.Add(asIs, text)
 		}
 	case "partition_by":
-		u.add(asIs, expressionFields(text)...)
-	case "expr":
-		u.add(useIn(text), expressionFields(text)...)
+		u.Add(asIs, expressionFields(text)...)
 	case "aggregates":
 		u.addAggregate(text)
 	}
 }
 
-// useIn judges an expression as a whole.
-func useIn(source string) use {
-	literals, code := stringLiteral.FindAllString(source, -1), stringLiteral.ReplaceAllString(source, "")
-	switch {
-	case slices.ContainsFunc(literals, separatorLiteral.MatchString):
-		return asText
-	case arithmetic.MatchString(code), len(literals) == 0 && strings.Contains(code, "+"):
-		return asNumber
-	}
-	return asIs
-}
-
-func (u fieldUses) addAggregate(text string) {
+func (u *fieldUses) addAggregate(text string) {
 	call := aggregateCall.FindStringSubmatch(text)
 	if call == nil {
 		return
@@ -163,7 +175,7 @@ func (u fieldUses) addAggregate(text string) {
 		if slices.Contains([]string{"count", "distinct", "top"}, strings.ToLower(call[1])) && i != weight {
 			how = asIs
 		}
-		u.add(how, strings.TrimSpace(field))
+		u.Add(how, strings.TrimSpace(field))
 	}
 }
 
@@ -174,6 +186,13 @@ func expressionFields(source string) []string {
 		return nil
 	}
 	return e.Fields()
+}
+
+func optionOf(p *part, name string) []string {
+	if p.with == nil {
+		return nil
+	}
+	return scalarsOf(p.with.get(name))
 }
 
 func entriesOf(n *node) []entry {

@@ -27,7 +27,11 @@
 //
 //	Expect(named, numbers []string)
 //
-// which is told the fields that the file names downstream, and those of them that are computed with.
+// which is told the fields that the file names downstream, and those of them that are computed with, and a method
+//
+//	CheckNumbers(fields []string, all bool)
+//
+// which is told the fields that must stay as they are written although they may be read as numbers.
 package flux
 
 import (

@@ -124,7 +124,7 @@ func TestTextThatASpreadsheetWouldRunStaysText(t *testing.T) {
 
 func TestNoFormatIsWrittenUnderTheNameOfAnother(t *testing.T) {
 	for want, o := range map[string]file.BoltOptions{
-		"the s3 bolt for Parquet":               {Path: "x.parquet"},
+		"the folder bolt for Parquet":           {Path: "x.parquet"},
 		"does not write .xlsx":                  {Path: "x.XLSX", Format: "csv"},
 		"leave out .gz":                         {Path: "x.csv.gz"},
 		"leave out .zst":                        {Path: "x.jsonl.zst"},

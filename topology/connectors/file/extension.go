@@ -24,7 +24,8 @@ func (o *BoltOptions) checkExtension(format string) error {
 	case slices.Contains(compressed, extension):
 		return fmt.Errorf("the bolt does not compress; leave out %s", extension)
 	case extension == ".parquet", extension == ".pq":
-		return fmt.Errorf("the bolt does not write %s files; use .jsonl or .csv, or the s3 bolt for Parquet", extension)
+		return fmt.Errorf("the bolt does not write %s files; use .jsonl or .csv, or the folder bolt for Parquet",
+			extension)
 	case slices.Contains(otherFormats, extension):
 		return fmt.Errorf("the bolt does not write %s files; use .jsonl or .csv", extension)
 	case extension == ".json" && o.Format != records.JSONLines && format == records.JSONLines:

@@ -45,7 +45,8 @@ type SpoutOptions struct {
 	// Dir is the folder to which relative paths are relative, and is never taken for a glob. The default is the working directory.
 	Dir string
 
-	named, numbers []string
+	named, numbers, checked []string
+	checkAll                bool
 }
 
 // Locate makes the paths relative to the YAML file, and ships the files that are read only once.
@@ -70,6 +71,10 @@ func (o *SpoutOptions) Locate(home flux.Home) error {
 // and numbers such as 1,5 in the latter become 1.5. For a YAML topology it is called with what the file names.
 func (o *SpoutOptions) Expect(named, numbers []string) { o.named, o.numbers = named, numbers }
 
+// CheckNumbers names untyped CSV columns, or all of them, that stay as they are written but may be read as numbers.
+// A row is a dead letter if such a cell would be misread, as 1.200 is where the decimal mark is a comma.
+func (o *SpoutOptions) CheckNumbers(fields []string, all bool) { o.checked, o.checkAll = fields, all }
+
 // AddSpout adds a source that reads files.
 func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Component[tuple.Tuple] {
 	sound := flux.Complete(b, name, &o)
@@ -77,6 +82,7 @@ func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Compon
 		Format: o.Format, Encoding: o.Encoding, Delimiter: o.Delimiter, Fields: o.Fields,
 		Columns: o.Columns, Types: o.Types, HeaderLine: o.HeaderLine, MaxRecordBytes: o.MaxRecordBytes,
 		DecimalMark: o.DecimalMark, Totals: o.Totals, Named: o.named, Numbers: o.numbers,
+		Checked: o.checked, CheckAll: o.checkAll,
 		Times: o.ParseTimeOptions(func(option string, err error) { b.Reject(name, option, err) }),
 	}
 	piped := slices.ContainsFunc(o.Paths, func(path string) bool { return isPipe(o.Dir, path) })

@@ -39,12 +39,17 @@ type SpoutOptions struct {
 	// Reader replaces standard input.
 	Reader io.Reader
 
-	named, numbers []string
+	named, numbers, checked []string
+	checkAll                bool
 }
 
 // Expect names the fields that bolts read, and those of them that they compute with. CSV columns take these spellings,
 // and numbers such as 1,5 in the latter become 1.5. For a YAML topology it is called with what the file names.
 func (o *SpoutOptions) Expect(named, numbers []string) { o.named, o.numbers = named, numbers }
+
+// CheckNumbers names untyped CSV columns, or all of them, that stay as they are written but may be read as numbers.
+// A row is a dead letter if such a cell would be misread, as 1.200 is where the decimal mark is a comma.
+func (o *SpoutOptions) CheckNumbers(fields []string, all bool) { o.checked, o.checkAll = fields, all }
 
 // AddSpout adds a source that reads standard input. Only its first task does.
 func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Component[tuple.Tuple] {
@@ -53,6 +58,7 @@ func AddSpout(b *topology.Builder, name string, o SpoutOptions) *topology.Compon
 		Format: o.Format, Encoding: o.Encoding, Delimiter: o.Delimiter, Fields: o.Fields,
 		Columns: o.Columns, Types: o.Types, HeaderLine: o.HeaderLine, MaxRecordBytes: o.MaxRecordBytes,
 		DecimalMark: o.DecimalMark, Totals: o.Totals, Named: o.named, Numbers: o.numbers,
+		Checked: o.checked, CheckAll: o.checkAll,
 		Times: o.ParseTimeOptions(func(option string, err error) { b.Reject(name, option, err) }),
 	}}
 	c := topology.AddSource(b, name, func() *spout { return &spout{input: in} })

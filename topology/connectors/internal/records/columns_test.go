@@ -27,7 +27,9 @@ func TestDecimalMarks(t *testing.T) {
 		{";", "", "1.200 1,200 7", "unclear unclear 7"},
 		{";", "", "1.200 1,5 1,200 1.200.300", "1200 1.5 1.200 1200300"},
 		{";", "", "1.200 1.5 1,200", "1.200 1.5 1200"},
-		{";", "", "1.5 1,5 1.200", "1.5 1.5 unclear"},
+		{";", "", "1.5 1,5 1.200", "1.5 unclear unclear"},
+		{";", "", "1,5 1.5 2,5", "1.5 unclear 2.5"},
+		{"\t", "", strings.Repeat("1.200 ", 70) + "1,50 1.200", strings.Repeat("1.200 ", 70) + "unclear unclear"},
 		{";", "", "1.234,50 1\u00a0234,5 0,123", "1234.50 1234.5 0.123"},
 		{";", "", "1'234.50", "1234.50"},
 		{";", ",", "1.200 1,200", "1200 1.200"},
@@ -57,7 +59,10 @@ func TestDecimalMarks(t *testing.T) {
 	float := records.Options{Types: map[string]string{"v": "float"}}
 	check(t, "f.csv", []example{
 		{name: "commas", input: "v,w\n1.200,x\n\"1,200\",x\n", options: float, want: list(`2 {"v":1.2,`, `3 bad "1,200",x: column "v": "1,200" may have`)},
-		{name: "another column settles it", input: "v;w\n1.200;1,5\n", options: records.Options{Numbers: list("v", "w")}, want: list(`2 {"v":"1200","w":"1.5"}`)},
+		{name: "another column settles nothing", input: "v;w\n1.200;48.85\n", options: records.Options{Numbers: list("v", "w")}, want: list(`2 bad 1.200;48.85: column "v": "1.200" may have a decimal mark`)},
+		{name: "checked", input: "v;w\n1,5;48.85\n1.200;x\n", options: records.Options{CheckAll: true}, want: list(`2 {"v":"1,5","w":"48.85"}`, `3 bad 1.200;x: column "v": "1.200" may be misread`)},
+		{name: "checked by name", input: "v;w\n7;1.200\n1.200;x\n", options: records.Options{Checked: list("v"), DecimalMark: ","}, want: list(`2 {"v":"7","w":"1.200"}`, `3 bad 1.200;x: column "v": "1.200" may be misread`)},
+		{name: "checked with points", input: "v,w\n1.200,x\n", options: records.Options{CheckAll: true}, want: list(`2 {"v":"1.200",`)},
 		{name: "string", input: "v;w\n1,5;x\n", options: records.Options{Numbers: list("v"), Types: map[string]string{"v": "string"}}, want: list(`2 {"v":"1,5"`)},
 	})
 }

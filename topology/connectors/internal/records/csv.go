@@ -32,6 +32,8 @@ type column struct {
 	spare bool
 	// numeric columns may have decimal commas and thousands separators.
 	numeric bool
+	// checked columns stay as they are written, but may be read as numbers downstream.
+	checked bool
 }
 
 func (d *decoder) readCSV() error {
@@ -134,7 +136,7 @@ func (d *decoder) newTable(dialect *Dialect) (*table, error) {
 	for i, name := range t.names {
 		t.output = append(t.output, column{
 			name: name, cell: i, convert: d.converter(d.Types[name]),
-			spare: i >= t.width && len(d.Fields) == 0, numeric: d.readsNumbers(name),
+			spare: i >= t.width && len(d.Fields) == 0, numeric: d.readsNumbers(name), checked: d.checksNumbers(name),
 		})
 	}
 	if all := t.output; len(d.Fields) > 0 {
@@ -196,6 +198,9 @@ func (t *table) valueOf(c column, cell string) (_ any, err error) {
 			return nil, err
 		}
 	}
+	if c.checked {
+		return cell, t.numbers.check(c, cell)
+	}
 	if c.convert == nil {
 		return cell, nil
 	}
@@ -208,8 +213,8 @@ func (t *table) valueOf(c column, cell string) (_ any, err error) {
 // learnDecimalMarks looks at a row ahead of its turn, so that 1,5 in it settles a 1.200 above it.
 func (t *table) learnDecimalMarks(cells []string) {
 	for _, c := range t.output {
-		if c.numeric && c.cell < len(cells) {
-			_, _ = t.numbers.plain(c, cells[c.cell]) // the error comes again in the row's turn
+		if (c.numeric || c.checked) && c.cell < len(cells) {
+			t.numbers.learn(c.cell, readingsOf(c, cells[c.cell]))
 		}
 	}
 }

@@ -6,14 +6,26 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/gale-stream/gale/topology/decimal"
 )
 
-var errUnclearMark = errors.New(`may have a decimal mark or a thousands separator; set decimal_mark to "." or ","`)
+var (
+	errUnclearMark = errors.New(`may have a decimal mark or a thousands separator; set decimal_mark to "." or ","`)
+	errChangedMark = errors.New(`has another decimal mark than the numbers above it; set decimal_mark to "." or ","`)
+	errMisread     = errors.New("may be misread as a number with a decimal point, and cannot be rewritten because " +
+		"a bolt or an expression may need it as it is written; in types, make the column a decimal or a string")
+)
 
-// The decimal marks that a column has shown, as bits. They are stored in checkpoints.
+// What is known of a column's decimal mark, as bits. They are stored in checkpoints.
 const (
+	// sawPoint or sawComma is the first mark that the column has shown.
 	sawPoint byte = 1 << iota
 	sawComma
+	// sawBoth says that the other mark came later.
+	sawBoth
+	// assumedPoint says that a number such as 1.200 was read as 1.2 for want of evidence.
+	assumedPoint
 )
 
 // thousandsSeparators has the marks too, each of which separates thousands where the other is the decimal mark.
@@ -35,51 +47,101 @@ func (d *decoder) readsNumbers(name string) bool {
 	return slices.Contains(d.Numbers, name)
 }
 
+// checksNumbers reports whether a column is not rewritten although it may be read as numbers.
+func (d *decoder) checksNumbers(name string) bool {
+	_, typed := d.Types[name]
+	return !typed && !d.readsNumbers(name) && (d.CheckAll || slices.Contains(d.Checked, name))
+}
+
+// readings are the plain forms of a cell with either decimal mark. Neither fits a cell that needs no rewriting.
+type readings struct {
+	number, withPoint, withComma string
+	pointFits, commaFits         bool
+}
+
+func readingsOf(c column, cell string) (n readings) {
+	number := strings.TrimSpace(cell)
+	if isDigits(number) || c.convert == nil && isAddress(number) {
+		return n
+	}
+	n.number = withLeadingMinus(number)
+	n.withPoint, n.pointFits = plainNumber(n.number, ".")
+	n.withComma, n.commaFits = plainNumber(n.number, ",")
+	return n
+}
+
+// marks returns the decimal marks that the number may have.
+func (n readings) marks() (marks byte) {
+	if n.pointFits && strings.Contains(n.number, ".") {
+		marks |= sawPoint
+	}
+	if n.commaFits && strings.Contains(n.number, ",") {
+		marks |= sawComma
+	}
+	return marks
+}
+
+// shown returns the decimal mark of a number that can be read in only one way, and otherwise 0.
+func (n readings) shown() byte {
+	if n.pointFits && n.commaFits {
+		return 0
+	}
+	return n.marks()
+}
+
 // plain returns the cell as it is unless it is a number.
 func (r numberReader) plain(c column, cell string) (string, error) {
-	number := strings.TrimSpace(cell)
-	if isDigits(number) {
+	n := readingsOf(c, cell)
+	if !n.pointFits && !n.commaFits {
 		return cell, nil
 	}
-	number = withLeadingMinus(number)
-	withPoint, pointFits := plainNumber(number, ".")
-	withComma, commaFits := plainNumber(number, ",")
-	typed := c.convert != nil
-	if !pointFits && !commaFits || !typed && isAddress(number) {
-		return cell, nil
-	}
-	mark := r.mark
-	if mark == "" {
-		r.learn(c.cell, number, pointFits, commaFits)
-		mark = r.markOf(c.cell)
-	}
-	hasFraction := pointFits && strings.Contains(number, ".") || commaFits && strings.Contains(number, ",")
+	r.learn(c.cell, n)
+	mark, seen := r.markOf(c.cell), r.seen(c.cell)
 	switch {
-	case mark == "." && pointFits:
-		return withPoint, nil
-	case mark == "," && commaFits:
-		return withComma, nil
-	case r.mark != "", !typed && !hasFraction: // 123 456 789 may be a telephone number
+	case mark == "." && n.pointFits:
+		return n.withPoint, nil
+	case mark == "," && n.commaFits:
+		return n.withComma, nil
+	case r.mark != "", c.convert == nil && n.marks() == 0: // 123 456 789 may be a telephone number
 		return cell, nil
-	case !commaFits, withPoint == withComma:
-		return withPoint, nil
-	case !pointFits:
-		return withComma, nil
-	case withPoint == number && r.text.dialect.Delimiter != ";" && r.evidence(c.cell)&sawComma == 0:
-		return withPoint, nil // nothing about the file suggests a decimal comma
+	case n.shown() != 0 && n.shown()&seen == 0:
+		return "", errChangedMark
+	case !n.commaFits, n.withPoint == n.withComma:
+		return n.withPoint, nil
+	case !n.pointFits:
+		return n.withComma, nil
+	case n.withPoint == n.number && !r.suggestsComma():
+		r.note(c.cell, seen|assumedPoint)
+		return n.withPoint, nil
 	}
 	return "", errUnclearMark
 }
 
-// learn notes the decimal mark of a number that can be read in only one way.
-func (r numberReader) learn(column int, number string, pointFits, commaFits bool) {
-	seen := r.seen(column)
-	switch {
-	case pointFits && !commaFits && strings.Contains(number, "."):
-		seen |= sawPoint
-	case commaFits && !pointFits && strings.Contains(number, ","):
-		seen |= sawComma
+// check refuses a cell that reads as a plain number, but may stand for another one.
+func (r numberReader) check(c column, cell string) error {
+	plain, err := r.plain(c, cell)
+	if n := readingsOf(c, cell); !n.commaFits || err == nil && (plain == cell || plain == n.number) {
+		return nil
 	}
+	if _, ok := decimal.Parse(strings.TrimSpace(cell)); ok {
+		return errMisread
+	}
+	return nil
+}
+
+// learn notes the decimal mark that a number shows.
+func (r numberReader) learn(column int, n readings) {
+	shown, seen := n.shown(), r.seen(column)
+	switch {
+	case r.mark != "", shown == 0, shown&seen != 0:
+	case seen == 0, shown == sawPoint && seen&sawComma == 0:
+		r.note(column, seen|shown)
+	default:
+		r.note(column, seen|sawBoth)
+	}
+}
+
+func (r numberReader) note(column int, seen byte) {
 	if seen == r.seen(column) {
 		return
 	}
@@ -98,19 +160,19 @@ func (r numberReader) seen(column int) byte {
 	return 0
 }
 
-// evidence returns the marks that a column has shown, or else those that the other columns of numbers have.
-func (r numberReader) evidence(column int) (seen byte) {
-	if seen = r.seen(column); seen == 0 {
-		for _, other := range r.text.dialect.DecimalMarks {
-			seen |= other
-		}
-	}
-	return seen
+// suggestsComma reports whether anything about the file hints at a decimal comma.
+func (r numberReader) suggestsComma() bool {
+	hasComma := func(seen byte) bool { return seen&(sawComma|sawBoth) != 0 }
+	return r.text.dialect.Delimiter == ";" || slices.ContainsFunc(r.text.dialect.DecimalMarks, hasComma)
 }
 
-// markOf returns a column's decimal mark, or "" if there is evidence of none or of both.
+// markOf returns a column's decimal mark, or "" if it has shown none or both.
+// Other columns settle nothing: coordinates may have a point beside amounts that have a comma.
 func (r numberReader) markOf(column int) string {
-	switch r.evidence(column) {
+	if r.mark != "" {
+		return r.mark
+	}
+	switch r.seen(column) &^ assumedPoint {
 	case sawPoint:
 		return "."
 	case sawComma:

@@ -35,6 +35,9 @@ type Options struct {
 	Times tuple.TimeFormat
 	// Named and Numbers are the arguments of the spouts' Expect.
 	Named, Numbers []string
+	// Checked and CheckAll are the arguments of their CheckNumbers.
+	Checked  []string
+	CheckAll bool
 }
 
 // Extension returns a name's extension in lower case, looking past ".gz".
