@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/ledger"
@@ -85,6 +86,6 @@ func (s *spout) reportFailures() {
 		u.alarm.set(u.reportAt - now)
 	default:
 		u.reported, u.stopAt = true, 0
-		s.answer(s.generation.Load(), u.report)
+		s.answer(s.generation.Load(), proto.CloneOf(u.report)) // later failures still change the report
 	}
 }

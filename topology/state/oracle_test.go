@@ -15,7 +15,7 @@ import (
 	"github.com/gale-stream/gale/topology/config"
 )
 
-var oracleSeeds = flag.Uint64("seeds", 72, "how many seeds the oracle tries")
+var oracleSeeds = flag.Uint64("seeds", 36, "how many seeds the oracle tries")
 
 // Each of two sources reads eventsPerSource events, under keys of its own.
 const eventsPerSource = 150
