@@ -24,6 +24,8 @@ type sourceClock[T, P any] struct {
 	// ending is set if the watermark waits for the end of the input.
 	ending    ender
 	reviewDue time.Time
+	// setsAside says that a record may be given up after its time has counted.
+	setsAside bool
 	// only names the partition of a source that has no others.
 	only  string
 	saved kept.List[[]eventtime.Latest]
@@ -49,6 +51,7 @@ func (c *sourceClock[T, P]) open(task *Task, source Source[T, P]) {
 	}
 	c.task, c.only, task.spout.reviewTime = task, fmt.Sprintf("task %d of %d", task.Index(), task.Count()), c.review
 	task.spout.believedTime = func() int64 { return cmp.Or(c.clock.Believed(time.Now()), 1) }
+	c.setsAside = task.retriesCalls()
 	c.partitioned, _ = source.(Partitioned[P])
 	if c.WaitForEnd {
 		c.ending, _ = source.(ender)
@@ -106,7 +109,7 @@ func (c *sourceClock[T, P]) observe(id uint64, record T, position P) T {
 		c.task.sendWatermark()
 	}
 	waits := c.waitsForEnd()
-	c.clock.TracksRecords = !waits && c.task.retriesCalls()
+	c.clock.TracksRecords = !waits && c.setsAside
 	watermark, late := c.clock.Observe(partition, id, at)
 	if late && !waits {
 		s.behind = new(watermark)

@@ -62,6 +62,7 @@ func (t *Intake) becomeCautious() { t.setCaution(time.Now().Add(cautionFor)) }
 func (t *Intake) setCaution(until time.Time) {
 	settings := &t.host.Component().Config
 	t.cautiousUntil = until
+	t.Calls.Serial++ // the last call was logged under the old mode
 	switch {
 	case !until.IsZero():
 		t.Calls.Copy = kept.CopyAll
@@ -106,7 +107,7 @@ func (t *Intake) beginCall() {
 	c.active, c.anySent, c.emitted, c.settledOthers, c.bytes = true, false, false, false, 0
 	c.changesBefore, c.unanchoredBefore = t.Calls.Changes, t.Held.unanchored.Load()
 	t.Calls.Serial++
-	t.Calls.Active = true
+	t.Calls.Active = t.Calls.Copy != kept.CopyNone
 }
 
 // commitCall sends the emits of a call that returned nil, and reports whether that settled the call.

@@ -130,7 +130,7 @@ func (in *Input[T, Out]) executeUndoably(t *Intake, values []T, end int, interru
 		}
 		c.active, c.anySent, c.emitted, c.settledOthers, c.bytes = true, false, false, false, 0
 		c.changesBefore, c.unanchoredBefore = calls.Changes, x.Held.unanchored.Load()
-		calls.Serial, calls.Active = calls.Serial+1, true
+		calls.Serial, calls.Active = calls.Serial+1, calls.Copy != kept.CopyNone
 		v := &in.decoded
 		if row < len(values) {
 			v = &values[row]

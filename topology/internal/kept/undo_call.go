@@ -22,6 +22,7 @@ type Calls struct {
 type CopyMode uint8
 
 // The copy modes. A call that got a value without a copy cannot be undone.
+// With CopyNone, calls are not logged at all.
 const (
 	CopySmall CopyMode = iota
 	CopyNone
@@ -66,7 +67,7 @@ func (t *Table[K, V]) copyForCall(slot uint32, e *entry[K, V]) {
 // UndoCall implements [Undoable].
 func (t *Table[K, V]) UndoCall() bool {
 	log := t.callLog()
-	if log.incomplete {
+	if log.incomplete || t.home.Calls.Copy == CopyNone {
 		return false
 	}
 	for _, old := range slices.Backward(log.entries) {
