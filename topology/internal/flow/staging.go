@@ -3,6 +3,7 @@ package flow
 import (
 	"slices"
 
+	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/driver"
 )
 
@@ -108,21 +109,21 @@ func (o *Output[T]) effectEmits() int { return len(o.staged) * o.effects }
 func (o *Output[T]) sendStaged(withEffects bool, effectEmits int) {
 	x := o.box
 	c, member := &x.call, x.member
-	if withEffects ||
-		max(effectEmits, len(o.staged)*o.effects) > o.effects { // another tuple of the call may have effects
+	tupleHasSiblings := max(effectEmits, len(o.staged)*o.effects) > o.effects
+	if withEffects || tupleHasSiblings {
 		x.member |= driver.WithEffects
 	}
-	sent := 0
-	for i := range o.staged {
-		if c.failure != nil {
-			break
-		}
-		if e := &o.staged[i]; e.unanchored {
+	sent := o.sendByFields(0)
+	for sent < len(o.staged) && c.failure == nil {
+		if e := &o.staged[sent]; e.unanchored {
 			o.emitNow(e.value, int(e.target), true)
 		} else {
 			o.Emit(e.value, int(e.target))
 		}
 		sent++
+		if c.failure == nil {
+			sent = o.sendByFields(sent)
+		}
 	}
 	// Only the last can have been refused, and then some of its receivers may have it.
 	c.anySent = c.anySent || sent > 1 || sent == 1 && (c.failure == nil || o.fansOut)
@@ -132,6 +133,30 @@ func (o *Output[T]) sendStaged(withEffects bool, effectEmits int) {
 		clear(o.staged)
 	}
 	o.staged, o.stagedRoom = o.staged[:0], 0
+}
+
+// sendByFields is the commonest case of Emit for many staged tuples at once, with no call or copy for each.
+// It begins at one of them, and returns the index of the first that needs more.
+func (o *Output[T]) sendByFields(from int) (next int) {
+	x, r := o.box, o.plain
+	if r == nil || r.Kind != Fields || x.Shared() || x.lineage != nil {
+		return from
+	}
+	for next = from; next < len(o.staged); next++ {
+		e := &o.staged[next]
+		hash, err := r.Key.Hash(&e.value)
+		if err != nil || e.unanchored || e.target != Grouped {
+			break
+		}
+		l := &r.lanes[serialization.GroupOwner(serialization.KeyGroup(hash), len(r.lanes))]
+		row, size := l.rows, o.sizer.Quick(&e.value)
+		if uint(row) >= uint(len(l.values)) || l.link.Family != x.family || size >= l.bytesLeft {
+			break
+		}
+		l.values[row], l.members[row] = e.value, x.member
+		l.count(x, size)
+	}
+	return next
 }
 
 // deferStaged hands the emits so far to the anchor that the call has just taken. The caller has the lock.
