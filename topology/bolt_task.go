@@ -2,7 +2,6 @@ package topology
 
 import (
 	"context"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -154,7 +153,7 @@ func (t *boltTask[Out]) Ship() {
 }
 
 func (t *boltTask[Out]) SendMark(m driver.Mark) {
-	if m.Kind == driver.MarkWatermark && m.Value < math.MaxInt64-1 {
+	if m.Kind == driver.MarkWatermark && m.Value < driver.EndOfEventTime {
 		m.Value = t.intake.Delayed(m.Value)
 	}
 	t.intake.Lock()

@@ -21,12 +21,9 @@ func (e *Emitter[T]) Reject(cause Cause, why error) {
 	f := in.FailureOf(orUnexplained(why))
 	f.Cause, f.Permanent, f.Tries, f.GivenUp, f.NoEffects = ledger.Cause(cause), true, 1, true, true
 	in.Tally.CountGivenUp(cause == CauseLate)
-	switch {
-	case !e.task.Checkpointed():
+	if !e.task.Checkpointed() || in.IsSoleEffect() && e.task.sourcesCanSetAside() {
 		in.RejectInHand(f)
-	case in.IsSoleEffect() && e.task.sourcesCanSetAside():
-		in.RejectInHand(f)
-	default:
+	} else {
 		e.task.state.letters.addOrphan(f, in.TextInHand())
 	}
 }
@@ -51,8 +48,7 @@ func (c *taskCore) sourcesCanSetAside() bool {
 	if c.canSetAside == nil {
 		own := c.host.Component()
 		cannot := slices.ContainsFunc(c.host.Plan().Components, func(spout *driver.Component) bool {
-			feeds := spout.NewSpout != nil && spout.Reaches(func(other *driver.Component) bool { return other == own })
-			return feeds && (!spout.IsSource || driver.CopiesReachEffects(spout, own.Name))
+			return spout.Feeds(own) && (!spout.IsSource || driver.CopiesReachEffects(spout, own.Name))
 		})
 		c.canSetAside = new(!cannot)
 	}

@@ -53,7 +53,7 @@ func AddSpout[T any, S Spout[T]](b *Builder, name string, newSpout func() S) *Co
 func addSpout[T any](b *Builder, name string, newSpout func(*Task) Spout[T]) *Component[T] {
 	c := addComponent[T](b, name)
 	c.node.newSpout = func(host driver.Host) driver.Spout {
-		return &spoutTask[T]{taskCore: newTaskCore(host, c.node), isSource: c.node.isSource, newSpout: newSpout}
+		return &spoutTask[T]{taskCore: newTaskCore(host, c.node), newSpout: newSpout}
 	}
 	return c
 }

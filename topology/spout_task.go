@@ -65,7 +65,6 @@ func (c *taskCore) sendFlush() {
 type spoutTask[T any] struct {
 	*taskCore
 	newSpout func(*Task) Spout[T]
-	isSource bool
 	// tallied is how many of a plain spout's emits have been counted as read.
 	tallied uint64
 
@@ -96,7 +95,7 @@ func (s *spoutTask[T]) Open(ctx context.Context) error {
 	if err := task.loadState(instance); err != nil {
 		return err
 	}
-	if task.Config().DeadLettersOnly && !s.isSource {
+	if task.Config().DeadLettersOnly && !s.host.Component().IsSource {
 		instance = finishedSpout[T]{}
 	}
 	if err := callOpen(instance, task); err != nil {
@@ -154,7 +153,7 @@ func (s *spoutTask[T]) SendFlush() { s.sendFlush() }
 
 // Ship sends a watermark only now, so that one for each tuple does not break up the batches.
 func (s *spoutTask[T]) Ship() {
-	if emitted := s.intake.Emitted(); !s.isSource { // every emit of a plain spout is taken for a new record
+	if emitted := s.intake.Emitted(); !s.host.Component().IsSource { // every emit of a plain spout is taken for a new record
 		s.intake.Tally.Read += emitted - s.tallied
 		s.tallied = emitted
 	}

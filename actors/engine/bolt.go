@@ -276,6 +276,5 @@ func (b *bolt) leaveInstance() (didWork bool) {
 		b.counters.Executed.Add(uint64(b.running.Cursor - b.firstRow))
 	}
 	b.running = nil
-	b.backlog.inHand.Store(nil)
 	return didWork
 }

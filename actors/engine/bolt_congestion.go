@@ -41,8 +41,11 @@ func (w *congestionWatch) pause() { w.running, w.wasLong = false, false }
 
 // watchCongestion comes at each step of the bolt's work.
 func (b *bolt) watchCongestion() {
+	if b.component.Config.Guarantee != config.ExactlyOnce {
+		return
+	}
 	w, now := &b.congestion, b.worker.now()
-	if b.component.Config.Guarantee != config.ExactlyOnce || w.running && now-w.began < congestionSample {
+	if w.running && now-w.began < congestionSample {
 		return
 	}
 	holding, blocked := b.user.Holding(), b.blocked.read(now)

@@ -50,7 +50,7 @@ func (s *spout) noteFailure(id uint64, f *ledger.Failure, span trace.SpanContext
 	needsNoWait := f.GivenUp || f.Permanent || f.Cause == ledger.CausePanic || f.Cause == ledger.CauseTaskLost
 	u.report.Permanent = u.report.Permanent && needsNoWait
 	switch {
-	case !f.GivenUp || !s.component.IsSource: // to read on would teach nothing
+	case !f.GivenUp || !s.component.IsSource: // only a source can leave out several bad records in one rollback
 		u.stopAt, u.reportAt = 0, 0
 	case len(u.failed) >= mostFailures:
 		s.stopGathering()

@@ -73,7 +73,8 @@ func (s *spout) remember(ids []uint64, sizes []uint32) {
 // mayGoOn says whether checkpoints let the spout emit.
 func (s *spout) mayGoOn() bool {
 	u := s.uncommitted
-	if !s.live || u.held || s.generation.Load().ctx.Err() != nil || u.barrier != nil || u.report != nil && s.worker.now() >= u.stopAt {
+	rollbackIsDue := u.report != nil && s.worker.now() >= u.stopAt
+	if !s.live || u.held || s.generation.Load().ctx.Err() != nil || u.barrier != nil || rollbackIsDue {
 		return false
 	}
 	return s.hasRoom()
@@ -109,7 +110,7 @@ func (s *spout) obey(o *wirepb.Order) {
 		switch {
 		case u.report != nil:
 			s.stopGathering()
-		case s.user.HasLetterStream(): // a record's letter must not be behind the barrier that the record is before
+		case s.user.HasLetterStream(): // a record and its dead letter must be in the same checkpoint
 			u.barrier = o
 			s.flush()
 		default:

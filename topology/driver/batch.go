@@ -1,6 +1,10 @@
 package driver
 
-import "github.com/gale-stream/gale/topology/ledger"
+import (
+	"math"
+
+	"github.com/gale-stream/gale/topology/ledger"
+)
 
 // Batch is a run of tuples on one lane: one mailbox message.
 type Batch struct {
@@ -108,6 +112,9 @@ type Mark struct {
 	// Believed comes with the watermark that ends time. It is the latest event time that is believed, or zero if all are.
 	Believed int64
 }
+
+// EndOfEventTime is the watermark of a bolt whose inputs have all ended, except for some that have no event time.
+const EndOfEventTime = math.MaxInt64 - 1
 
 // MarkKind says what a mark means.
 type MarkKind uint8

@@ -34,6 +34,11 @@ func (c *Component) Reaches(match func(*Component) bool) bool {
 	return false
 }
 
+// Feeds reports whether the component is a spout whose tuples can lead to the other, or is the other.
+func (c *Component) Feeds(other *Component) bool {
+	return c.NewSpout != nil && c.Reaches(func(reached *Component) bool { return reached == other })
+}
+
 // LeadsToEffects reports whether a tuple on the edge may have effects.
 func (e *Edge) LeadsToEffects() bool { return e.To.Reaches((*Component).HasEffects) }
 

@@ -229,7 +229,7 @@ func (in *Inbox) merged() driver.Mark {
 
 // believed returns what goes with the merged watermark.
 func (in *Inbox) believed() int64 {
-	if in.watermark < math.MaxInt64-1 {
+	if in.watermark < driver.EndOfEventTime {
 		return 0
 	}
 	latest := int64(math.MinInt64)
@@ -268,8 +268,8 @@ func (in *Inbox) advanceWatermark() bool {
 	if idle = idle && least == math.MaxInt64; idle {
 		least = greatest
 	}
-	if timelessLeft { // the end of time says that no tuple follows
-		least = min(least, math.MaxInt64-1)
+	if timelessLeft { // their tuples may still come, so time itself has not ended
+		least = min(least, driver.EndOfEventTime)
 	}
 	changed := least > in.watermark || idle != in.idle
 	in.watermark, in.idle = max(in.watermark, least), idle

@@ -237,7 +237,7 @@ func (t *Trees) Cut() { t.cut, t.beforeCut = t.added, t.open }
 // BeforeCut returns how many of those are still open.
 func (t *Trees) BeforeCut() int { return t.beforeCut }
 
-// LeastID returns an id that no open tree's is below.
+// LeastID returns a lower bound on the ids of the open trees.
 func (t *Trees) LeastID() uint64 {
 	least := uint64(math.MaxUint64)
 	for _, f := range t.families {

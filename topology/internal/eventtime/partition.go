@@ -17,8 +17,8 @@ const (
 	leastJump              = 10 * time.Second
 	jumpSteps, stepsToKnow = 30, 8
 	unknownJump            = 7 * 24 * time.Hour
-	// From two steps on, earlyJump and earlySteps times their mean take its place. A new partition's times are
-	// also taken to be wrong if two records in a row are that far behind them.
+	// With at least two steps, but fewer than stepsToKnow, a jump is far beyond earlyJump and earlySteps times the
+	// mean step. A new partition also starts again if two records in a row are more than earlyJump behind.
 	earlyJump, earlySteps = time.Hour, 1000
 	// clockSkew is how far a live record may be ahead of the machine's clock.
 	clockSkew = time.Minute

@@ -16,7 +16,7 @@ func retrySettings(host driver.Host) *config.Config {
 	settings := own.Config
 	var upstream []*config.Config
 	for _, c := range host.Plan().Components {
-		if c.NewSpout != nil && c.Reaches(func(other *driver.Component) bool { return other == own }) {
+		if c.Feeds(own) {
 			upstream = append(upstream, &c.Config)
 		}
 	}

@@ -1,7 +1,6 @@
 package kept
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -82,25 +81,10 @@ func (t *Table[K, V]) revertTo(stored *wirepb.Part) bool {
 	return true
 }
 
+// revert undoes a log without counting that as a change, since the result is what the checkpoint has.
 func (t *Table[K, V]) revert(log *undoLog[K, V]) bool {
-	for _, old := range slices.Backward(log.entries) {
-		value, err := t.oldValue(log, &old)
-		if err != nil {
-			return false
-		}
-		slot, hash, found := t.find(old.key)
-		switch {
-		case !old.existed && found:
-			t.vacate(slot)
-		case old.existed:
-			if !found {
-				slot = t.insert(old.key, hash, int(old.group))
-			}
-			t.at(slot).stored = true
-			t.setValue(slot, value, old.expires)
-		}
-	}
-	return true
+	markStored := func(slot uint32) { t.at(slot).stored = true }
+	return t.undo(log, undoSteps[K]{add: t.insert, remove: t.vacate, beforeSet: markStored})
 }
 
 // isShareOf reports whether a share that this task wrote is all that it would load from a stored part.

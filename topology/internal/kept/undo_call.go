@@ -1,7 +1,5 @@
 package kept
 
-import "slices"
-
 // This file takes back what one failed call of a bolt did to a table.
 
 // Calls is what the parts of one task know about the calls to its bolt. Only the task's goroutine uses it.
@@ -70,30 +68,10 @@ func (t *Table[K, V]) UndoCall() bool {
 	if log.incomplete || t.home.Calls.Copy == CopyNone {
 		return false
 	}
-	for _, old := range slices.Backward(log.entries) {
-		value, err := t.oldValue(log, &old)
-		if err != nil {
-			return false
-		}
-		slot, hash, found := t.find(old.key)
-		switch {
-		case !old.existed && found:
-			t.remove(slot)
-		case old.existed:
-			if !found {
-				slot = t.create(old.key, hash, int(old.group))
-			}
-			t.markChanged(slot, t.at(slot))
-			t.setValue(slot, value, old.expires)
-		}
+	markChanged := func(slot uint32) { t.markChanged(slot, t.at(slot)) }
+	if !t.undo(log, undoSteps[K]{add: t.create, remove: t.remove, beforeSet: markChanged}) {
+		return false
 	}
 	log.reset()
 	return true
-}
-
-func (t *Table[K, V]) setValue(slot uint32, value V, expires int64) {
-	t.at(slot).value = value
-	if t.TTL > 0 {
-		*t.expiry(slot) = expires
-	}
 }

@@ -3,6 +3,7 @@ package kept
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"time"
 	"unsafe"
 )
@@ -82,6 +83,37 @@ func (t *Table[K, V]) oldValue(l *undoLog[K, V], old *undoEntry[K, V]) (value V,
 	}
 	err = t.values.Decode(l.encoded[old.from:old.to], &value, nil)
 	return value, err
+}
+
+// undoSteps are the ways in which undo changes a table. They differ in what the next checkpoint is told.
+type undoSteps[K comparable] struct {
+	add               func(key K, hash uint64, group int) (slot uint32)
+	remove, beforeSet func(slot uint32)
+}
+
+// undo puts back a log's entries, newest first, and reports whether it could decode them all.
+func (t *Table[K, V]) undo(log *undoLog[K, V], steps undoSteps[K]) bool {
+	for _, old := range slices.Backward(log.entries) {
+		value, err := t.oldValue(log, &old)
+		if err != nil {
+			return false
+		}
+		slot, hash, found := t.find(old.key)
+		switch {
+		case !old.existed && found:
+			steps.remove(slot)
+		case old.existed:
+			if !found {
+				slot = steps.add(old.key, hash, int(old.group))
+			}
+			steps.beforeSet(slot)
+			t.at(slot).value = value
+			if t.TTL > 0 {
+				*t.expiry(slot) = old.expires
+			}
+		}
+	}
+	return true
 }
 
 // isMutable reports whether a copy of a value shares memory with it that can be changed.
