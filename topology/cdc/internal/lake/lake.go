@@ -15,8 +15,11 @@ import (
 	"github.com/gale-stream/gale/topology/bucket"
 )
 
-// Version is that of the layout and of every record in it.
+// Version is that of the layout, and of every record that has no NewestVersion.
 const Version = 1
+
+// revised is a record whose format has had several versions. All of them are read.
+type revised interface{ NewestVersion() int }
 
 const (
 	versionKey = "_gale/lake.json"
@@ -36,8 +39,8 @@ func damaged(key string, why any) error {
 	return fmt.Errorf("the lake's %s %w: %v", key, ErrDamaged, why)
 }
 
-func otherVersion(version int) error {
-	return fmt.Errorf("it has version %d, and this program reads version %d", version, Version)
+func otherVersion(version, newest int) error {
+	return fmt.Errorf("it has version %d, and this program reads version %d", version, newest)
 }
 
 // Prepare makes a new lake, or checks the version of one that exists.
@@ -61,9 +64,13 @@ func (l Lake) getJSON(ctx context.Context, key string, into any) error {
 	if err != nil {
 		return err
 	}
+	newest := Version
+	if record, ok := into.(revised); ok {
+		newest = record.NewestVersion()
+	}
 	var head struct{ Version int }
-	if err = json.Unmarshal(data, &head); err == nil && head.Version != Version {
-		err = otherVersion(head.Version)
+	if err = json.Unmarshal(data, &head); err == nil && (head.Version < 1 || head.Version > newest) {
+		err = otherVersion(head.Version, newest)
 	} else if err == nil {
 		err = json.Unmarshal(data, into)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gale-stream/gale/topology/bucket"
 	"github.com/gale-stream/gale/topology/cdc/internal/fold"
-	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
 
 // Manifest is the coordinator's record of a table. Each change is a new one with the next Sequence.
@@ -44,21 +43,6 @@ type Manifest struct {
 	Flat bool `json:"flat,omitempty"`
 	// Paused says why the table's batches are not folded.
 	Paused string `json:"paused,omitempty"`
-}
-
-// Column is one of a table's.
-type Column struct {
-	Name string     `json:"name"`
-	Type value.Type `json:"type"`
-	// Stated is the type in the latest schema, by which messages without one are read.
-	Stated value.Type `json:"stated,omitzero"`
-	// Declared is the type in the pipeline's file, when that was last read.
-	Declared value.Type `json:"declared,omitzero"`
-	// Digits is the most that a decimal, or an integer too large for a double, has had before its point.
-	Digits int `json:"digits,omitempty"`
-	// Span says that it has had a time which is negative or more than a day.
-	Span     bool `json:"span,omitempty"`
-	Excluded bool `json:"excluded,omitempty"`
 }
 
 // State is a set of folded changes. Its keys only ever grow in number, except by a truncate.

@@ -80,7 +80,7 @@ func (p *partReader) begin(key string) error {
 	case string(magic[:last]) != partMagic[:last]:
 		return errors.New("it is not a run")
 	case magic[last] != partMagic[last]:
-		return otherVersion(int(magic[last]))
+		return otherVersion(int(magic[last]), int(partMagic[last]))
 	}
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/gale-stream/gale/topology/cdc/internal/event"
 	"github.com/gale-stream/gale/topology/cdc/internal/fold"
-	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
 
@@ -184,69 +183,4 @@ type keyless string
 
 func (k keyless) Error() string {
 	return fmt.Sprintf("its row has no value for the key column %q", string(k))
-}
-
-func (c *converter) add(key []byte, fields []field, flags fold.Flags) (fold.Flags, error) {
-	if err := c.checkRoom(fields); err != nil {
-		return 0, err
-	}
-	c.cells = c.cells[:0]
-	for i := range fields {
-		f := &fields[i]
-		if f.column < 0 {
-			f.column = c.addColumn(string(f.name))
-		}
-		column := &c.Columns[f.column]
-		if f.typ != column.Type || f.value.Kind == value.Decimal || isLarge(&f.value) {
-			isKey := slices.Contains(c.Key, column.Name)
-			if err := admit(column, f.value, f.typ, isKey); err != nil && isKey {
-				return 0, pausef("the key column %q has been %v and is now %v; declare it as %[2]v under the table's columns to quarantine stray keys "+
-					"that have no schema, or give the source a new name to capture it afresh", column.Name, column.Type, f.typ)
-			} else if err != nil {
-				return 0, err
-			}
-		}
-		if f.stated {
-			column.Stated = f.typ
-		}
-		if f.value.Kind == value.Time && (f.value.Int < 0 || f.value.Int > int64(24*time.Hour)) {
-			column.Span = true
-		}
-		if f.value.Kind == value.Unavailable {
-			flags = flags&^fold.Snapshot | fold.Partial
-		}
-		if f.value.Kind != value.Null {
-			c.cells = value.AppendCell(c.cells, f.column, f.value)
-		}
-	}
-	if bytes.Compare(c.rank, c.highest) > 0 {
-		c.highest = append(c.highest[:0], c.rank...)
-	}
-	c.sorter.Add(key, fold.Version{Rank: c.rank, Flags: flags, Cells: c.cells})
-	return flags, nil
-}
-
-func (c *converter) checkRoom(fields []field) error {
-	count := len(c.Columns)
-	for i := 0; i < len(fields) && len(c.Columns)+len(fields) > maxColumns; i++ {
-		if fields[i].column < 0 {
-			count++
-		}
-	}
-	if count > maxColumns {
-		return errTooWide
-	}
-	return nil
-}
-
-var errTooWide = fmt.Errorf("with its columns the table would have more than %d", maxColumns)
-
-func (c *converter) addColumn(name string) int {
-	if i, ok := c.byName[name]; ok {
-		return i
-	}
-	declared := c.declared(name)
-	c.byName[name] = len(c.Columns)
-	c.Columns = append(c.Columns, lake.Column{Name: name, Type: declared, Declared: declared})
-	return len(c.Columns) - 1
 }
