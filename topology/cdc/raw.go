@@ -94,7 +94,8 @@ func (w *rawWriter) Execute(c feed.Chunk, out *topology.Emitter[notice]) error {
 	w.takeLines(r, &c.Lines)
 	for _, record := range c.Records {
 		m := event.Message{Stream: record.Stream, Partition: record.Partition, Offset: record.Offset, Time: time.UnixMilli(record.Millis)}
-		m.Arrival[1], m.Key, m.Value = uint64(m.Offset), orNil(record.Key, record.NoKey), orNil(record.Value, record.Tombstone)
+		m.TopicID, m.Arrival = record.TopicID, [2]uint64{record.Clock, uint64(record.Offset)}
+		m.Key, m.Value = orNil(record.Key, record.NoKey), orNil(record.Value, record.Tombstone)
 		w.take(r, &m)
 	}
 	if !w.failing && (w.size >= stripeBytes || len(w.held) >= heldTuples) {

@@ -14,7 +14,10 @@ type Message struct {
 	Stream    string
 	Partition int32
 	Offset    int64
-	// Arrival orders events whose positions are equal: 0 and the offset, or a run of a file source and the bytes that it had read.
+	// TopicID is Kafka's id of the topic. It is empty for other sources, and in lines that an earlier release stored.
+	TopicID string
+	// Arrival orders events whose positions are equal. For a file it is the source's run and the bytes that it had
+	// read. Otherwise it is the clock of the Kafka partition, or 0 where there is no TopicID, and the offset.
 	Arrival [2]uint64
 	// Time is Kafka's timestamp, or when the file was last written.
 	Time time.Time
@@ -72,7 +75,7 @@ func Plausible(t time.Time) bool { return t.UnixMilli() > 0 && t.Unix() < 253_00
 
 // Place says where a message is from: FILE:LINE, or TOPIC/PARTITION@OFFSET.
 func (m *Message) Place() string {
-	if m.Arrival[0] != 0 {
+	if m.TopicID == "" && m.Arrival[0] != 0 {
 		return fmt.Sprintf("%s:%d", m.Stream, m.Offset)
 	}
 	return fmt.Sprintf("%s/%d@%d", m.Stream, m.Partition, m.Offset)

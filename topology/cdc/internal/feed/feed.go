@@ -62,6 +62,9 @@ type Record struct {
 	Key, Value     []byte
 	// NoKey and Tombstone tell nil from empty, which the wire does not.
 	NoKey, Tombstone bool
+	// TopicID and Clock are set for Kafka's records alone. Clock orders those of different partitions and topics.
+	TopicID string
+	Clock   uint64
 }
 
 // recordOverhead stands for a record's other fields.

@@ -24,6 +24,10 @@ func AppendLine(buf []byte, m *event.Message, isJSON bool) []byte {
 func appendMembers(buf []byte, m *event.Message, isJSON bool) []byte {
 	w := jx.Writer{Buf: append(buf, `"stream":`...)}
 	w.Str(strings.ToValidUTF8(m.Stream, "?"))
+	if m.TopicID != "" {
+		w.RawStr(`,"topic_id":`)
+		w.Str(strings.ToValidUTF8(m.TopicID, "?"))
+	}
 	buf = strconv.AppendInt(append(w.Buf, `,"partition":`...), int64(m.Partition), 10)
 	buf = strconv.AppendInt(append(buf, `,"offset":`...), m.Offset, 10)
 	buf = strconv.AppendUint(append(buf, `,"arrival":[`...), m.Arrival[0], 10)
@@ -61,6 +65,8 @@ type lineReader struct {
 	message event.Message
 	// id and reason are those of a line in the quarantine.
 	id, reason string
+	// topicID is the last that was read, which saves an allocation for each line.
+	topicID string
 }
 
 // read reports whether the line is a message.
@@ -99,6 +105,11 @@ func (r *lineReader) member(name, raw []byte) bool {
 		if stream := text(value.String); string(stream) != m.Stream {
 			m.Stream = string(stream)
 		}
+	case "topic_id":
+		if id := text(value.String); string(id) != r.topicID {
+			r.topicID = string(id)
+		}
+		m.TopicID = r.topicID
 	case "partition":
 		m.Partition = int32(number(raw))
 	case "offset":
