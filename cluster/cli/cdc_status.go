@@ -41,12 +41,19 @@ func printTables(s *session, tables []cdc.TableStatus) error {
 		}
 		return fmt.Sprint(count)
 	}
-	err := list(s, tables, "TABLE STATE LAG LATEST-EVENT RAW OPEN READY DELTAS SNAPSHOTS QUARANTINED", func(t cdc.TableStatus) []any {
+	err := list(s, tables, "TABLE STATE LAG LATEST-EVENT RAW OPEN READY DELTAS SNAPSHOTS QUARANTINED VERIFIED", func(t cdc.TableStatus) []any {
 		latest, lag := "", time.Duration(t.LagSeconds*float64(time.Second)).Round(time.Second)
 		if !t.LatestEvent.IsZero() {
 			latest = t.LatestEvent.Format(time.RFC3339)
 		}
-		return []any{t.Source + "." + t.Table, t.State, lag, latest, t.Raw, t.Open, t.Ready, withDue(t.Deltas, t.DeltasDue), withDue(t.Snapshots, t.SnapshotsDue), t.Quarantined}
+		verified := "never"
+		if !t.Verified.IsZero() {
+			verified = t.Verified.Format(time.RFC3339)
+		}
+		return []any{
+			t.Source + "." + t.Table, t.State, lag, latest, t.Raw, t.Open, t.Ready,
+			withDue(t.Deltas, t.DeltasDue), withDue(t.Snapshots, t.SnapshotsDue), t.Quarantined, verified,
+		}
 	})
 	if err == nil && !s.asJSON {
 		printTableNotes(s.out, tables)

@@ -42,6 +42,9 @@ type job struct {
 	// pending has the folders that wait, and folding those of the step in hand.
 	pending, folding map[int64]writes
 	shown            progress.Table
+	// verification is the last comparison with the source, and mark is that of the latest manifest.
+	verification lake.Verification
+	mark         table.Mark
 
 	prepared, unpublished, untidy bool
 	paused                        error
@@ -149,6 +152,9 @@ func (j *job) look(ctx context.Context, now time.Time) error {
 	}
 	if j.looks.gap == 0 && len(batches) > 1 { // their size is not known
 		j.slowFold = true
+	}
+	if err := j.readVerification(ctx); err != nil {
+		return err
 	}
 	j.looks.took(now)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gale-stream/gale/topology/cdc/internal/table"
 	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
@@ -42,6 +43,7 @@ func (j *job) noteManifest(ctx context.Context) error {
 	deltas, snapshots := j.Backlog(&m, time.Now())
 	j.note(func(shown *progress.Table) {
 		shown.LatestEvent, shown.DeltasDue, shown.SnapshotsDue = m.LatestEvent, deltas, snapshots
+		j.mark = table.MarkOf(&m)
 	})
 	return nil
 }
@@ -59,6 +61,7 @@ func (j *job) report(now time.Time) progress.Table {
 	for _, u := range j.uploads {
 		t.Loads = append(t.Loads, u.report(now))
 	}
+	j.reportVerification(&t)
 	switch {
 	case t.State != "":
 	case t.RawFolders+t.DeltasDue+t.SnapshotsDue > 0:

@@ -71,6 +71,10 @@ type Postgres struct {
 	SnapshotRate int           `yaml:"snapshot_rate" min:"1" help:"The most rows that snapshots read in a second."`
 	WALWarningMB int           `yaml:"wal_warning_mb" default:"1024" min:"1" max:"1000000000" help:"The log that the slot may retain without a warning."`
 	PollEvery    time.Duration `yaml:"poll_every" default:"10s" min:"10ms" max:"1h" help:"How often the catalogue, the slot and the requests for snapshots are looked at."`
+
+	Verify      string        `yaml:"verify" default:"repair" enum:"repair,report,never" help:"What a running pipeline does about comparing each table with the database."`
+	VerifyEvery time.Duration `yaml:"verify_every" default:"24h" min:"10ms" max:"8784h" help:"How long after one such comparison of a table the next is due."`
+	VerifyRate  int           `yaml:"verify_rate" default:"10000" min:"1" help:"The most rows that such a comparison reads in a second."`
 }
 
 // Table is one that is mirrored.

@@ -18,7 +18,7 @@ type TableStatus struct {
 	Pool   string `json:"pool"`
 	// Table is _none for the messages that name no table.
 	Table string `json:"table"`
-	// State is the first that holds of: unlisted, if only events name it; paused; failing, if it has SourceErrors;
+	// State is the first that holds of: unlisted, if only events name it; paused; failing, if it has SourceErrors or WrongRows;
 	// behind; unloaded, if a warehouse is not current; and current.
 	State string `json:"state"`
 	// LagSeconds is how long the oldest raw message that is in no delta has waited.
@@ -36,6 +36,12 @@ type TableStatus struct {
 	DeltasDue    int `json:"deltas_due"`
 	Snapshots    int `json:"snapshots"`
 	SnapshotsDue int `json:"snapshots_due"`
+
+	// Verified is when it was last compared with its source database, and is zero if it never was.
+	Verified time.Time `json:"verified,omitzero"`
+	// WrongRows differed then and are not repaired yet. RepairedRows counts those of all repairs.
+	WrongRows    int64 `json:"wrong_rows,omitempty"`
+	RepairedRows int64 `json:"repaired_rows,omitempty"`
 
 	Quarantined int `json:"quarantined"`
 	// LastQuarantined is the place and the reason of the latest.
@@ -82,7 +88,7 @@ func (p Pipeline) Status(ctx context.Context) (all []TableStatus, err error) {
 func (t *TableStatus) judge() {
 	switch {
 	case t.State != progress.Current:
-	case len(t.SourceErrors) > 0:
+	case len(t.SourceErrors) > 0 || t.WrongRows > 0:
 		t.State = progress.Failing
 	case t.Open+t.Ready+t.DeltasDue+t.SnapshotsDue > 0 || t.UnreadBytes > 0:
 		t.State = progress.Behind

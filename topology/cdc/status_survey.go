@@ -92,7 +92,7 @@ func (s *survey) takeTable(ctx context.Context, t *Table, written map[string]boo
 	if rows := incompleteRows(&m); rows > 0 {
 		status.Errors = append(status.Errors, incomplete(rows))
 	}
-	return nil
+	return s.takeVerification(ctx, spec.TableID, status)
 }
 
 // incompleteRows counts those of the last snapshot and of the deltas since.

@@ -1321,6 +1321,9 @@ components:
         raw_bytes: {type: integer, format: int64}
         deltas_due: {type: integer, description: "Parquet files that are missing or behind"}
         snapshots_due: {type: integer}
+        verified: {type: string, format: date-time, description: "When it was last compared with its source database"}
+        wrong_rows: {type: integer, format: int64, description: "Rows that differed then and are not repaired yet"}
+        repaired_rows: {type: integer, format: int64, description: "Rows of all repairs so far"}
         quarantined: {type: integer, format: int64, description: "Since its tasks began"}
         loads: {type: array, items: {$ref: "#/components/schemas/LoadProgress"}}
         errors: {type: integer, format: int64, description: "Since its task began"}

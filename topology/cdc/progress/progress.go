@@ -107,6 +107,11 @@ type Table struct {
 	// DeltasDue and SnapshotsDue count the Parquet files that are missing or behind.
 	DeltasDue    int `json:"deltas_due"`
 	SnapshotsDue int `json:"snapshots_due"`
+	// Verified is when it was last compared with its source database, and is zero if it never was.
+	Verified time.Time `json:"verified,omitzero"`
+	// WrongRows differed then and are not repaired yet, which makes it failing. RepairedRows counts those of all repairs.
+	WrongRows    int64 `json:"wrong_rows,omitempty"`
+	RepairedRows int64 `json:"repaired_rows,omitempty"`
 	// Quarantined counts since the task began.
 	Quarantined int64  `json:"quarantined"`
 	Loads       []Load `json:"loads,omitempty"`
