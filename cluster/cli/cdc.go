@@ -22,7 +22,7 @@ func cdcCommand() *cobra.Command {
 		Use: "cdc", Short: "Mirror database tables into a lake of Parquet deltas and snapshots", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(cdcRunCommand(), cdcExportCommand(), cdcStatusCommand(), cdcQuarantineCommand(), cdcReplayCommand())
+	cmd.AddCommand(cdcRunCommand(), cdcExportCommand(), cdcStatusCommand(), cdcQuarantineCommand(), cdcReplayCommand(), cdcResumeCommand())
 	cmd.AddCommand(slices.Concat(cdcWarehouseCommands(), cdcPostgresCommands(), cdcClusterCommands())...)
 	return cmd
 }

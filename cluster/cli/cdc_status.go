@@ -76,6 +76,10 @@ func printTableNotes(w io.Writer, tables []cdc.TableStatus) {
 		if t.LastQuarantined != "" {
 			notes = append(slices.Clip(notes), "last quarantined: "+t.LastQuarantined)
 		}
+		if n := len(t.Breaks); n > 0 && t.Breaks[n-1].Outcome != progress.Paused { // the reason of a pause is among the errors
+			last := t.Breaks[n-1]
+			notes = append(slices.Clip(notes), fmt.Sprintf("last break, at %s, %s: %s", last.Found.Format(time.RFC3339), last.Outcome, last.Reason))
+		}
 		for _, note := range notes {
 			fmt.Fprintln(w, printable(fmt.Sprintf("%s.%s: %s", t.Source, t.Table, note)))
 		}

@@ -66,6 +66,7 @@ func (c *coordinator) admit(s *share, name string, former map[lake.TableID]*job)
 	if j == nil || j.format != s.Format || j.completion != rule || !reflect.DeepEqual(j.Spec, spec) {
 		j = c.newJob(spec, rule, s.Format)
 	}
+	j.NamesATable = s.namesATable
 	c.attach(j)
 	c.jobs[id], s.jobs = j, append(s.jobs, j)
 }

@@ -47,9 +47,10 @@ type job struct {
 	mark         table.Mark
 
 	prepared, unpublished, untidy bool
-	paused                        error
-	slowFold, slowPublish         bool
-	failures                      backoff
+	// paused keeps its batches from being folded, and gap only its Parquet files and warehouses from being written.
+	paused, gap           error
+	slowFold, slowPublish bool
+	failures              backoff
 	// Each step waits for its time.
 	looks                                            looks
 	retryAt, publishAt, snapshotAt, tidyAt, expireAt time.Time
@@ -95,7 +96,7 @@ func (j *job) turn(ctx context.Context, now time.Time, hurried bool) (worked boo
 	if err == nil && j.unnoted {
 		err = j.noteManifest(ctx)
 	}
-	if err == nil && j.paused == nil && worked {
+	if err == nil && j.paused == nil && j.gap == nil && worked {
 		j.note(func(shown *progress.Table) { shown.State = "" })
 	}
 	if err == nil || ctx.Err() != nil {
@@ -235,7 +236,7 @@ func (j *job) finish(ctx context.Context) error {
 		if err == nil && j.paused == nil {
 			err = j.absorb(ctx, j.Fold(ctx, func(time.Time) bool { return true }))
 		}
-		if err == nil && len(j.uploads) > 0 { // which need not wait for the Parquet files
+		if err == nil { // its uploads need not wait for the Parquet files
 			err = j.noteManifest(ctx)
 		}
 		if err == nil {
@@ -245,7 +246,7 @@ func (j *job) finish(ctx context.Context) error {
 			err = j.clean(ctx, time.Now(), true)
 		}
 		if err == nil || bucket.IsMistake(err) || errors.Is(err, bucket.ErrNotFound) && tries >= finishTries || time.Now().After(deadline) {
-			return cmp.Or(err, j.paused)
+			return cmp.Or(err, j.paused, j.gap)
 		}
 		if !errors.Is(err, lake.ErrSuperseded) { // as by the pool to which its source has moved
 			j.complain(progress.Failing, err)

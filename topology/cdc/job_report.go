@@ -33,6 +33,7 @@ func (j *job) noteManifest(ctx context.Context) error {
 		return err
 	}
 	j.unnoted = false
+	j.noteGap(&m)
 	var since time.Time
 	for _, w := range j.folding {
 		since = earlier(since, w.first)

@@ -85,6 +85,7 @@ type Table struct {
 	SnapshotEvery int           `yaml:"snapshot_every" default:"6" min:"1" max:"1000" help:"The intervals from one snapshot to the next."`
 	Columns       flux.Pairs    `yaml:"columns" help:"Types by column, for what the messages do not say."`
 	Exclude       []string      `yaml:"exclude" help:"Columns that reach no layer of the lake."`
+	Merge         bool          `yaml:"merge" help:"Take the rows of all schemas and databases that have a table of this name, as for shards."`
 	Freshness     time.Duration `yaml:"freshness" min:"10ms" help:"How long a change may wait in raw, also in the open interval."`
 	Retention     Retention     `yaml:"retention" help:"What is kept."`
 }
@@ -114,6 +115,7 @@ func (p *Pipeline) Locate(home flux.Home) error {
 func (p *Pipeline) spec(s *Source, t *Table) table.Spec {
 	spec := table.Spec{
 		TableID: lake.TableID{Source: s.Name, Table: t.Name}, Key: t.Key, Exclude: t.Exclude, Interval: t.Interval, SnapshotEvery: t.SnapshotEvery,
+		Merge: t.Merge, FromKafka: s.kind() == "kafka",
 		Matched: !slices.ContainsFunc(s.Tables, func(listed Table) bool { return listed.Name == t.Name }),
 		KeepRaw: cmp.Or(t.Retention.Raw, p.Retention.Raw), KeepSnapshots: cmp.Or(t.Retention.Snapshots, p.Retention.Snapshots),
 	}

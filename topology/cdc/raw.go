@@ -127,7 +127,7 @@ func (w *rawWriter) routerFor(c *feed.Chunk) (*router, error) {
 		return nil, fmt.Errorf("the source %s was read by version %d of the pipeline, and this worker has version %d", c.Source, c.Revision, w.revision.Version)
 	}
 	if w.routers[c.Source] == nil {
-		w.routers[c.Source] = newRouter(source, w.task.Warn)
+		w.routers[c.Source] = newRouter(source)
 	}
 	return w.routers[c.Source], nil
 }

@@ -20,7 +20,7 @@ type Replayed struct {
 // Each keeps its position, so none replaces a newer row. One that still cannot be folded goes to the quarantine again.
 func (p Pipeline) Replay(ctx context.Context, name string) (result Replayed, err error) {
 	err = p.eachQuarantineFile(ctx, name, func(l lake.Lake, s *Source, file lake.QuarantineFile) error {
-		r := replay{router: newRouter(s, func(string, ...any) {}), batches: map[lake.Folder][]byte{}, result: &result}
+		r := replay{router: newRouter(s), batches: map[lake.Folder][]byte{}, result: &result}
 		if err := l.ReadQuarantine(ctx, file, r.take); err != nil || len(r.batches) == 0 {
 			return err
 		}

@@ -31,8 +31,6 @@ type route struct {
 	interval time.Duration
 	exclude  []string
 	key      []string
-	// origin is the database and schema of its first message that named them.
-	origin string
 }
 
 // router finds the tables of one source's messages.
@@ -46,12 +44,11 @@ type router struct {
 	// found has the routes by the names in an event, or by the stream of one that has none.
 	found map[string]*route
 	name  []byte
-	warn  func(message string, args ...any)
 }
 
-func newRouter(s *Source, warn func(string, ...any)) *router {
+func newRouter(s *Source) *router {
 	f, _ := findFormat(s.Format) // Check has seen to it
-	r := &router{Source: s, warn: warn, format: f, decoder: f.newDecoder(), listed: map[string]*route{}, found: map[string]*route{}}
+	r := &router{Source: s, format: f, decoder: f.newDecoder(), listed: map[string]*route{}, found: map[string]*route{}}
 	r.nowhere = &route{TableID: lake.TableID{Source: s.Name, Table: lake.NoTable}, interval: unlistedInterval}
 	for _, t := range s.Tables {
 		r.nowhere.exclude = append(r.nowhere.exclude, t.Exclude...)
@@ -63,7 +60,7 @@ func newRouter(s *Source, warn func(string, ...any)) *router {
 func (r *router) named(names ...string) *route {
 	t, ok := r.table(names...)
 	if ok && r.listed[t.Name] == nil && (len(r.listed) < maxRoutes || slices.ContainsFunc(r.Tables, func(other Table) bool { return other.Name == t.Name })) {
-		r.listed[t.Name] = &route{lake.TableID{Source: r.Name, Table: t.Name}, true, t.Interval, t.Exclude, t.Key, ""}
+		r.listed[t.Name] = &route{lake.TableID{Source: r.Name, Table: t.Name}, true, t.Interval, t.Exclude, t.Key}
 	}
 	return r.listed[t.Name]
 }
@@ -132,14 +129,12 @@ func (r *router) find(stream string, e *event.Event) (*route, error) {
 	if len(e.Table) == 0 {
 		to, name = r.byStream(stream)
 	} else {
-		database, schema := string(e.Database)+".", string(e.Schema)+"."
 		name = string(e.Table)
 		names := qualified
 		if r.isPostgres() {
 			names = postgresNames
 		}
 		to = r.named(names(string(e.Database), string(e.Schema), name)...)
-		r.noteOrigin(to, strings.Trim(database+schema, "."))
 	}
 	switch {
 	case to != nil:
@@ -168,17 +163,6 @@ func qualified(database, schema, name string) (names []string) {
 	return names
 }
 
-// noteOrigin warns of two tables that one name takes. That suits shards, and is otherwise a mistake.
-func (r *router) noteOrigin(to *route, origin string) {
-	if to == nil || origin == "" {
-		return
-	}
-	if to.origin = cmp.Or(to.origin, origin); to.origin != origin {
-		r.warn("tables of several schemas are merged, and their rows replace each other where keys are equal; to keep them apart, list each as SCHEMA.TABLE",
-			"table", to.String(), "from", to.origin, "and", origin)
-	}
-}
-
 // byStream takes the table whose name ends the topic, or is the file's or its folder's. Otherwise it returns the name that a topic suggests.
 func (r *router) byStream(stream string) (_ *route, unlisted string) {
 	names := []string{stream}
@@ -188,10 +172,8 @@ func (r *router) byStream(stream string) (_ *route, unlisted string) {
 		names = []string{stem, strings.TrimRight(stem, "0123456789-_."), filepath.Base(filepath.Dir(stream))}
 	}
 	var endings []string
-	for name := range slices.Values(names) {
-		for more := true; more; _, name, more = strings.Cut(name, ".") {
-			endings = append(endings, name)
-		}
+	for _, name := range names {
+		endings = append(endings, nameEndings(name)...)
 	}
 	if len(r.Files) > 0 { // a pattern would take any name that a file has
 		endings = slices.DeleteFunc(endings, func(name string) bool {
@@ -208,6 +190,14 @@ func (r *router) byStream(stream string) (_ *route, unlisted string) {
 		return nil, ""
 	}
 	return nil, stream[strings.LastIndexByte(stream, '.')+1:]
+}
+
+// nameEndings returns a name, and what follows each of its dots.
+func nameEndings(name string) (endings []string) {
+	for more := true; more; _, name, more = strings.Cut(name, ".") {
+		endings = append(endings, name)
+	}
+	return endings
 }
 
 // redact takes columns out of a message. If that cannot be done, nothing is left of it.

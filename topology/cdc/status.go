@@ -43,6 +43,9 @@ type TableStatus struct {
 	WrongRows    int64 `json:"wrong_rows,omitempty"`
 	RepairedRows int64 `json:"repaired_rows,omitempty"`
 
+	// Breaks are the latest in the positions of its changes.
+	Breaks []Break `json:"breaks,omitempty"`
+
 	Quarantined int `json:"quarantined"`
 	// LastQuarantined is the place and the reason of the latest.
 	LastQuarantined string   `json:"last_quarantined,omitempty"`

@@ -20,6 +20,7 @@ type survey struct {
 	now    time.Time
 	tables map[string]*TableStatus
 	folded map[lake.TableID]folded
+	breaks []lake.Break
 }
 
 func (s *survey) table(name string) *TableStatus {
@@ -37,6 +38,9 @@ func (s *survey) take(ctx context.Context) error {
 			folders[table] = start
 		}
 	})
+	if err == nil {
+		s.breaks, err = s.lake.Breaks(ctx, s.source.Name)
+	}
 	var tables []Table
 	if err == nil {
 		tables, err = s.source.tablesIn(ctx, s.lake)
@@ -83,6 +87,7 @@ func (s *survey) takeTable(ctx context.Context, t *Table, written map[string]boo
 	} else if err != nil {
 		return err
 	}
+	s.takeBreaks(spec, &m, status)
 	s.folded[spec.TableID] = foldedIn(&m)
 	status.LatestEvent, status.Deltas, status.Snapshots = m.LatestEvent, len(m.Deltas), len(m.Snapshots)
 	status.DeltasDue, status.SnapshotsDue = spec.Backlog(&m, s.now)

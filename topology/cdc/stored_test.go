@@ -81,7 +81,7 @@ func TestAWarehouseOfVersion1GoesOnFromItsRecord(t *testing.T) {
 func TestALaterVersionOfAnyRecordInALakeIsRefused(t *testing.T) {
 	for pattern, later := range map[string][2]string{
 		"_gale/sources/*/files.json":       {`"version":1`, `"version":2`},
-		"_gale/tables/*/*=t/log/*002.json": {`"version":1`, `"version":2`},
+		"_gale/tables/*/*=t/log/*002.json": {`"version":1`, `"version":3`},
 		"_gale/tables/*/*=t/runs/*":        {"GALERUN\x01", "GALERUN\x02"},
 	} {
 		t.Run(pattern, func(t *testing.T) {
@@ -90,7 +90,7 @@ func TestALaterVersionOfAnyRecordInALakeIsRefused(t *testing.T) {
 				check(t, os.WriteFile(path, []byte(strings.Replace(string(stored.Read(t, path)), later[0], later[1], 1)), 0o600))
 			}
 			_, err := r.Status(t.Context())
-			contains(t, []any{err, r.rowsOf(t, "t")}, "it has version 2, and this program reads version 1")
+			contains(t, []any{err, r.rowsOf(t, "t")}, "it has version ", ", and this program reads version ")
 		})
 	}
 }

@@ -107,6 +107,12 @@ func (u *upload) finish(ctx context.Context, client *warehouse.Client) error {
 }
 
 func (u *upload) load(ctx context.Context, client *warehouse.Client) error {
+	if m, err := u.table.Lake.Manifest(ctx, u.table.TableID); err == nil && m.Gap != nil { // the load reports any error
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.shown.State = progress.Behind
+		return nil
+	}
 	u.mu.Lock()
 	u.loading, u.waiting = earlier(u.loading, u.waiting), time.Time{}
 	u.mu.Unlock()

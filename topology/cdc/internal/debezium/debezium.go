@@ -3,6 +3,7 @@ package debezium
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,7 +28,10 @@ type object struct {
 	members                            int
 	schema, payload, before, after, op []byte
 	written, deleted                   []byte
+	ddl, databaseName, filter          []byte
+	status, data                       []byte
 	hasSource, hasDDL                  bool
+	hints                              hints
 	// source is from an envelope's source, and flat from the members that begin with __.
 	source, flat origin
 }
@@ -52,7 +56,9 @@ func (d *Decoder) scan(text []byte) error {
 	*o = object{}
 	r.Enter()
 	for name, ok := r.Member(); ok; name, ok = r.Member() {
-		if o.members++; string(name) != "source" || !r.Enter() {
+		o.members++
+		o.hints |= hintOf(name)
+		if string(name) != "source" || !r.Enter() {
 			o.set(name, r.Value())
 			continue
 		}
@@ -82,7 +88,15 @@ func (o *object) set(name, raw []byte) {
 	case "payload":
 		o.payload = raw
 	case "ddl":
-		o.hasDDL = true
+		o.hasDDL, o.ddl = true, raw
+	case "databaseName":
+		o.databaseName = raw
+	case "filter":
+		o.filter = raw
+	case "status":
+		o.status = raw
+	case "data":
+		o.data = raw
 	case "__deleted":
 		o.deleted = raw
 	case "__op":
@@ -134,14 +148,17 @@ func (d *Decoder) Decode(m *event.Message) ([]event.Event, error) {
 	case err != nil:
 	case len(payload) == 0 || string(payload) == "null":
 		if e.Key.JSON != nil {
-			e.Op = event.Tombstone
+			// Nothing tells whether it is of MongoDB, whose key has another name than the column.
+			e.Op, e.Before = event.Tombstone, documentKey(e.Key)
 		}
 	case !isObject(payload):
 		err = syntaxError(payload)
 	case d.object.isEnvelope():
 		err = d.fromEnvelope(e, s)
+	case d.object.isControl():
+		e.Time = timeOf(d.object.written)
 	default:
-		err = d.fromFlatRow(e, event.Row{JSON: payload, Types: s.flat})
+		err = cmp.Or(d.object.otherTool(), d.fromFlatRow(e, event.Row{JSON: payload, Types: s.flat}))
 	}
 	return d.events[:], err
 }
@@ -178,6 +195,11 @@ func (d *Decoder) fromEnvelope(e *event.Event, s *schema) error {
 	}
 	o.source.op, o.source.written = o.op, o.written
 	err := d.locate(e, &o.source)
+	if string(text(o.source.connector)) == "mongodb" || !isNull(o.source.ordinal) {
+		if err := fromDocuments(e, o); err != nil {
+			return err
+		}
+	}
 	switch op := string(o.op); {
 	case op == `"c"`, op == `"u"`, op == `"r"`:
 		if e.Op = event.Set; e.After.JSON == nil {
@@ -187,7 +209,9 @@ func (d *Decoder) fromEnvelope(e *event.Event, s *schema) error {
 		e.Op = event.Delete
 	case op == `"t"`:
 		e.Op = event.Truncate
-	case op == `"m"`, op == "" && o.hasDDL:
+	case op == `"m"`:
+	case op == "" && o.hasDDL:
+		fromDDL(e, o)
 	case op == "":
 		return errors.New("it has no op")
 	default:

@@ -2,8 +2,7 @@ package debezium
 
 import (
 	"bytes"
-	"fmt"
-	"strconv"
+	"cmp"
 	"time"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/event"
@@ -13,22 +12,26 @@ import (
 
 // origin has what a message says of where and when its change was made, each as JSON.
 type origin struct {
-	connector, database, schema, table []byte
-	op, snapshot, changed, written     []byte
-	lsn, sequence, epoch               []byte
-	file, pos, row                     []byte
-	commitLSN, changeLSN, serial       []byte
+	connector, name                []byte
+	database, schema, table        []byte
+	op, snapshot, changed, written []byte
+	lsn, sequence, epoch           []byte
+	file, pos, server, gtid        []byte
+	commitLSN, changeLSN, serial   []byte
+	scn, commitSCN, ordinal        []byte
 }
 
 func (o *origin) set(name, raw []byte) {
 	switch string(name) {
 	case "connector":
 		o.connector = raw
+	case "name":
+		o.name = raw
 	case "db":
 		o.database = raw
 	case "schema":
 		o.schema = raw
-	case "table":
+	case "table", "collection":
 		o.table = raw
 	case "snapshot":
 		o.snapshot = raw
@@ -44,14 +47,22 @@ func (o *origin) set(name, raw []byte) {
 		o.file = raw
 	case "pos":
 		o.pos = raw
-	case "row":
-		o.row = raw
+	case "server_id":
+		o.server = raw
+	case "gtid":
+		o.gtid = raw
 	case "commit_lsn":
 		o.commitLSN = raw
 	case "change_lsn":
 		o.changeLSN = raw
 	case "event_serial_no":
 		o.serial = raw
+	case "scn":
+		o.scn = raw
+	case "commit_scn":
+		o.commitSCN = raw
+	case "ord":
+		o.ordinal = raw
 	}
 }
 
@@ -71,88 +82,64 @@ func text(raw []byte) []byte {
 
 func (d *Decoder) locate(e *event.Event, o *origin) error {
 	e.Database, e.Schema, e.Table = text(o.database), text(o.schema), text(o.table)
-	for _, raw := range [...][]byte{o.changed, o.written} {
-		if millis, ok := scan.Uint(scan.Whole(text(raw))); ok && event.Plausible(time.UnixMilli(int64(millis))) {
-			e.Time = time.UnixMilli(int64(millis))
-			break
-		}
+	e.Written = timeOf(o.written)
+	e.Time = cmp.Or(timeOf(o.changed), e.Written)
+	e.Connector, e.Own, e.Read = text(o.name), !isNull(o.epoch), o.read()
+	e.Snapshot = e.Read != event.NotRead && e.Read != event.Incremental
+	e.Server, e.Serial = o.serverAndSerial()
+	if !isNull(o.serial) { // the insert of a row whose key has changed follows its delete, which has the number 1
+		e.Overlapping = string(o.op) == `"d"` || string(o.op) == `"c"` && string(text(o.serial)) != "1"
 	}
 	p := position{numbers: d.position[:0]}
-	p.read(o)
-	d.position, e.Position = p.numbers, p.numbers
-	switch string(text(o.snapshot)) {
-	case "incremental": // its rows have places of their own in the stream
-	case "", "false":
-		e.Snapshot = string(o.op) == `"r"`
-	default:
-		e.Snapshot = string(o.op) == `"r"` || string(o.op) == `"c"`
-	}
+	p.read(o, e.Read)
+	d.position, e.Position, e.Log = p.numbers, p.numbers, p.log
 	return p.err
 }
 
-type position struct {
-	numbers []uint64
-	err     error
+// timeOf gives the zero time for what cannot be an event's.
+func timeOf(raw []byte) time.Time {
+	millis, ok := scan.Uint(scan.Whole(text(raw)))
+	if at := time.UnixMilli(int64(millis)); ok && event.Plausible(at) {
+		return at
+	}
+	return time.Time{}
 }
 
-func (p *position) read(o *origin) {
-	switch file := text(o.file); {
-	case !isNull(o.commitLSN) && !isNull(o.lsn):
-		if !isNull(o.epoch) { // Gale's own reader counts its slots, since another server's positions may be lower
-			p.add("epoch", text(o.epoch), 10)
+// read says whether a row is from a snapshot. Old connectors mark those with the op c.
+func (o *origin) read() event.Read {
+	mark := text(o.snapshot)
+	switch {
+	case string(o.op) != `"r"` && string(o.op) != `"c"`:
+		return event.NotRead
+	case len(mark) == 0 || string(mark) == "false":
+		if string(o.op) == `"r"` {
+			return event.Unmarked
 		}
-		p.addLSN("commit_lsn", text(o.commitLSN))
-		p.addLSN("lsn", text(o.lsn))
-	case !isNull(o.lsn):
-		p.addLSN("lsn", text(o.lsn))
-	case !isNull(o.commitLSN):
-		p.addTriple("commit_lsn", text(o.commitLSN))
-		p.addTriple("change_lsn", text(o.changeLSN))
-		p.add("event_serial_no", text(o.serial), 10)
-	case len(file) > 0:
-		p.add("file", file[bytes.LastIndexByte(file, '.')+1:], 10)
-		p.add("pos", text(o.pos), 10)
-		p.add("row", text(o.row), 10)
-	default: // an incremental snapshot of PostgreSQL may have its place only as the last number of the sequence
-		digits := bytes.FieldsFunc(text(o.sequence), func(r rune) bool { return r < '0' || r > '9' })
-		if len(digits) > 0 {
-			p.add("sequence", digits[len(digits)-1], 10)
+		return event.NotRead
+	case string(mark) == "incremental":
+		return event.Incremental
+	case bytes.HasPrefix(mark, []byte("first")):
+		return event.FirstRow
+	case bytes.HasPrefix(mark, []byte("last")):
+		return event.LastRow
+	}
+	return event.MiddleRow
+}
+
+// serverAndSerial splits a GTID: MySQL's UUID:NUMBER, or MariaDB's DOMAIN-SERVER-NUMBER, whose numbers run on across
+// the servers of a domain. Without a GTID it goes by the server's id, which is 0 in a snapshot.
+func (o *origin) serverAndSerial() (server []byte, serial uint64) {
+	gtid := text(o.gtid)
+	if cut := bytes.LastIndexAny(gtid, ":-"); cut > 0 {
+		if number, ok := scan.Uint(gtid[cut+1:]); ok {
+			if gtid[cut] == '-' {
+				cut = bytes.IndexByte(gtid, '-')
+			}
+			return gtid[:cut], number
 		}
 	}
-}
-
-func (p *position) add(name string, digits []byte, base int) {
-	n, short := scan.Uint(digits)
-	if len(digits) > 0 && (!short || base != 10) {
-		var err error
-		if n, err = strconv.ParseUint(string(scan.Whole(digits)), base, 64); err != nil {
-			p.err = fmt.Errorf("its source's %s has %.40q where a position needs a number", name, digits)
-		}
+	if id := text(o.server); string(id) != "0" {
+		return id, 0
 	}
-	p.numbers = append(p.numbers, n)
-}
-
-// addLSN takes a number, or PostgreSQL's own form, such as 16/B374D848.
-func (p *position) addLSN(name string, lsn []byte) {
-	high, low, split := bytes.Cut(lsn, []byte("/"))
-	if !split {
-		p.add(name, lsn, 10)
-		return
-	}
-	p.add(name, high, 16)
-	p.add(name, low, 16)
-	last := len(p.numbers) - 1
-	p.numbers = append(p.numbers[:last-1], p.numbers[last-1]<<32|p.numbers[last])
-}
-
-// addTriple takes SQL Server's form, such as 00000027:00000758:0003.
-func (p *position) addTriple(name string, lsn []byte) {
-	if string(lsn) == "NULL" {
-		lsn = nil
-	}
-	for range 3 {
-		var part []byte
-		part, lsn, _ = bytes.Cut(lsn, []byte(":"))
-		p.add(name, part, 16)
-	}
+	return nil, 0
 }

@@ -85,7 +85,7 @@ func (r *redactor) object(raw []byte, at place) error {
 	members.Enter()
 	for key, ok := members.Member(); ok; key, ok = members.Member() {
 		member := members.Value()
-		if at == inRow && (r.excludes(key) || isQuery(key)) || at == inSource && string(key) == "query" && !isNull(member) {
+		if r.drops(key, member, at) {
 			r.changed = true
 			continue
 		}
@@ -101,6 +101,32 @@ func (r *redactor) object(raw []byte, at place) error {
 	return nil
 }
 
+// drops reports whether a member is an excluded column, or may quote one as a query and MongoDB's description of an update do.
+func (r *redactor) drops(name, raw []byte, at place) bool {
+	switch at {
+	case inRow:
+		return r.excludes(name) || isQuery(name)
+	case inSource:
+		return string(name) == "query" && !isNull(raw)
+	case inEnvelope:
+		return (string(name) == "updateDescription" || string(name) == "patch") && !isNull(raw)
+	}
+	return false
+}
+
+// document takes the columns out of a row of MongoDB, which is JSON in a string.
+func (r *redactor) document(raw []byte) error {
+	inner := redactor{columns: r.columns}
+	document := bytes.TrimSpace(text(raw))
+	if !isObject(document) || !jx.Valid(document) {
+		return errors.New("its row is not a JSON object")
+	}
+	err := inner.object(document, inRow)
+	r.changed = r.changed || inner.changed
+	r.out.ByteStr(inner.out.Buf)
+	return err
+}
+
 func isQuery(key []byte) bool { return string(key) == "__query" || string(key) == "__source_query" }
 
 func (r *redactor) member(name string, raw []byte, at place) error {
@@ -109,6 +135,8 @@ func (r *redactor) member(name string, raw []byte, at place) error {
 		return r.object(raw, r.payload)
 	case at == inWrapper:
 		return r.object(raw, r.schema)
+	case at == inEnvelope && isRow && isString(raw):
+		return r.document(raw)
 	case at == inEnvelope && isRow, at == inRow && isRow && r.doubtful && isObject(raw):
 		return r.object(raw, inRow)
 	case at == inEnvelope && name == "source":

@@ -35,8 +35,10 @@ const (
 	Set
 	Delete
 	Truncate
-	// Tombstone deletes a flattened row that arrived before it, and leaves any other alone.
+	// Tombstone deletes a row that arrived before it, unless the delete that it follows is there to do so.
 	Tombstone
+	// Gap says that a statement has changed rows and left no events of them.
+	Gap
 )
 
 // Row is a JSON object, or nil, with the types of those columns for which the message has any.
@@ -58,8 +60,13 @@ type Event struct {
 	Snapshot bool
 	// Flat marks a row that came without an envelope. Its columns that begin with __ are metadata.
 	Flat bool
+	// Overlapping marks a change that SQL Server may report in the wrong order, when a statement changes keys.
+	Overlapping bool
 	// Key may also be a single value.
 	Key, Before, After Row
+	// Reason is that of a Gap.
+	Reason string
+	Origin
 }
 
 // Decoder reads one format. It is not safe for concurrent use.

@@ -9,8 +9,10 @@ import (
 )
 
 // Reduce sorts a key's versions in place, the latest first, and returns those that can still matter whatever else arrives:
-// the latest change, the earlier ones that have values which it lacks, the latest row of a snapshot and the latest tombstone.
-// Whether a snapshot outranks the changes with lower positions is left to [Row.Resolve], since later events can alter that.
+//   - the latest change, and the earlier ones that have values which it lacks;
+//   - the latest row of a snapshot, since [Row.Resolve] decides whether that outranks the changes below it;
+//   - the latest tombstone, and the delete that arrived last, to which the tombstone may belong;
+//   - overlapping versions, down to the first change that says whether the key had a row before them.
 func Reduce(versions []Version, truncate Rank) []Version {
 	if len(versions) == 1 && truncate == nil {
 		return versions
@@ -21,29 +23,53 @@ func Reduce(versions []Version, truncate Rank) []Version {
 		}
 		return cmp.Or(cmp.Compare(b.Flags, a.Flags), bytes.Compare(b.Cells, a.Cells))
 	})
+	lastDelete := lastDeleteToArrive(versions, truncate)
 	kept := versions[:0]
 	var lacking []int
-	var hasChange, hasSnapshot, hasTombstone bool
-	for _, v := range versions {
+	var hasChange, hasSnapshot, hasTombstone, overlaps bool
+	for i, v := range versions {
 		keep := false
-		switch complete := hasChange && len(lacking) == 0; {
+		complete := hasChange && len(lacking) == 0 && !overlaps
+		switch {
 		case v.Flags&Tombstone != 0:
 			keep, hasTombstone = !hasTombstone, true
 		case complete, bytes.Compare(v.Rank, truncate) < 0:
 		case v.Flags&Snapshot != 0:
 			keep, hasSnapshot = !hasSnapshot, true
+		case v.Flags&Overlapping != 0:
+			keep, overlaps = len(kept) == 0 || !v.repeats(kept[len(kept)-1]), true
 		case !hasChange:
-			keep, hasChange, lacking = true, true, v.unavailable()
+			keep, hasChange, lacking, overlaps = true, true, v.unavailable(), false
 		default:
 			before, also := len(lacking), v.unavailable()
 			lacking = slices.DeleteFunc(lacking, func(column int) bool { return !slices.Contains(also, column) })
-			keep = len(lacking) < before
+			keep, overlaps = len(lacking) < before || overlaps, false
 		}
-		if keep {
+		if keep || i == lastDelete {
 			kept = append(kept, v)
 		}
 	}
 	return kept
+}
+
+// lastDeleteToArrive returns its index, or -1.
+func lastDeleteToArrive(versions []Version, truncate Rank) int {
+	last := -1
+	for i, v := range versions {
+		if v.Flags&Deleted != 0 && bytes.Compare(v.Rank, truncate) >= 0 && (last < 0 || v.arrivedAfter(versions[last])) {
+			last = i
+		}
+	}
+	return last
+}
+
+func (v Version) arrivedAfter(other Version) bool {
+	return bytes.Compare(v.Rank.Arrival(), other.Rank.Arrival()) > 0
+}
+
+// repeats reports whether two versions are of one event that was delivered twice.
+func (v Version) repeats(other Version) bool {
+	return v.Flags == other.Flags && bytes.Equal(v.Rank.Position(), other.Rank.Position())
 }
 
 func (v Version) unavailable() (columns []int) {
@@ -93,11 +119,16 @@ func (r *Row) Resolve(versions []Version, c Context) {
 	if first != nil && c.Truncate == nil {
 		r.order = append(r.order, *first)
 	}
-	if r.Exists, r.Incomplete = false, false; len(r.order) == 0 {
+	r.Exists, r.Incomplete = false, false
+	if len(r.order) == 0 {
 		return
 	}
-	top := r.order[0]
-	if top.Flags&Deleted != 0 || top.Flags&Flat != 0 && tombstone != nil && bytes.Compare(tombstone.Rank.Arrival(), top.Rank.Arrival()) > 0 {
+	order := r.order
+	if len(order) > 2 {
+		order = withoutDisplaced(order)
+	}
+	top := order[0]
+	if top.Flags&Deleted != 0 || tombstone != nil && tombstone.deletes(top, r.order) {
 		return
 	}
 	r.Exists, r.Position = true, top.Rank.Position()
@@ -107,9 +138,16 @@ func (r *Row) Resolve(versions []Version, c Context) {
 		r.Values[column], cells = cell, rest
 	}
 	for _, column := range top.unavailable() {
-		r.Values[column] = inherit(r.order[1:], column)
+		r.Values[column] = inherit(order[1:], column)
 		r.Incomplete = r.Incomplete || r.Values[column].Kind == value.Unavailable
 	}
+}
+
+// deletes reports whether a tombstone stands for a delete that compaction has removed, or that flattening has dropped.
+// If its own delete is there, the position of that decides.
+func (v Version) deletes(row Version, all []Version) bool {
+	isOwn := func(d Version) bool { return d.Flags&Deleted != 0 && d.arrivedAfter(row) }
+	return v.arrivedAfter(row) && !slices.ContainsFunc(all, isOwn)
 }
 
 func inherit(earlier []Version, column int) value.Value {

@@ -20,9 +20,13 @@ const (
 	Partial
 	// Snapshot marks a row that was read and not changed.
 	Snapshot
-	// Flat marks a row that a later Tombstone deletes.
+	// Flat marks a row that came without an envelope.
 	Flat
+	// Tombstone deletes a row that arrived before it. It has no position.
 	Tombstone
+	// Overlapping marks a delete, or the insert of a row whose key has changed, of a database that may report the insert
+	// before the delete of the key's former row. The last overlapNumbers of its position are its place in its transaction.
+	Overlapping
 )
 
 // Version is what one event says of one key.
@@ -59,6 +63,18 @@ func (r Rank) Position() []byte {
 		end += int(r[end])
 	}
 	return r[:end]
+}
+
+// Numbers returns those of its position.
+func (r Rank) Numbers() (numbers []uint64) {
+	for rest := r.Position(); len(rest) > 0; rest = rest[rest[0]:] {
+		var n uint64
+		for _, b := range rest[1:rest[0]] {
+			n = n<<8 | uint64(b)
+		}
+		numbers = append(numbers, n)
+	}
+	return numbers
 }
 
 // Arrival returns the rest.

@@ -39,11 +39,20 @@ type Manifest struct {
 	// Highest is the rank of the latest change.
 	Highest     fold.Rank `json:"highest,omitempty"`
 	LatestEvent time.Time `json:"latest_event,omitzero"`
-	// Flat says that the table has had flattened rows, for which tombstones matter.
+	// Flat says that the table has had flattened rows.
 	Flat bool `json:"flat,omitempty"`
-	// Paused says why the table's batches are not folded.
+	// Tombstone is the arrival of the last.
+	Tombstone []byte `json:"tombstone,omitempty"`
+	// Paused says why the table goes no further. It is the text of Gap, unless its batches are not even folded.
 	Paused string `json:"paused,omitempty"`
+	Continuity
 }
+
+// ManifestVersion added the [Continuity].
+const ManifestVersion = 2
+
+// NewestVersion lets a manifest of any version up to it be read.
+func (*Manifest) NewestVersion() int { return ManifestVersion }
 
 // State is a set of folded changes. Its keys only ever grow in number, except by a truncate.
 type State struct {
@@ -86,12 +95,14 @@ type Entry struct {
 	Written time.Time `json:"written"`
 	// Before is the highest rank that the table had until then.
 	Before fold.Rank `json:"before,omitempty"`
+	// Tombstone is the table's last until then.
+	Tombstone []byte `json:"tombstone,omitempty"`
 }
 
 // Clone returns a copy that can be changed.
 func (m Manifest) Clone() Manifest {
 	m.Columns, m.Deltas, m.Snapshots = slices.Clone(m.Columns), slices.Clone(m.Deltas), slices.Clone(m.Snapshots)
-	m.Journal = slices.Clone(m.Journal)
+	m.Journal, m.Continuity = slices.Clone(m.Journal), m.Continuity.clone()
 	return m
 }
 
@@ -122,7 +133,7 @@ func (l Lake) Manifest(ctx context.Context, id TableID) (m Manifest, err error) 
 	for range maxChases {
 		var sequences []int64
 		if sequences, err = l.sequences(ctx, id); err != nil || len(sequences) == 0 {
-			return Manifest{Version: Version}, err
+			return Manifest{Version: ManifestVersion}, err
 		}
 		if err = l.getJSON(ctx, id.logKey(slices.Max(sequences)), &m); !errors.Is(err, bucket.ErrNotFound) {
 			break

@@ -18,6 +18,8 @@ type Changes struct {
 	runs []lake.Run
 	// before is the highest rank at the mark, if they are exact.
 	before fold.Rank
+	// tombstone is the arrival of the last at the mark, if they are exact.
+	tombstone []byte
 }
 
 // Since returns nil if any row may differ: after a truncate, in another edition or lineage, or when retention has taken deltas that the mark lacks.
@@ -31,7 +33,7 @@ func (v *View) Since(old Mark) *Changes {
 	case c.Exact:
 		for _, entry := range slices.Backward(m.Journal) {
 			if entry.Version > old.Version {
-				c.runs, c.before = append(c.runs, entry.Run), entry.Before
+				c.runs, c.before, c.tombstone = append(c.runs, entry.Run), entry.Before, entry.Tombstone
 			}
 		}
 	case old.Version < m.Expired:
@@ -79,9 +81,6 @@ func (c *Changes) Rows(visit Visit) error {
 	row, context := v.d.newRow(), v.d.context(v.truncate)
 	var all []fold.Version
 	return fold.Merge(inputs, v.truncate, func(key []byte, versions []fold.Version) (err error) {
-		if !v.d.Flat && len(versions) == 1 && versions[0].Flags&fold.Tombstone != 0 {
-			return nil
-		}
 		if !c.decides(versions[0]) {
 			all = append(all[:0], versions...)
 			for _, f := range others {
@@ -106,5 +105,6 @@ func (c *Changes) Rows(visit Visit) error {
 
 // decides reports whether the latest new version of a key makes its row whatever the table had before, as nearly all do.
 func (c *Changes) decides(latest fold.Version) bool {
-	return c.Exact && latest.Flags&^fold.Deleted == 0 && bytes.Compare(latest.Rank, c.before) > 0
+	return c.Exact && latest.Flags&^fold.Deleted == 0 && bytes.Compare(latest.Rank, c.before) > 0 &&
+		bytes.Compare(latest.Rank.Arrival(), c.tombstone) > 0
 }

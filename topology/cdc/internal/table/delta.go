@@ -26,8 +26,13 @@ func (t *Table) Fold(ctx context.Context, ready func(start time.Time) bool) erro
 	if err != nil {
 		return err
 	}
+	d.upgrade()
 	if err := d.adopt(); err != nil {
 		return d.pauseOn(err)
+	}
+	// A reader stores a break before any batch that follows it, so these are read after the inbox.
+	if err := d.heedBreaks(); err != nil {
+		return err
 	}
 	f := &folding{converter: newConverter(d, new(fold.Sorter)), ahead: t.readAhead(ctx, batches)}
 	defer f.ahead.close()
@@ -174,6 +179,7 @@ func (f *folding) update(start, end time.Time) (err error) {
 	delta.Version, delta.Truncate = f.next(), fold.Later(delta.Truncate, f.truncate)
 	err = f.extend(&delta.State, append(f.blocksOf(f.runs), f.sorter.Sorted()))
 	f.Highest = fold.Later(f.Highest, bytes.Clone(f.highest))
+	f.Tombstone = fold.Later(f.Tombstone, bytes.Clone(f.lastTombstone))
 	f.sorter.Reset()
 	slices.SortFunc(f.Deltas, func(a, b lake.Delta) int { return cmp.Or(a.End.Compare(b.End), a.Start.Compare(b.Start)) })
 	return err

@@ -25,7 +25,8 @@ func (d *draft) extend(delta *lake.State, changes []fold.Blocks) (err error) {
 	if err != nil {
 		return err
 	}
-	d.Journal = append(d.Journal, lake.Entry{Run: own, Version: d.next(), Written: time.Now().UTC().Truncate(time.Second), Before: d.Highest})
+	d.Journal = append(d.Journal, lake.Entry{Run: own, Version: d.next(), Written: time.Now().UTC().Truncate(time.Second), Before: d.Highest,
+		Tombstone: d.Tombstone})
 	if d.trimJournal(); delta.Run.Parts == 0 {
 		delta.Run = own
 		return nil

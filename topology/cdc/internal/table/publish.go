@@ -22,13 +22,13 @@ type Outcome struct {
 	Incomplete int64
 }
 
-// Publish brings the snapshots and every Parquet file up to date with the deltas.
+// Publish brings the snapshots and every Parquet file up to date with the deltas. It leaves those of a table with a gap as they are.
 func (t *Table) Publish(ctx context.Context, now time.Time) (o Outcome, err error) {
 	if err := t.disown(ctx); err != nil {
 		return o, err
 	}
 	d, err := t.begin(ctx)
-	if err != nil {
+	if err != nil || d.Gap != nil {
 		return o, err
 	}
 	p := &publishing{draft: d}

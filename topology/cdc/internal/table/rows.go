@@ -2,6 +2,8 @@ package table
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -30,6 +32,9 @@ type converter struct {
 	truncate fold.Rank
 	// highest is the rank of the latest version.
 	highest fold.Rank
+	// lastTombstone is the latest arrival of any.
+	lastTombstone []byte
+	ranker
 
 	fields, oldFields  []field
 	key, oldKey, cells []byte
@@ -46,40 +51,73 @@ func newConverter(d *draft, sorter *fold.Sorter) *converter {
 
 // convert adds the nth event of a message. Any error but [Paused] is the event's own fault.
 func (c *converter) convert(m *event.Message, n int, e *event.Event) (err error) {
-	c.rank = fold.AppendRank(c.rank[:0], e.Position, m.Arrival[0], m.Arrival[1], uint64(m.Partition), uint64(n))
+	if e.Op == event.None {
+		return nil
+	}
+	if err := c.rankEvent(m, n, e); err != nil {
+		return err
+	}
 	if len(c.Spec.Key) == 0 && (e.Op == event.Set || e.Op == event.Delete) {
 		if err := c.learnKey(e.Key.JSON); err != nil {
 			return err
 		}
 	}
 	var flags fold.Flags
+	if e.Overlapping {
+		flags = fold.Overlapping
+	}
 	switch e.Op {
-	case event.None:
-		return nil
-	case event.Truncate:
-		c.truncate = fold.Later(c.truncate, bytes.Clone(c.rank))
 	case event.Tombstone:
-		if len(c.Key) == 0 { // of a row that came before any of this table's
-			return nil
-		}
-		return c.remove(e, fold.Tombstone)
+		return c.tombstone(m, e)
+	case event.Gap:
+		c.noteSilentChange(m, e.Reason)
+	case event.Truncate:
+		c.truncateAll(m)
 	case event.Delete:
-		err = c.remove(e, fold.Deleted)
+		err = c.remove(e, flags|fold.Deleted)
 	case event.Set:
-		flags, err = c.set(e)
+		flags, err = c.set(e, flags)
 	}
-	if at := e.Time; err == nil {
-		if at.IsZero() {
-			at = m.Time
-		}
-		if len(e.Position) > 0 {
-			c.Beginning.Note(c.rank, at, flags&fold.Snapshot != 0)
-		}
-		if at.After(c.LatestEvent) {
-			c.LatestEvent = at.UTC().Truncate(time.Millisecond)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	at := cmp.Or(e.Time, m.Time)
+	if len(e.Position) > 0 {
+		c.Beginning.Note(c.rank, at, flags&fold.Snapshot != 0)
+	}
+	if at.After(c.LatestEvent) {
+		c.LatestEvent = at.UTC().Truncate(time.Millisecond)
+	}
+	c.followReading(m)
+	return nil
+}
+
+func (c *converter) truncateAll(m *event.Message) {
+	if len(c.Histories) > 1 {
+		c.noteSilentChange(m, "one of the tables that it merges was truncated, and its rows cannot be told from the others'")
+		return
+	}
+	c.truncate = fold.Later(c.truncate, bytes.Clone(c.rank))
+}
+
+// tombstone passes over one that is of no row of the table: it came before any, or on the topic of another schema.
+func (c *converter) tombstone(m *event.Message, e *event.Event) error {
+	if len(c.Key) == 0 || c.Refused && !slices.Contains(c.Topics, m.Stream) {
+		return nil
+	}
+	if bytes.Compare(c.rank.Arrival(), c.lastTombstone) > 0 {
+		c.lastTombstone = append(c.lastTombstone[:0], c.rank.Arrival()...)
+	}
+	return c.remove(e, fold.Tombstone)
+}
+
+// isStray reports whether an object that is no envelope has only the key in common with a table of envelopes.
+func (c *converter) isStray(e *event.Event) bool {
+	if !e.Flat || c.Flat || len(c.Columns) == 0 || len(e.Position)+len(e.Table) > 0 || len(c.fields) <= len(c.Key) {
+		return false
+	}
+	isColumn := func(f field) bool { return f.column >= 0 && !slices.Contains(c.Key, string(f.name)) }
+	return !slices.ContainsFunc(c.fields, isColumn)
 }
 
 func (c *converter) remove(e *event.Event, flags fold.Flags) (err error) {
@@ -104,7 +142,7 @@ func (c *converter) remove(e *event.Event, flags fold.Flags) (err error) {
 	return fmt.Errorf("it deletes a row, and neither its Kafka key nor its before has the key %q; PostgreSQL needs a replica identity for that", c.Key)
 }
 
-func (c *converter) set(e *event.Event) (flags fold.Flags, err error) {
+func (c *converter) set(e *event.Event, flags fold.Flags) (_ fold.Flags, err error) {
 	if c.fields, err = c.read(c.fields[:0], e.After, e.Flat, false); err != nil {
 		return 0, err
 	}
@@ -117,10 +155,13 @@ func (c *converter) set(e *event.Event) (flags fold.Flags, err error) {
 	if c.oldFields, err = c.read(c.oldFields[:0], e.Before, false, true); err != nil {
 		return 0, err
 	}
-	if e.Flat {
-		flags, c.Flat = fold.Flat, true
+	if c.isStray(e) {
+		return 0, errors.New("it is not an envelope, and has none of the table's columns but the key")
 	}
-	if e.Snapshot && len(e.Position) > 0 {
+	if e.Flat {
+		flags, c.Flat = flags|fold.Flat, true
+	}
+	if e.Snapshot && len(e.Position) > 0 && !c.rebased {
 		flags |= fold.Snapshot
 	}
 	if flags, err = c.add(c.key, c.fields, flags); err != nil || len(c.oldFields) == 0 {

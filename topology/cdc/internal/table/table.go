@@ -15,6 +15,7 @@ import (
 
 	"github.com/gale-stream/gale/topology/cdc/internal/event"
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
+	"github.com/gale-stream/gale/topology/cdc/internal/lineage"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
 
@@ -24,7 +25,11 @@ type Spec struct {
 	// Matched says that a pattern picked it up, so that only the lake knows of it.
 	Matched bool
 	// Key is empty if it is that of the messages.
-	Key, Exclude  []string
+	Key, Exclude []string
+	// Merge lets it take the rows of several schemas or databases.
+	Merge bool
+	// FromKafka says that its messages' streams are topics.
+	FromKafka     bool
 	Declared      []Declared
 	Interval      time.Duration
 	SnapshotEvery int
@@ -62,6 +67,8 @@ type Table struct {
 	// Journaled has each fold keep its own changes for a while, for [View.Since].
 	Journaled bool
 
+	// NamesATable reports whether a topic is named after any table of the source. It is needed to prepare and to fold.
+	NamesATable func(topic string) bool
 	// Meanwhile, if set, is called often during a long step, and may work on other tables.
 	Meanwhile func()
 
@@ -95,11 +102,27 @@ func (t *Table) begin(ctx context.Context) (*draft, error) {
 	return &draft{Table: t, ctx: ctx, Manifest: m.Clone(), stored: m}, err
 }
 
+// upgrade brings a manifest of version 1 up to date. Its Parquet files are written again, since tombstones and some
+// types meant something else.
+func (d *draft) upgrade() {
+	if d.Version == lake.ManifestVersion {
+		return
+	}
+	d.Version = lake.ManifestVersion
+	d.Edition++
+	if len(d.Highest) > 0 && len(d.Highest.Position()) > 0 {
+		d.Histories = []lineage.History{lineage.Infer(d.Highest.Numbers(), d.LatestEvent.UnixMilli())}
+	}
+}
+
 // next is the sequence that the draft will have.
 func (d *draft) next() int64 { return d.Sequence + 1 }
 
 // commit does nothing if nothing has changed. After an error the draft is of no use.
 func (d *draft) commit() error {
+	if d.Paused == "" || d.Paused == d.stored.Gap.Text() {
+		d.Paused = d.Gap.Text()
+	}
 	if reflect.DeepEqual(d.Manifest, d.stored) {
 		return nil
 	}
@@ -139,9 +162,16 @@ func (t *Table) Prepare(ctx context.Context) error {
 		}
 	}
 	d, err := t.begin(ctx)
-	if err != nil || d.Sequence == 0 {
+	if err != nil {
 		return err
 	}
+	if err := d.heedBreaks(); err != nil {
+		return err
+	}
+	if d.Sequence == 0 {
+		return d.commit()
+	}
+	d.upgrade()
 	if err := d.adopt(); err != nil {
 		return d.pauseOn(err)
 	}

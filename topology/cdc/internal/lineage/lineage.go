@@ -1,0 +1,138 @@
+// Package lineage orders the positions of a table's events across failovers, restores and new servers.
+//
+// Positions can be compared only within one log. When an event proves that they have started again, a new epoch begins.
+// Each position gets its epoch's prefix, so that the fold ranks the new log above the old, however late the old one's
+// events come. The package does no I/O and has no clock.
+package lineage
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gale-stream/gale/topology/cdc/internal/event"
+)
+
+// maxEpochs bounds those that are remembered. Late events of a forgotten one rank with the oldest.
+const maxEpochs = 64
+
+// A prefix begins with one of these, which rank below and above the positions that have none. A time follows.
+const (
+	earlier = 0
+	later   = math.MaxUint64
+)
+
+// History has the epochs of the table of one database and schema, the oldest first.
+type History struct {
+	Database string `json:"database,omitempty"`
+	Schema   string `json:"schema,omitempty"`
+	// Connector is set only in a table that merges several.
+	Connector string  `json:"connector,omitempty"`
+	Epochs    []Epoch `json:"epochs,omitempty"`
+}
+
+// Break is the place between two epochs.
+type Break struct {
+	Reason string
+	// Missing says that changes may have been lost there.
+	Missing bool
+	// Start is a position that is above all before the break, and below all after it.
+	Start []uint64
+}
+
+// Clone returns a copy that can be changed.
+func (h History) Clone() History {
+	h.Epochs = slices.Clone(h.Epochs)
+	for i, e := range h.Epochs {
+		h.Epochs[i] = e.clone()
+	}
+	return h
+}
+
+// Infer returns the history of a table of version 1, of which only the highest position and the latest time are known.
+func Infer(highest []uint64, latestMillis int64) History {
+	top := Point{Position: highest, Log: event.Writes, Made: latestMillis}
+	// With a First that nothing precedes, no epoch is ever put before this one.
+	return History{Epochs: []Epoch{{First: Point{Position: []uint64{0}}, Change: top, Made: latestMillis, Inferred: true}}}
+}
+
+// Beginning returns a history whose positions outrank those of any that began earlier, for a table that merges several.
+func Beginning(millis int64) History {
+	return History{Epochs: []Epoch{{Prefix: []uint64{later, uint64(millis)}}}}
+}
+
+// Place appends the position by which an event ranks, and returns the break that it reveals, if any.
+func (h *History) Place(position []uint64, p *Point) ([]uint64, *Break) {
+	index, found := h.find(p)
+	e := &h.Epochs[index]
+	e.note(p)
+	position = append(position, e.Prefix...)
+	opens := p.Read != event.NotRead && e.First.Read != event.NotRead && slices.Equal(p.Position, e.First.Position)
+	if len(e.Prefix) > 0 && opens && p.Read != event.Incremental {
+		// A transaction that spans the epoch's first snapshot has lower positions than its rows, and must outrank them.
+		return append(position, 0), found
+	}
+	if e.spansSnapshot(p) {
+		position = append(position, e.Snapshot.Position...)
+	}
+	return append(position, p.Position...), found
+}
+
+// find returns the index of an event's epoch, which it may have to begin.
+func (h *History) find(p *Point) (int, *Break) {
+	if len(h.Epochs) == 0 {
+		h.Epochs = []Epoch{{}}
+		return 0, nil
+	}
+	index := len(h.Epochs) - 1
+	if last := &h.Epochs[index]; last.endedBy(p) && (index == 0 || last.takes(p, &h.Epochs[index-1])) {
+		return h.appendEpoch(p)
+	}
+	for index > 0 && !h.Epochs[index].takes(p, &h.Epochs[index-1]) {
+		index--
+	}
+	if index == 0 && h.Epochs[0].First.below(p) && h.Epochs[0].First.DeliveredAfter(p) {
+		return 0, h.prependEpoch(p)
+	}
+	return index, nil
+}
+
+func (h *History) appendEpoch(p *Point) (int, *Break) {
+	last := &h.Epochs[len(h.Epochs)-1]
+	prefix := []uint64{later, uint64(p.Made)}
+	if len(last.Prefix) > 0 {
+		prefix[1] = max(prefix[1], last.Prefix[1]+1)
+	}
+	found := between(last, p, prefix)
+	if len(h.Epochs) == maxEpochs {
+		h.Epochs = slices.Delete(h.Epochs, 1, 2)
+	}
+	h.Epochs = append(h.Epochs, Epoch{Prefix: prefix})
+	return len(h.Epochs) - 1, found
+}
+
+// prependEpoch begins one if an event is of a log before the first that was met, as when files are read in the wrong order.
+func (h *History) prependEpoch(p *Point) *Break {
+	first, before := &h.Epochs[0], Epoch{Prefix: []uint64{earlier, uint64(p.Made)}}
+	before.note(p)
+	if len(h.Epochs) == maxEpochs || !before.endedBy(&first.First) {
+		return nil
+	}
+	start := []uint64{earlier, later}
+	if len(first.Prefix) > 0 {
+		before.Prefix[1], start = min(before.Prefix[1], first.Prefix[1]-1), first.Prefix
+	}
+	found := between(&before, &first.First, start)
+	h.Epochs = slices.Insert(h.Epochs, 0, before)
+	return found
+}
+
+// between describes the break from an epoch to the first event after it. A snapshot with no position is none.
+func between(before *Epoch, after *Point, start []uint64) *Break {
+	if after.unplaced() {
+		return nil
+	}
+	reason := fmt.Sprintf("its positions start again, at %v after %v, as after a failover, a restore or a move to a new server",
+		after, before.highest())
+	return &Break{Reason: reason, Missing: !before.continuedBy(after), Start: start}
+}
