@@ -61,7 +61,11 @@ func cdcRunCommand() *cobra.Command {
 			w.follow(run.Done())
 		}
 		err = run.Wait()
-		if run.Close(); quiet || !run.Finished() && err != nil {
+		run.Close()
+		if once && run.Finished() {
+			err = errors.Join(err, w.live.Conclude(cmd.Context()))
+		}
+		if quiet || !run.Finished() && err != nil {
 			return err
 		}
 		tables, statusErr := w.pipeline.Status(cmd.Context())

@@ -28,11 +28,14 @@ type coordinator struct {
 	jobs map[lake.TableID]*job
 	// strangers are tables without a job of which notices have come.
 	strangers map[lake.TableID]bool
+	// quarantines has an entry for each source whose quarantine is known.
+	quarantines map[string]sourceQuarantine
 
 	revision     *revision
 	shares       []*share
 	destinations []destination
 	uploading    sync.WaitGroup
+	watching     sync.WaitGroup
 	// turnAt is when the tables last had a turn, and hurried says that they are having one within a table's long step.
 	turnAt  time.Time
 	hurried bool
@@ -49,6 +52,7 @@ func (c *coordinator) Open(task *topology.Task) error {
 	c.jobs, c.strangers = map[lake.TableID]*job{}, map[lake.TableID]bool{}
 	c.assign()
 	c.withdraw = board.Post(task.Topology(), c.report)
+	c.watching.Go(func() { c.watchQuarantine(task.Context()) })
 	c.stop, c.stopped = make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(c.stopped)
@@ -147,9 +151,20 @@ func (c *coordinator) report(r *progress.Report) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, j := range c.jobs {
-		t := j.report(time.Now())
+		quarantine, counted := c.quarantines[j.Source]
+		t := j.report(time.Now(), quarantine.of(j.TableID.Table))
+		if !counted {
+			t.State = progress.Worst(t.State, progress.Unknown)
+		}
 		t.Place = c.place(j.Source)
 		r.Tables = append(r.Tables, t)
+	}
+	for source, quarantine := range c.quarantines {
+		for name, q := range quarantine.tables {
+			if c.jobs[lake.TableID{Source: source, Table: name}] == nil {
+				r.Tables = append(r.Tables, c.reportWithoutJob(source, name, q))
+			}
+		}
 	}
 }
 
@@ -182,5 +197,6 @@ func (c *coordinator) Close() error {
 		j.detach()
 	}
 	c.uploading.Wait()
+	c.watching.Wait()
 	return c.session.Close()
 }

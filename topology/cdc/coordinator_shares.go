@@ -55,7 +55,7 @@ func (c *coordinator) assign() {
 // admit gives a table a job, if it is this task's and has none. The caller holds the lock.
 func (c *coordinator) admit(s *share, name string, former map[lake.TableID]*job) {
 	id := lake.TableID{Source: s.Name, Table: name}
-	if c.jobs[id] != nil || owner(id.String(), c.task.Count()) != c.task.Index() {
+	if c.jobs[id] != nil || !c.owns(id) {
 		return
 	}
 	t, listed := s.table(name)
@@ -73,10 +73,11 @@ func (c *coordinator) admit(s *share, name string, former map[lake.TableID]*job)
 
 func (c *coordinator) newJob(spec table.Spec, rule completion, format string) *job {
 	f, _ := findFormat(format) // Check has seen to it
-	j := &job{task: c.task, completion: rule, format: format, pending: map[int64]writes{}}
+	j := &job{task: c.task, outcome: &c.outcome, completion: rule, format: format, pending: map[int64]writes{}}
 	j.Table = table.Table{Spec: spec, Lake: c.lake, Limits: table.DefaultLimits, Decoder: f.newDecoder()}
 	j.Rejected = func(m *event.Message, reason error) {
-		j.note(func(shown *progress.Table) { shown.Quarantined++ })
+		j.note(func(shown *progress.Table) { shown.QuarantinedTotal++ })
+		c.outcome.note(spec.TableID, tableOutcome{quarantined: true})
 		c.noteRejected(spec.TableID, m, reason)
 	}
 	j.Meanwhile = func() { c.serveOthers(j) }

@@ -46,6 +46,7 @@ func (s *sourceSpout) saveHealth(ctx context.Context) {
 // health is called with the lock held.
 func (k *keeper) health() (h lake.Health) {
 	shown := k.report()
+	h.Inactive = shown.State == progress.Inactive
 	for _, text := range shown.Warnings {
 		if i := slices.IndexFunc(k.warnings, func(w lake.Warning) bool { return w.Text == text }); i >= 0 {
 			h.Warnings = append(h.Warnings, k.warnings[i])
@@ -60,6 +61,28 @@ func (k *keeper) health() (h lake.Health) {
 		h.Problems = append(h.Problems, shown.LastError)
 	}
 	return h
+}
+
+// effects is called with the lock held.
+func (k *keeper) effects() []progress.Effect {
+	var unreadBytes int64
+	if k.shown.Kind == "files" { // of other sources the status cannot tell
+		unreadBytes = k.shown.Lag + k.shown.PendingBytes
+	}
+	effects := effectsOf(k.health(), unreadBytes)
+	for i := range effects {
+		effects[i].Place = k.shown.Place
+	}
+	return effects
+}
+
+func (s *sourceSpout) Activate()   { s.setInactive(false) }
+func (s *sourceSpout) Deactivate() { s.setInactive(true) }
+
+func (s *sourceSpout) setInactive(inactive bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inactive = inactive
 }
 
 func (o *outlet) Warn(all []lake.Warning) {

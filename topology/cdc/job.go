@@ -34,6 +34,9 @@ type job struct {
 	completion
 	format string
 	task   *topology.Task
+	// outcome hears of its first change, and changeNoted says that the lake has too.
+	outcome     *outcome
+	changeNoted bool
 	// uploads change under the coordinator's lock. While unnoted, they and the report have yet to hear of the latest manifest.
 	uploads []*upload
 	unnoted bool
@@ -45,6 +48,8 @@ type job struct {
 	// verification is the last comparison with the source, and mark is that of the latest manifest.
 	verification lake.Verification
 	mark         table.Mark
+	// facts are those of the latest manifest, and nil until one has been read.
+	facts *manifestFacts
 
 	prepared, unpublished, untidy bool
 	// paused keeps its batches from being folded, and gap only its Parquet files and warehouses from being written.
@@ -114,7 +119,7 @@ func (j *job) advance(ctx context.Context, now time.Time, hurried bool) (worked 
 	if err := cmp.Or(j.prepare(ctx), j.look(ctx, now)); err != nil {
 		return false, err
 	}
-	if j.unnoted {
+	if j.unnoted || j.facts == nil {
 		if err := j.noteManifest(ctx); err != nil {
 			return false, err
 		}
@@ -164,7 +169,7 @@ func (j *job) look(ctx context.Context, now time.Time) error {
 func (j *job) fold(ctx context.Context, ready map[int64]writes) error {
 	began := time.Now()
 	j.unpublished, j.untidy = true, true
-	err := j.absorb(ctx, j.Fold(ctx, func(start time.Time) bool { return !ready[start.Unix()].first.IsZero() }))
+	err := j.absorb(ctx, j.foldAndNote(ctx, func(start time.Time) bool { return !ready[start.Unix()].first.IsZero() }))
 	j.slowFold = time.Since(began) > quickStep
 	for start, w := range ready {
 		if err != nil || j.paused != nil {
@@ -234,7 +239,7 @@ func (j *job) finish(ctx context.Context) error {
 	for tries := 1; ; tries++ {
 		err := j.prepare(ctx)
 		if err == nil && j.paused == nil {
-			err = j.absorb(ctx, j.Fold(ctx, func(time.Time) bool { return true }))
+			err = j.absorb(ctx, j.foldAndNote(ctx, func(time.Time) bool { return true }))
 		}
 		if err == nil { // its uploads need not wait for the Parquet files
 			err = j.noteManifest(ctx)

@@ -3,6 +3,7 @@ package cdc
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/table"
@@ -28,6 +29,9 @@ func (j *job) complain(state string, err error) {
 func (j *job) noteManifest(ctx context.Context) error {
 	m, err := j.Lake.Manifest(ctx, j.TableID)
 	if err != nil {
+		if paused, other := orPaused(m, err); other == nil {
+			j.note(func(*progress.Table) { j.facts = new(factsIn(&paused)) })
+		}
 		err = j.absorb(ctx, err)
 		j.unnoted = err != nil
 		return err
@@ -44,12 +48,12 @@ func (j *job) noteManifest(ctx context.Context) error {
 	deltas, snapshots := j.Backlog(&m, time.Now())
 	j.note(func(shown *progress.Table) {
 		shown.LatestEvent, shown.DeltasDue, shown.SnapshotsDue = m.LatestEvent, deltas, snapshots
-		j.mark = table.MarkOf(&m)
+		j.mark, j.facts = table.MarkOf(&m), new(factsIn(&m))
 	})
 	return nil
 }
 
-func (j *job) report(now time.Time) progress.Table {
+func (j *job) report(now time.Time, quarantine tableQuarantine) progress.Table {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	t := j.shown
@@ -63,12 +67,16 @@ func (j *job) report(now time.Time) progress.Table {
 		t.Loads = append(t.Loads, u.report(now))
 	}
 	j.reportVerification(&t)
-	switch {
-	case t.State != "":
-	case t.RawFolders+t.DeltasDue+t.SnapshotsDue > 0:
-		t.State = progress.Behind
-	default:
-		t.State = progress.Current
+	t.Quarantined, t.LatestQuarantined = quarantine.messages, quarantine.latest
+	facts := tableFacts{quarantine: quarantine, wrongRows: t.WrongRows}
+	facts.behind = j.facts == nil || t.RawFolders+t.DeltasDue+t.SnapshotsDue > 0
+	if j.facts != nil {
+		facts.manifestFacts = *j.facts
+	}
+	state, problems := facts.judge()
+	t.State, t.Problems = progress.Worst(t.State, state), problems
+	if slices.ContainsFunc(t.Loads, func(l progress.Load) bool { return l.State != progress.Current }) {
+		t.State = progress.Worst(t.State, progress.Unloaded)
 	}
 	return t
 }

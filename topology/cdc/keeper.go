@@ -140,6 +140,9 @@ func (k *keeper) note(change func(*progress.Source)) {
 // report is called with the lock held.
 func (k *keeper) report() progress.Source {
 	shown := k.shown
+	if k.spout.inactive && !k.done && !k.removed {
+		shown.State = progress.Inactive
+	}
 	if k.down || !k.done && (time.Since(shown.LastErrorAt) < failingFor || time.Now().Before(k.doubtedUntil)) {
 		shown.State = progress.Failing
 	}

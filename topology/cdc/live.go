@@ -17,6 +17,7 @@ type Live struct {
 	unchecked bool
 	updating  sync.Mutex
 	latest    atomic.Pointer[revision]
+	outcome   outcome
 }
 
 // revision is one state of a live pipeline, and never changes.

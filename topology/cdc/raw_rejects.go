@@ -19,6 +19,7 @@ func (w *rawWriter) reject(r *router, to *route, m *event.Message, reason error)
 	w.add(b, lake.AppendRejected(b.lines, m, reason))
 	w.noteRejected(to.TableID, m, reason)
 	w.rejects.add(to.TableID)
+	w.outcome.note(to.TableID, tableOutcome{quarantined: true})
 }
 
 // rejects counts by table what a task has quarantined.
@@ -41,7 +42,7 @@ func (r *rejects) report(into *progress.Report, m membership) {
 	defer r.mu.Unlock()
 	for id, count := range r.counts {
 		if s := m.current().byName[id.Source]; s != nil && s.Pool == m.pool {
-			into.Tables = append(into.Tables, progress.Table{Place: m.place(id.Source), Table: id.Table, Quarantined: count})
+			into.Tables = append(into.Tables, progress.Table{Place: m.place(id.Source), Table: id.Table, QuarantinedTotal: count})
 		}
 	}
 }

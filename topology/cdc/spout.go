@@ -31,6 +31,8 @@ type sourceSpout struct {
 	queue []*parcel
 	// unswept keeps a single run going until the slots of deleted sources are seen to.
 	unswept bool
+	// inactive says that it waits to be activated, and so takes nothing from its readers.
+	inactive bool
 
 	sent     map[uint64]*parcel
 	failed   []*parcel
@@ -43,13 +45,13 @@ func (s *sourceSpout) Open(task *topology.Task) error {
 	if err := s.open(task, &p.Pipeline); err != nil {
 		return err
 	}
-	s.keepers, s.sent = map[string]*keeper{}, map[uint64]*parcel{}
+	s.keepers, s.sent, s.inactive = map[string]*keeper{}, map[uint64]*parcel{}, true
 	if s.unswept = s.sweeps(); s.unswept {
 		first := p
 		s.running.Go(func() { s.keepSweeping(first) })
 	}
 	s.assign(p)
-	s.withdraw = board.Post(task.Topology(), func(r *progress.Report) { r.Sources = append(r.Sources, s.report()...) })
+	s.withdraw = board.Post(task.Topology(), s.report)
 	s.running.Go(func() {
 		for {
 			select {
@@ -165,6 +167,7 @@ func (s *sourceSpout) resend(out *topology.SpoutEmitter[feed.Chunk]) bool {
 }
 
 func (s *sourceSpout) Drain(out *topology.SpoutEmitter[feed.Chunk]) error {
+	s.setInactive(false) // a drain also deactivates it, but is a way of stopping
 	if s.resend(out) {
 		return nil
 	} else if len(s.failed) > 0 {
@@ -189,13 +192,12 @@ func (s *sourceSpout) Fail(id uint64, _ topology.Failure) {
 	delete(s.sent, id)
 }
 
-func (s *sourceSpout) report() (sources []progress.Source) {
+func (s *sourceSpout) report(r *progress.Report) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, k := range s.keepers {
-		sources = append(sources, k.report())
+		r.Sources, r.Effects = append(r.Sources, k.report()), append(r.Effects, k.effects()...)
 	}
-	return sources
 }
 
 // Close returns what kept a single run from reading all sources, so that the others still go through every stage.
@@ -207,6 +209,7 @@ func (s *sourceSpout) Close() error {
 	for _, k := range slices.SortedFunc(maps.Values(s.keepers), func(a, b *keeper) int { return cmp.Compare(a.source.Name, b.source.Name) }) {
 		failures = append(failures, k.failure)
 	}
+	s.setInactive(false)
 	s.saveLastHealth()
 	return errors.Join(failures...)
 }

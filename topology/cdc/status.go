@@ -19,7 +19,8 @@ type TableStatus struct {
 	// Table is _none for the messages that name no table.
 	Table string `json:"table"`
 	// State is the first that holds of: unlisted, if only events name it; paused; failing, if it has SourceErrors or WrongRows;
-	// behind; unloaded, if a warehouse is not current; and current.
+	// inactive, if its pool is deactivated; behind; quarantined, if its latest messages all were;
+	// unloaded, if a warehouse is not current; and current.
 	State string `json:"state"`
 	// LagSeconds is how long the oldest raw message that is in no delta has waited.
 	LagSeconds  float64   `json:"lag_seconds"`
@@ -81,21 +82,10 @@ func (p Pipeline) Status(ctx context.Context) (all []TableStatus, err error) {
 		}
 	}
 	p.askWarehouses(ctx, all, lakes)
-	for i := range all {
-		all[i].judge()
+	for i, t := range all {
+		if slices.ContainsFunc(t.Warehouses, func(l LoadStatus) bool { return l.State != progress.Current }) {
+			all[i].State = progress.Worst(t.State, progress.Unloaded)
+		}
 	}
 	return all, nil
-}
-
-// judge finds what ails a table that is listed and not paused.
-func (t *TableStatus) judge() {
-	switch {
-	case t.State != progress.Current:
-	case len(t.SourceErrors) > 0 || t.WrongRows > 0:
-		t.State = progress.Failing
-	case t.Open+t.Ready+t.DeltasDue+t.SnapshotsDue > 0 || t.UnreadBytes > 0:
-		t.State = progress.Behind
-	case slices.ContainsFunc(t.Warehouses, func(l LoadStatus) bool { return l.State != progress.Current }):
-		t.State = "unloaded"
-	}
 }

@@ -2,11 +2,7 @@ package cdc
 
 import (
 	"context"
-	"errors"
-	"slices"
 	"time"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 	"github.com/gale-stream/gale/topology/cdc/progress"
@@ -20,6 +16,8 @@ type survey struct {
 	now    time.Time
 	tables map[string]*TableStatus
 	folded map[lake.TableID]folded
+	// listed has what the manifests of the listed tables say.
+	listed map[string]manifestFacts
 	breaks []lake.Break
 }
 
@@ -31,6 +29,7 @@ func (s *survey) table(name string) *TableStatus {
 }
 
 func (s *survey) take(ctx context.Context) error {
+	s.listed = map[string]manifestFacts{}
 	written, folders := map[string]bool{}, map[string]time.Time{}
 	err := s.lake.RawBatches(ctx, s.source.Name, func(table, key string, start time.Time) {
 		if written[key] = true; !start.Equal(folders[table]) {
@@ -51,19 +50,24 @@ func (s *survey) take(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = s.takeQuarantine(ctx)
-	if err == nil {
-		err = s.takeProblems(ctx)
-	}
-	if err != nil || len(s.source.Files) == 0 {
+	quarantine, err := s.takeQuarantine(ctx)
+	if err != nil {
 		return err
 	}
-	return s.takeFiles(ctx)
+	if len(s.tables) == 0 { // a source that has no table yet is shown under its first pattern
+		s.listed[s.table(s.source.Tables[0].Name).Table] = manifestFacts{}
+	}
+	if len(s.source.Files) > 0 {
+		if err := s.takeFiles(ctx); err != nil {
+			return err
+		}
+	}
+	s.judge(quarantine)
+	return s.takeHealth(ctx)
 }
 
 func (s *survey) takeTable(ctx context.Context, t *Table, written map[string]bool) error {
 	status, spec := s.table(t.Name), s.spec(s.source, t)
-	status.State = progress.Current
 	batches, err := s.lake.Inbox(ctx, spec.TableID)
 	if err != nil {
 		return err
@@ -81,22 +85,15 @@ func (s *survey) takeTable(ctx context.Context, t *Table, written map[string]boo
 			status.Open++
 		}
 	}
-	m, err := s.lake.Manifest(ctx, spec.TableID)
-	if errors.Is(err, lake.ErrDamaged) {
-		m = lake.Manifest{Paused: err.Error()}
-	} else if err != nil {
+	m, err := orPaused(s.lake.Manifest(ctx, spec.TableID))
+	if err != nil {
 		return err
 	}
 	s.takeBreaks(spec, &m, status)
 	s.folded[spec.TableID] = foldedIn(&m)
 	status.LatestEvent, status.Deltas, status.Snapshots = m.LatestEvent, len(m.Deltas), len(m.Snapshots)
 	status.DeltasDue, status.SnapshotsDue = spec.Backlog(&m, s.now)
-	if m.Paused != "" {
-		status.State, status.Errors = progress.Paused, append(status.Errors, "paused: "+m.Paused)
-	}
-	if rows := incompleteRows(&m); rows > 0 {
-		status.Errors = append(status.Errors, incomplete(rows))
-	}
+	s.listed[t.Name] = factsIn(&m)
 	return s.takeVerification(ctx, spec.TableID, status)
 }
 
@@ -114,41 +111,50 @@ func incompleteRows(m *lake.Manifest) (rows int64) {
 	return rows + last.File.Incomplete
 }
 
-func (s *survey) takeQuarantine(ctx context.Context) error {
-	files, err := s.lake.QuarantineFiles(ctx, s.source.Name)
-	counted := map[uint64]bool{}
-	for i := 0; i < len(files) && err == nil; i++ {
-		t := s.table(files[i].Table)
-		err = s.lake.ReadQuarantine(ctx, files[i], func(r lake.Rejected) {
-			if id := xxh3.HashString(r.ID); !counted[id] {
-				counted[id], t.Quarantined, t.LastQuarantined = true, t.Quarantined+1, r.Place()+": "+r.Reason
-			}
-		})
-		if errors.Is(err, lake.ErrDamaged) { // as by an edit
-			t.Errors, err = append(t.Errors, err.Error()), nil
+func (s *survey) takeQuarantine(ctx context.Context) (sourceQuarantine, error) {
+	quarantine, err := surveyQuarantine(ctx, s.lake, s.source, false)
+	for name, q := range quarantine.tables {
+		t := s.table(name)
+		t.Quarantined = int(q.messages)
+		if len(q.latest) > 0 {
+			t.LastQuarantined = q.latest[0].Place + ": " + q.latest[0].Reason
 		}
 	}
-	return err
+	return quarantine, err
 }
 
-// takeProblems shows a source that has no table yet under its first pattern.
-func (s *survey) takeProblems(ctx context.Context) error {
-	health, tried, err := s.lake.Health(ctx, s.source.Name)
-	if len(s.tables) == 0 {
-		s.table(s.source.Tables[0].Name).State = progress.Current
+func (s *survey) judge(quarantine sourceQuarantine) {
+	for name, t := range s.tables {
+		manifest, listed := s.listed[name]
+		facts := tableFacts{manifestFacts: manifest, quarantine: quarantine.of(name), wrongRows: t.WrongRows}
+		facts.unlisted = !listed && !facts.quarantine.listed
+		facts.behind = t.Open+t.Ready+t.DeltasDue+t.SnapshotsDue > 0
+		state, problems := facts.judge()
+		t.Pool, t.State, t.Errors = s.source.Pool, state, append(t.Errors, problems...)
 	}
+}
+
+// takeHealth applies what was wrong with the source when it was last tried.
+func (s *survey) takeHealth(ctx context.Context) error {
+	health, tried, err := s.lake.Health(ctx, s.source.Name)
 	for _, t := range s.tables {
 		tried = tried || t.Raw+t.Deltas+t.Snapshots+t.Quarantined > 0 // its health is recorded a little later
 	}
 	for _, t := range s.tables {
-		t.Pool, t.SourceErrors = s.source.Pool, slices.Clip(health.Problems)
 		if !tried && t.State == progress.Current {
 			t.State, t.SourceWarnings = progress.Behind, []string{"it has not been read into the lake at " + s.Lake + " yet"}
 		}
+		for _, effect := range effectsOf(health, t.UnreadBytes) {
+			if effect.Table != "" && effect.Table != t.Table {
+				continue
+			}
+			t.SourceErrors = append(t.SourceErrors, effect.Problems...)
+			if t.State != progress.Unlisted {
+				t.State = progress.Worst(t.State, effect.State)
+			}
+		}
 		for _, w := range health.Warnings {
-			if w.Stops == t.Table {
-				t.SourceErrors = append(t.SourceErrors, w.Text)
-			} else {
+			if w.Stops != t.Table {
 				t.SourceWarnings = append(t.SourceWarnings, w.Text)
 			}
 		}

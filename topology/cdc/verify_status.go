@@ -31,9 +31,6 @@ func (s *survey) takeVerification(ctx context.Context, id lake.TableID, status *
 		return nil
 	}
 	status.Verified, status.WrongRows, status.RepairedRows = v.Verified, stillWrong(v, s.folded[id].mark), v.Repaired
-	if status.WrongRows > 0 {
-		status.Errors = append(status.Errors, wrongRowsError(status.WrongRows).Error())
-	}
 	return err
 }
 
@@ -56,7 +53,4 @@ func (j *job) noteVerification(v lake.Verification) {
 func (j *job) reportVerification(t *progress.Table) {
 	v := j.verification
 	t.Verified, t.WrongRows, t.RepairedRows = v.Verified, stillWrong(v, j.mark), v.Repaired
-	if t.WrongRows > 0 && t.State == "" {
-		t.State, t.LastError, t.LastErrorAt = progress.Failing, wrongRowsError(t.WrongRows).Error(), v.Verified
-	}
 }

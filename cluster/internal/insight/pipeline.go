@@ -140,6 +140,7 @@ func newStanding(t *api.Topology, reports []*progress.Report, problems []string,
 	if s.Problems != nil {
 		s.keepUnheard(last)
 	}
+	s.applyEffects(reports)
 	s.findPools(last)
 	return s
 }

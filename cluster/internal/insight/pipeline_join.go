@@ -8,15 +8,6 @@ import (
 
 // This file makes one entry of those that a topology's tasks have for a source or a table.
 
-// worstFirst orders the states of sources, tables and loads.
-var worstFirst = []string{
-	progress.Paused, progress.Failing, progress.Unknown, progress.Snapshotting, progress.Behind, progress.Unlisted,
-	progress.Reading, progress.Current, progress.Finished, progress.Removed,
-}
-
-// Gravity is greater for a worse state.
-func Gravity(state string) int { return -slices.Index(worstFirst, state) }
-
 type tableKey struct {
 	progress.Place
 	table string
@@ -37,9 +28,7 @@ func joinSources(reports []*progress.Report) (sources []progress.Source) {
 }
 
 func addReader(to, s *progress.Source) {
-	if Gravity(s.State) > Gravity(to.State) {
-		to.State = s.State
-	}
+	to.State = progress.Worst(to.State, s.State)
 	to.Version, to.RetainedWALBytes = min(to.Version, s.Version), max(to.RetainedWALBytes, s.RetainedWALBytes)
 	to.StoredBytes, to.PendingBytes, to.Lag = to.StoredBytes+s.StoredBytes, to.PendingBytes+s.PendingBytes, to.Lag+s.Lag
 	to.Snapshots = slices.Concat(to.Snapshots, s.Snapshots)
@@ -63,22 +52,56 @@ func joinTables(reports []*progress.Report) []progress.Table {
 				i, places[key] = len(tables), len(tables)
 				tables = append(tables, progress.Table{Place: t.Place, Table: t.Table, State: progress.Unlisted})
 			}
-			quarantined := tables[i].Quarantined + t.Quarantined
+			quarantined := tables[i].QuarantinedTotal + t.QuarantinedTotal
 			if t.State != "" {
 				tables[i] = t
 			}
-			tables[i].Quarantined = quarantined
+			tables[i].QuarantinedTotal = quarantined
 			for k := range t.Loads {
 				t.Loads[k].FreshnessSeconds = max(t.Loads[k].FreshnessSeconds, t.FreshnessSeconds)
 			}
 		}
 	}
-	return tables
+	// What raw has counted of a table that is not listed may since have left the quarantine.
+	return slices.DeleteFunc(tables, func(t progress.Table) bool {
+		return t.State == progress.Unlisted && t.Quarantined == 0 && len(t.Problems) == 0
+	})
+}
+
+// applyEffects lets no table be better than its source allows.
+func (s *Standing) applyEffects(reports []*progress.Report) {
+	effects := map[tableKey]progress.Effect{}
+	for _, r := range reports {
+		for _, e := range r.Effects {
+			key := tableKey{e.Place, e.Table}
+			effects[key] = progress.Effect{
+				State: progress.Worst(effects[key].State, e.State), Problems: slices.Concat(effects[key].Problems, e.Problems),
+			}
+		}
+	}
+	heard := map[progress.Place]bool{}
+	for i := range s.Sources {
+		heard[s.Sources[i].Place] = s.Sources[i].State != progress.Unknown
+	}
+	for i := range s.Tables {
+		t := &s.Tables[i]
+		if t.State == progress.Unlisted || t.State == progress.Unknown {
+			continue
+		}
+		all, own := effects[tableKey{t.Place, ""}], effects[tableKey{t.Place, t.Table}]
+		t.State, t.Problems = progress.Worst(t.State, all.State, own.State), slices.Concat(t.Problems, own.Problems)
+		if all.State == progress.Failing { // the source has the errors, which are not repeated for each of its tables
+			t.Problems = append(t.Problems, "its source is failing")
+		}
+		if !heard[t.Place] {
+			t.State = progress.Worst(t.State, progress.Unknown)
+		}
+	}
 }
 
 // keepUnheard adds what the tasks that are now silent had, so that nothing vanishes with them.
 func (s *Standing) keepUnheard(last *Standing) {
-	sources, tables := map[progress.Place]bool{}, map[tableKey]int{}
+	sources, tables := map[progress.Place]bool{}, map[tableKey]bool{}
 	for i := range s.Sources {
 		sources[s.Sources[i].Place] = true
 	}
@@ -88,16 +111,15 @@ func (s *Standing) keepUnheard(last *Standing) {
 		}
 	}
 	for i := range s.Tables {
-		tables[tableKey{s.Tables[i].Place, s.Tables[i].Table}] = i
+		tables[tableKey{s.Tables[i].Place, s.Tables[i].Table}] = true
 	}
 	for _, t := range last.Tables {
-		i, heard := tables[tableKey{t.Place, t.Table}]
 		switch {
+		case tables[tableKey{t.Place, t.Table}]:
 		case t.State == progress.Unlisted:
-		case !heard:
+			s.Tables = append(s.Tables, t)
+		default:
 			s.Tables = append(s.Tables, unknown(t))
-		case s.Tables[i].State == progress.Unlisted: // only raw has answered
-			s.Tables[i] = unknown(t)
 		}
 	}
 }

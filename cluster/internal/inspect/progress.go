@@ -8,7 +8,8 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
-// One outage can give every table an error, so the texts of a report share a budget. Once that is spent they are short.
+// One outage can give every table an error, so the texts of a report share a budget. Once that is spent they are short,
+// and a table lists only its last quarantined event.
 const (
 	mostTextBytes   = 8 << 10
 	textBudgetBytes = 2 << 20
@@ -30,15 +31,21 @@ func fitToShow(r progress.Report, redact func(string) string) *progress.Report {
 		}
 		budget -= len(*text)
 	}
-	for i := range r.Sources {
-		s := &r.Sources[i]
-		fit(&s.LastError)
-		s.Warnings = slices.Clone(s.Warnings) // the task may still have them
-		for k := range s.Warnings {
-			fit(&s.Warnings[k])
+	fitAll := func(texts *[]string) {
+		*texts = slices.Clone(*texts) // the task may still have them
+		for i := range *texts {
+			fit(&(*texts)[i])
 		}
 	}
+	for i := range r.Sources {
+		fit(&r.Sources[i].LastError)
+		fitAll(&r.Sources[i].Warnings)
+	}
+	for i := range r.Effects {
+		fitAll(&r.Effects[i].Problems)
+	}
 	for i := range r.Tables {
+		fitAll(&r.Tables[i].Problems)
 		fit(&r.Tables[i].LastError)
 	}
 	for i := range r.Tables {
@@ -46,6 +53,17 @@ func fitToShow(r progress.Report, redact func(string) string) *progress.Report {
 		t.Loads = slices.Clone(t.Loads)
 		for k := range t.Loads {
 			fit(&t.Loads[k].LastError)
+		}
+	}
+	for i := range r.Tables {
+		t := &r.Tables[i]
+		t.LatestQuarantined = slices.Clone(t.LatestQuarantined)
+		if budget <= 0 {
+			t.LatestQuarantined = t.LatestQuarantined[:min(len(t.LatestQuarantined), 1)]
+		}
+		for k := range t.LatestQuarantined {
+			fit(&t.LatestQuarantined[k].Place)
+			fit(&t.LatestQuarantined[k].Reason)
 		}
 	}
 	return &r

@@ -1288,7 +1288,7 @@ components:
         pool: {type: string}
         source: {type: string}
         kind: {type: string, enum: [files, kafka, postgres]}
-        state: {type: string, enum: [reading, snapshotting, finished, removed, failing, unknown], description: "unknown if its task has stopped answering; its figures are then the last that were heard"}
+        state: {type: string, enum: [reading, snapshotting, inactive, finished, removed, failing, unknown], description: "unknown if its task has stopped answering; its figures are then the last that were heard"}
         version: {type: integer, format: int64, description: "That of the pipeline which its task has"}
         stored_bytes: {type: integer, format: int64}
         pending_bytes: {type: integer, format: int64, description: "Read, and not yet in raw"}
@@ -1308,13 +1308,13 @@ components:
         estimated_rows: {type: integer, format: int64}
     TableProgress:
       type: object
-      required: [pipeline, pool, source, table, state, freshness_seconds, raw_folders, raw_bytes, deltas_due, snapshots_due, quarantined, errors]
+      required: [pipeline, pool, source, table, state, freshness_seconds, raw_folders, raw_bytes, deltas_due, snapshots_due, quarantined, quarantined_total, errors]
       properties:
         pipeline: {type: string}
         pool: {type: string}
         source: {type: string}
         table: {type: string}
-        state: {type: string, enum: [current, behind, paused, failing, unlisted, unknown]}
+        state: {type: string, enum: [current, unloaded, quarantined, behind, inactive, paused, failing, unlisted, unknown], description: "As in gale cdc status, or unknown if a task does not answer or cannot tell yet"}
         freshness_seconds: {type: number, description: "How long the oldest change has waited that is in raw and in no delta"}
         latest_event: {type: string, format: date-time}
         raw_folders: {type: integer, description: "Those that wait for the delta stage"}
@@ -1324,11 +1324,20 @@ components:
         verified: {type: string, format: date-time, description: "When it was last compared with its source database"}
         wrong_rows: {type: integer, format: int64, description: "Rows that differed then and are not repaired yet"}
         repaired_rows: {type: integer, format: int64, description: "Rows of all repairs so far"}
-        quarantined: {type: integer, format: int64, description: "Since its tasks began"}
+        quarantined: {type: integer, format: int64, description: "The events that are in its quarantine now"}
+        quarantined_total: {type: integer, format: int64, description: "The events that were quarantined since its tasks began"}
+        latest_quarantined: {type: array, maxItems: 10, items: {$ref: "#/components/schemas/QuarantinedEvent"}, description: "The newest first"}
+        problems: {$ref: "#/components/schemas/Texts"}
         loads: {type: array, items: {$ref: "#/components/schemas/LoadProgress"}}
         errors: {type: integer, format: int64, description: "Since its task began"}
         last_error: {type: string}
         last_error_at: {type: string, format: date-time}
+    QuarantinedEvent:
+      type: object
+      required: [place, reason]
+      properties:
+        place: {type: string, description: "FILE:LINE, or TOPIC/PARTITION@OFFSET"}
+        reason: {type: string, description: "Without the values that it quotes"}
     LoadProgress:
       type: object
       required: [warehouse, state, freshness_seconds, version, deltas_due, errors]

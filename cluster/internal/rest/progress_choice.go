@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gale-stream/gale/cluster/internal/insight"
 	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
@@ -75,10 +74,13 @@ func (c choice) hasTable(t *progress.Table) bool {
 	})
 }
 
-// troubleOf takes being behind as no trouble, since a busy table always is.
+// troubleOf takes being behind or unloaded as no trouble, since a busy table always is.
 // It leaves room between the states.
 func troubleOf(state string) int {
-	return 2 * max(insight.Gravity(state), insight.Gravity(progress.Behind))
+	if state == progress.Quarantined {
+		return troubleOf(progress.Failing) - 1
+	}
+	return 2 * max(progress.Gravity(state), progress.Gravity(progress.Behind))
 }
 
 func rateSource(s *progress.Source) rating {

@@ -133,19 +133,19 @@ func twoPools() *pools {
 	b.add("shop-a", stages, &progress.Report{
 		Tasks:   3,
 		Sources: []progress.Source{{Place: a, Kind: "kafka", State: progress.Reading, Lag: 5}},
-		Tables: []progress.Table{{Place: a, Table: "orders", Quarantined: 1}, {
-			Place: a, Table: "orders", State: progress.Behind, FreshnessSeconds: 9, RawFolders: 2,
+		Tables: []progress.Table{{Place: a, Table: "orders", QuarantinedTotal: 1}, {
+			Place: a, Table: "orders", State: progress.Behind, FreshnessSeconds: 9, RawFolders: 2, Quarantined: 7,
 			Loads: []progress.Load{{Warehouse: "near", State: progress.Current}, {Warehouse: "far", State: progress.Behind, FreshnessSeconds: 30, DeltasDue: 4}},
 		}},
 	}, &progress.Report{
 		Tasks:   3,
 		Sources: []progress.Source{{Place: a, Kind: "kafka", State: progress.Failing, Lag: 7, Faults: progress.Faults{Errors: 1}}},
-		Tables:  []progress.Table{{Place: a, Table: "orders", Quarantined: 2}, {Place: a, Table: "users", State: progress.Paused, Faults: progress.Faults{Errors: 2}}},
+		Tables:  []progress.Table{{Place: a, Table: "orders", QuarantinedTotal: 2}, {Place: a, Table: "users", State: progress.Paused, Faults: progress.Faults{Errors: 2}}},
 	})
 	b.add("shop-b", stages, &progress.Report{
 		Tasks:   3,
 		Sources: []progress.Source{{Place: c, Kind: "postgres", State: progress.Snapshotting, RetainedWALBytes: 99, Snapshots: []progress.Snapshot{{Table: "items", Rows: 3}}}},
-		Tables:  []progress.Table{{Place: c, Table: "items", State: progress.Current}, {Place: c, Table: `"odd"`, Quarantined: 1}},
+		Tables:  []progress.Table{{Place: c, Table: "items", State: progress.Current}, {Place: c, Table: `"odd"`, State: progress.Unlisted, Quarantined: 1}},
 	})
 	return b
 }
@@ -155,12 +155,13 @@ const allWell = `shop-a:running shop-b:running | eu@a:failing us@b:snapshotting 
 func TestProgressJoinsTheTasksAndSumsUpEachPool(t *testing.T) {
 	b := twoPools()
 	p := b.want(t, "", allWell)
-	if a := p.Pools[0]; a.Errors != 3 || a.Quarantined != 3 || a.FreshnessSeconds != 9 || a.LoadFreshnessSeconds != 30 || a.Tables[progress.Paused] != 1 || a.Loads[progress.Behind] != 1 {
+	if a := p.Pools[0]; a.Errors != 3 || a.Quarantined != 7 || a.FreshnessSeconds != 9 || a.LoadFreshnessSeconds != 30 || a.Tables[progress.Paused] != 1 || a.Loads[progress.Behind] != 1 {
 		t.Errorf("got %+v", a)
 	}
 	const eu, orders = `{pipeline="shop",pool="a",source="eu"`, `{pipeline="shop",pool="a",source="eu",table="orders"`
 	page := b.wantSeries(t, `pool_up{pipeline="shop",pool="a",topology="shop-a"} 1`, `pool_backlog{pipeline="shop",pool="a",topology="shop-a",stage="warehouse"} 4`,
 		`source_lag`+eu+`} 12`, `source_retained_wal_bytes{pipeline="shop",pool="b",source="us"} 99`, `table_quarantined_total`+orders+`} 3`,
+		`table_quarantine_events`+orders+`} 7`,
 		`table_backlog`+orders+`,stage="raw"} 2`, `load_freshness_seconds`+orders+`,warehouse="near"} 9`, `load_freshness_seconds`+orders+`,warehouse="far"} 30`)
 	if _, err := exec.LookPath("promtool"); err == nil {
 		lint := exec.Command("promtool", "check", "metrics")
@@ -224,7 +225,7 @@ func TestSilentWorkersHoldUpNobodyAndTheirTablesStay(t *testing.T) {
 		if b.wantSeries(t, `pool_up{pipeline="shop",pool="a",topology="shop-a"} 0`); time.Since(began) > progressWithin {
 			t.Errorf("it took %v", time.Since(began))
 		}
-		p := b.want(t, "", "shop-a:degraded shop-b:down | eu@a:failing us@b:unknown | users@a:paused orders@a:unknown items@b:unknown")
+		p := b.want(t, "", "shop-a:degraded shop-b:down | eu@a:failing us@b:unknown | users@a:paused orders@a:unknown items@b:unknown "+`"odd"@b:unlisted`)
 		wantJSON(t, p.Pools[0].Problems, `["only 3 of its 6 tasks answer","worker 0: it does not answer"]`)
 		page := b.wantSeries(t, `pool_up{pipeline="shop",pool="b",topology="shop-b"} 0`, `table_state{pipeline="shop",pool="b",source="us",table="items",state="unknown"} 1`)
 		if strings.Contains(page, `table_freshness_seconds{pipeline="shop",pool="b"`) {

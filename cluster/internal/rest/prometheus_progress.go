@@ -35,12 +35,16 @@ var (
 	tableFreshness    = &series{"table_freshness_seconds", "How long the oldest change has waited that is in raw and in no delta."}
 	tableBacklog      = &series{"table_backlog", "Raw folders that are not folded, or Parquet files of deltas or snapshots that are due."}
 	tableErrors       = &series{"table_errors_total", "Errors in the table's stages in the lake."}
-	tableQuarantined  = &series{"table_quarantined_total", "Events that were set aside."}
+	tableQuarantined  = &series{"table_quarantined_total", "Events that were quarantined since the table's tasks began."}
+	tableQuarantine   = &series{"table_quarantine_events", "Events that are in the table's quarantine now."}
 	loadState         = &series{"load_state", "1 for the state that a table is in, in one warehouse."}
 	loadFreshness     = &series{"load_freshness_seconds", "How long the oldest change has waited that is in raw and not in the warehouse."}
 	loadBacklog       = &series{"load_backlog", "Deltas that wait for the warehouse."}
 	loadErrors        = &series{"load_errors_total", "Errors in loading the table into the warehouse."}
-	tableStatesToShow = []string{progress.Current, progress.Behind, progress.Paused, progress.Failing, progress.Unlisted, progress.Unknown}
+	tableStatesToShow = []string{
+		progress.Current, progress.Behind, progress.Unloaded, progress.Quarantined, progress.Inactive,
+		progress.Paused, progress.Failing, progress.Unlisted, progress.Unknown,
+	}
 )
 
 type labels = []*dto.LabelPair
@@ -151,7 +155,9 @@ func (p *progressPage) addTable(t *progress.Table) {
 	if p.add(tableState, 1, p.with(at, "state", t.State)); t.State == progress.Unknown {
 		return
 	}
-	if p.add(tableQuarantined, float64(t.Quarantined), at); t.State == progress.Unlisted {
+	p.add(tableQuarantine, float64(t.Quarantined), at)
+	p.add(tableQuarantined, float64(t.QuarantinedTotal), at)
+	if t.State == progress.Unlisted {
 		return
 	}
 	p.add(tableFreshness, t.FreshnessSeconds, at)

@@ -12,6 +12,8 @@ import (
 type Report struct {
 	Sources []Source `json:"sources"`
 	Tables  []Table  `json:"tables"`
+	// Effects are yet to be applied to the Tables.
+	Effects []Effect `json:"effects,omitempty"`
 	// Tasks counts those that have added to it.
 	Tasks int `json:"tasks"`
 }
@@ -54,16 +56,24 @@ const (
 	Paused  = "paused"
 )
 
-// Failing is the state of a source, a table or a load that meets errors and keeps trying.
-const Failing = "failing"
-
-// These states are given by whoever joins the tasks' reports.
+// Further states of a table.
 const (
-	// Unknown is that of something whose task has stopped answering.
-	Unknown = "unknown"
-	// Unlisted is that of a table which has quarantined events and no stages.
+	// Quarantined says that its latest messages were all quarantined, and none became a change.
+	Quarantined = "quarantined"
+	// Unloaded says that it is current in the lake and not in a warehouse.
+	Unloaded = "unloaded"
+	// Unlisted is that of a table which has messages and no stages.
 	Unlisted = "unlisted"
 )
+
+// Inactive is the state of a source, and of its tables, while its pool is deactivated.
+const Inactive = "inactive"
+
+// Unknown is the state of something whose task has stopped answering, or cannot tell yet.
+const Unknown = "unknown"
+
+// Failing is the state of a source, a table or a load that meets errors and keeps trying.
+const Failing = "failing"
 
 // Source is how the reading of one goes.
 type Source struct {
@@ -93,7 +103,7 @@ type Snapshot struct {
 	EstimatedRows int64  `json:"estimated_rows"`
 }
 
-// Table is how the stages of one go. The task that writes raw gives only Quarantined, and no State.
+// Table is how the stages of one go. The task that writes raw gives only QuarantinedTotal, and no State.
 type Table struct {
 	Place
 	Table string `json:"table"`
@@ -112,10 +122,22 @@ type Table struct {
 	// WrongRows differed then and are not repaired yet, which makes it failing. RepairedRows counts those of all repairs.
 	WrongRows    int64 `json:"wrong_rows,omitempty"`
 	RepairedRows int64 `json:"repaired_rows,omitempty"`
-	// Quarantined counts since the task began.
-	Quarantined int64  `json:"quarantined"`
-	Loads       []Load `json:"loads,omitempty"`
+	// Quarantined counts the messages that are in its quarantine now, and QuarantinedTotal those since the task began.
+	Quarantined      int64 `json:"quarantined"`
+	QuarantinedTotal int64 `json:"quarantined_total"`
+	// LatestQuarantined has a few of them, the newest first.
+	LatestQuarantined []QuarantinedEvent `json:"latest_quarantined,omitempty"`
+	// Problems are what is wrong with it now, such as why it is paused.
+	Problems []string `json:"problems,omitempty"`
+	Loads    []Load   `json:"loads,omitempty"`
 	Faults
+}
+
+// QuarantinedEvent is a message that went no further. It has none of the message's content.
+type QuarantinedEvent struct {
+	// Place is FILE:LINE, or TOPIC/PARTITION@OFFSET.
+	Place  string `json:"place"`
+	Reason string `json:"reason"`
 }
 
 // Load is how a table stands in one warehouse.

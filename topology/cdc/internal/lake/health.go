@@ -10,6 +10,8 @@ type Health struct {
 	// Problems concern all of its tables.
 	Problems []string  `json:"problems"`
 	Warnings []Warning `json:"warnings,omitempty"`
+	// Inactive says that its pool runs and is deactivated.
+	Inactive bool `json:"inactive,omitempty"`
 }
 
 // Warning is something that lets the source go on.
@@ -21,13 +23,18 @@ type Warning struct {
 
 // Equal takes nil and empty lists for the same.
 func (h Health) Equal(other Health) bool {
-	return slices.Equal(h.Problems, other.Problems) && slices.Equal(h.Warnings, other.Warnings)
+	return h.Inactive == other.Inactive && slices.Equal(h.Problems, other.Problems) && slices.Equal(h.Warnings, other.Warnings)
 }
 
 type healthRecord struct {
 	Version int `json:"version"`
 	Health
 }
+
+// healthVersion added Inactive.
+const healthVersion = 2
+
+func (*healthRecord) NewestVersion() int { return healthVersion }
 
 func healthKey(source string) string { return sourceRecords(source) + "health.json" }
 
@@ -43,5 +50,5 @@ func (l Lake) SaveHealth(ctx context.Context, source string, h Health) error {
 	if known, tried, _ := l.Health(ctx, source); tried && known.Equal(h) {
 		return nil
 	}
-	return l.putJSON(ctx, healthKey(source), healthRecord{Version, h})
+	return l.putJSON(ctx, healthKey(source), healthRecord{healthVersion, h})
 }

@@ -69,17 +69,27 @@ func (l Lake) Requeue(ctx context.Context, id TableID, interval time.Duration) e
 // QuarantineFile has lines from [AppendRejected], which a user may have mended.
 type QuarantineFile struct {
 	TableID
-	Key string
+	Key      string
+	Size     int64
+	Modified time.Time
 }
 
-// QuarantineFiles returns those of a source, by table and then by age.
+// QuarantineFiles returns those of a source, by table and then by age. The empty name stands for all sources.
 func (l Lake) QuarantineFiles(ctx context.Context, source string) (files []QuarantineFile, _ error) {
-	prefix := "quarantine/" + sourcePath(source)
+	prefix := "quarantine/"
+	if source != "" {
+		prefix += sourcePath(source)
+	}
 	objects, err := l.List(ctx, prefix)
 	for _, o := range objects {
-		folder, _, _ := strings.Cut(strings.TrimPrefix(o.Key, prefix), "/")
-		if table, ours := unescape(folder, tablePrefix); ours && strings.HasSuffix(o.Key, ".jsonl") {
-			files = append(files, QuarantineFile{TableID{source, table}, o.Key})
+		folders := strings.Split(o.Key, "/")
+		if len(folders) < 4 || !strings.HasSuffix(o.Key, ".jsonl") {
+			continue
+		}
+		source, hasSource := unescape(folders[1], sourcePrefix)
+		table, hasTable := unescape(folders[2], tablePrefix)
+		if hasSource && hasTable {
+			files = append(files, QuarantineFile{TableID{source, table}, o.Key, o.Size, o.Modified})
 		}
 	}
 	return files, err

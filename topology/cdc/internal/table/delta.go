@@ -86,6 +86,7 @@ func (f *folding) folder(batches []lake.Batch) error {
 	if f.holdsRows() && !bytes.Equal(first, f.Beginning.FirstSnapshot()) {
 		f.Edition++
 	}
+	f.Changed = f.Changed || f.sorter.Size() > 0 || f.runs != nil
 	if f.sorter.Size() == 0 && f.runs == nil && f.truncate == nil {
 		return nil
 	}

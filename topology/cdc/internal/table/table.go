@@ -60,6 +60,8 @@ type Table struct {
 	Spec
 	Lake   lake.Lake
 	Limits Limits
+	// Changed is set when a fold sets or deletes a row.
+	Changed bool
 	// Decoder and Rejected are needed only to fold. Rejected hears of each message that goes to the quarantine.
 	Decoder  event.Decoder
 	Rejected func(m *event.Message, reason error)
