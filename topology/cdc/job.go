@@ -50,6 +50,8 @@ type job struct {
 	mark         table.Mark
 	// facts are those of the latest manifest, and nil until one has been read.
 	facts *manifestFacts
+	// sourceBreaks are those of its source at the last look.
+	sourceBreaks []lake.Break
 
 	prepared, unpublished, untidy bool
 	// paused keeps its batches from being folded, and gap only its Parquet files and warehouses from being written.
@@ -160,6 +162,9 @@ func (j *job) look(ctx context.Context, now time.Time) error {
 		j.slowFold = true
 	}
 	if err := j.readVerification(ctx); err != nil {
+		return err
+	}
+	if err := j.readBreaks(ctx); err != nil {
 		return err
 	}
 	j.looks.took(now)

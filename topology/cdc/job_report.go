@@ -49,7 +49,22 @@ func (j *job) noteManifest(ctx context.Context) error {
 	j.note(func(shown *progress.Table) {
 		shown.LatestEvent, shown.DeltasDue, shown.SnapshotsDue = m.LatestEvent, deltas, snapshots
 		j.mark, j.facts = table.MarkOf(&m), new(factsIn(&m))
+		shown.Breaks = nil
+		for _, b := range breaksOf(&m, j.sourceBreaks) {
+			shown.Breaks = append(shown.Breaks, progress.Break(b))
+		}
 	})
+	return nil
+}
+
+// readBreaks finds those that leave the manifest as it is, because no change is missing at them.
+func (j *job) readBreaks(ctx context.Context) error {
+	breaks, err := j.Lake.Breaks(ctx, j.Source)
+	if err != nil {
+		return j.absorb(ctx, err)
+	}
+	j.unnoted = j.unnoted || len(breaks) != len(j.sourceBreaks)
+	j.sourceBreaks = breaks
 	return nil
 }
 

@@ -22,6 +22,8 @@ var (
 	unknownOp = regexp.MustCompile(`(?s)^its op is .*, and not `)
 )
 
+func (s *Source) hasOwnFormat() bool { return s.Format != "debezium" }
+
 // withoutContent returns copies whose reasons have no value of a row and no name of an excluded column.
 func (s *Source) withoutContent(events []progress.QuarantinedEvent) []progress.QuarantinedEvent {
 	events = slices.Clone(events)
@@ -33,18 +35,22 @@ func (s *Source) withoutContent(events []progress.QuarantinedEvent) []progress.Q
 
 // reasonWithoutContent relies on Gale's own reasons putting quotes around any value that they take from a message.
 func (s *Source) reasonWithoutContent(reason string) string {
-	if s.Format != "debezium" {
+	if s.hasOwnFormat() {
 		return withheldReason
 	}
 	reason = unknownOp.ReplaceAllString(reason, "its op is "+withheld+", and not ")
 	return quotedText.ReplaceAllStringFunc(reason, func(match string) string {
 		parts := quotedText.FindStringSubmatch(match)
 		name, err := strconv.Unquote(parts[2])
-		if parts[1] != "" && err == nil && !s.excludes(name) {
+		if err == nil && (parts[1] != "" || s.hasKeyColumn(name)) && !s.excludes(name) {
 			return match
 		}
 		return parts[1] + withheld
 	})
+}
+
+func (s *Source) hasKeyColumn(column string) bool {
+	return slices.ContainsFunc(s.Tables, func(t Table) bool { return slices.Contains(t.Key, column) })
 }
 
 // excludes reports whether any of the source's tables excludes a column.

@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -9,8 +10,15 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
+var errFormatRefused = errors.New("its format refuses it; the error is withheld, because it may quote excluded columns")
+
 // reject takes out the excluded columns of all the source's tables, since it cannot be sure of the message's.
 func (w *rawWriter) reject(r *router, to *route, m *event.Message, reason error) {
+	if r.hasOwnFormat() && len(r.nowhere.exclude) > 0 {
+		if _, err := r.decoder.Decode(m); err != nil {
+			reason = errFormatRefused
+		}
+	}
 	if r.redact(m, r.nowhere.exclude) != nil || len(r.nowhere.exclude) > 0 && mentions(m.Value, r.nowhere.exclude) {
 		m.Key, m.Value = nil, nil
 		reason = fmt.Errorf("%w; its content is withheld, because it may have excluded columns", reason)

@@ -134,8 +134,8 @@ func newStanding(t *api.Topology, reports []*progress.Report, problems []string,
 		s.State, s.Problems = "degraded", explain(t, problems, fmt.Sprintf("only %d of its %d tasks answer", heard, expected))
 	case !whole:
 		s.State, s.Problems = "degraded", explain(t, problems, "not all of its workers answer")
-	case t.State == "inactive":
-		s.State = t.State
+	case t.State == "inactive" || s.readsNothing():
+		s.State = "inactive"
 	}
 	if s.Problems != nil {
 		s.keepUnheard(last)
@@ -143,6 +143,12 @@ func newStanding(t *api.Topology, reports []*progress.Report, problems []string,
 	s.applyEffects(reports)
 	s.findPools(last)
 	return s
+}
+
+// readsNothing is for a topology whose own state hides that it is deactivated, as while it is being updated.
+func (s *Standing) readsNothing() bool {
+	isActive := func(source progress.Source) bool { return source.State != progress.Inactive }
+	return len(s.Sources) > 0 && !slices.ContainsFunc(s.Sources, isActive)
 }
 
 func explain(t *api.Topology, problems []string, symptom string) []string {

@@ -9,7 +9,7 @@ import (
 )
 
 // One outage can give every table an error, so the texts of a report share a budget. Once that is spent they are short,
-// and a table lists only its last quarantined event.
+// and a table lists only its last break and its last quarantined event.
 const (
 	mostTextBytes   = 8 << 10
 	textBudgetBytes = 2 << 20
@@ -57,9 +57,13 @@ func fitToShow(r progress.Report, redact func(string) string) *progress.Report {
 	}
 	for i := range r.Tables {
 		t := &r.Tables[i]
-		t.LatestQuarantined = slices.Clone(t.LatestQuarantined)
+		t.Breaks, t.LatestQuarantined = slices.Clone(t.Breaks), slices.Clone(t.LatestQuarantined)
 		if budget <= 0 {
+			t.Breaks = t.Breaks[max(len(t.Breaks)-1, 0):]
 			t.LatestQuarantined = t.LatestQuarantined[:min(len(t.LatestQuarantined), 1)]
+		}
+		for k := range t.Breaks {
+			fit(&t.Breaks[k].Reason)
 		}
 		for k := range t.LatestQuarantined {
 			fit(&t.LatestQuarantined[k].Place)

@@ -248,7 +248,7 @@ paths:
       tags: [gale]
       x-role: viewer
       parameters:
-        - {name: filter, in: query, schema: {type: string, maxLength: 200}, description: "Words that must all be in SOURCE.TABLE, the pool, the pipeline, a warehouse or a state, in any case"}
+        - {name: filter, in: query, schema: {type: string, maxLength: 200}, description: "Words that must all be in SOURCE.TABLE, the pool, the pipeline, a warehouse or a state, in any case. quarantined matches every table with events in the quarantine"}
         - {name: pipeline, in: query, schema: {type: string}, description: "Only its sources and tables"}
         - {name: pool, in: query, schema: {type: string}, description: "Only its sources and tables"}
         - {name: sort, in: query, schema: {type: string, enum: [worst, name, freshness, backlog, errors], default: worst}}
@@ -1278,7 +1278,7 @@ components:
         deltas_due: {type: integer}
         snapshots_due: {type: integer}
         loads_due: {type: integer, description: "Deltas that wait for a warehouse"}
-        quarantined: {type: integer, format: int64}
+        quarantined: {type: integer, format: int64, description: "The events that are in its tables' quarantines now"}
         errors: {type: integer, format: int64, description: "Of its sources, tables and loads"}
     SourceProgress:
       type: object
@@ -1327,11 +1327,19 @@ components:
         quarantined: {type: integer, format: int64, description: "The events that are in its quarantine now"}
         quarantined_total: {type: integer, format: int64, description: "The events that were quarantined since its tasks began"}
         latest_quarantined: {type: array, maxItems: 10, items: {$ref: "#/components/schemas/QuarantinedEvent"}, description: "The newest first"}
+        breaks: {type: array, maxItems: 10, items: {$ref: "#/components/schemas/Break"}, description: "The latest in the positions of its changes, the oldest first"}
         problems: {$ref: "#/components/schemas/Texts"}
         loads: {type: array, items: {$ref: "#/components/schemas/LoadProgress"}}
         errors: {type: integer, format: int64, description: "Since its task began"}
         last_error: {type: string}
         last_error_at: {type: string, format: date-time}
+    Break:
+      type: object
+      required: [found, reason, outcome]
+      properties:
+        found: {type: string, format: date-time}
+        reason: {type: string}
+        outcome: {type: string, enum: [continued, paused, read again, accepted]}
     QuarantinedEvent:
       type: object
       required: [place, reason]

@@ -67,6 +67,9 @@ func (c choice) hasSource(s *progress.Source) bool {
 func (c choice) hasTable(t *progress.Table) bool {
 	return c.has(t.Place, func() string {
 		text := "." + t.Table + " " + t.State
+		if t.Quarantined > 0 {
+			text += " " + progress.Quarantined
+		}
 		for _, load := range t.Loads {
 			text += " " + load.Warehouse + " " + load.State
 		}

@@ -127,10 +127,20 @@ type Table struct {
 	QuarantinedTotal int64 `json:"quarantined_total"`
 	// LatestQuarantined has a few of them, the newest first.
 	LatestQuarantined []QuarantinedEvent `json:"latest_quarantined,omitempty"`
+	// Breaks are the latest in the positions of its changes, the oldest first.
+	Breaks []Break `json:"breaks,omitempty"`
 	// Problems are what is wrong with it now, such as why it is paused.
 	Problems []string `json:"problems,omitempty"`
 	Loads    []Load   `json:"loads,omitempty"`
 	Faults
+}
+
+// Break is a place at which a source's positions did not go on from those before.
+type Break struct {
+	Found  time.Time `json:"found"`
+	Reason string    `json:"reason"`
+	// Outcome is continued, paused, read again or accepted.
+	Outcome string `json:"outcome"`
 }
 
 // QuarantinedEvent is a message that went no further. It has none of the message's content.

@@ -6,9 +6,9 @@ import { icon } from './icons.js';
 
 const tones = new Map(Object.entries({
   running: 'good', up: 'good', leader: 'good', reading: 'good', current: 'good',
-  starting: 'info', updating: 'info', finished: 'info', snapshotting: 'info', behind: 'info',
+  starting: 'info', updating: 'info', finished: 'info', snapshotting: 'info', behind: 'info', unloaded: 'info',
   waiting: 'warn', degraded: 'warn', draining: 'warn', suspect: 'warn', restarting: 'warn', unknown: 'warn',
-  failed: 'bad', halted: 'bad', stalled: 'bad', fenced: 'bad', down: 'bad', failing: 'bad', paused: 'bad',
+  failed: 'bad', halted: 'bad', stalled: 'bad', fenced: 'bad', down: 'bad', failing: 'bad', paused: 'bad', quarantined: 'bad',
 }));
 
 /** The capacity from which the server takes a task to have no room left. */

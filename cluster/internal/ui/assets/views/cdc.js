@@ -6,7 +6,7 @@ import { NONE, count, plural, seconds, sentence, size } from '../lib/format.js';
 import { changing, watch } from '../lib/live.js';
 import { banner, card, code, empty, loaded, select, stats } from '../lib/parts.js';
 import { link, linkWith, replaceAddress } from '../lib/route.js';
-import { poolTable, sourceTable, tableTable } from './cdctables.js';
+import { TROUBLES, poolTable, sourceTable, tableTable } from './cdctables.js';
 
 const PROGRESS_MS = 2000, KNOWN_MS = 5000, MOST_BANNERS = 5;
 // A list has one of these lengths, and grows to the next on request.
@@ -31,11 +31,11 @@ function headline(pools) {
   const total = (valueOf) => pools.reduce((n, p) => n + (valueOf(p) ?? 0), 0), worst = (field) => Math.max(...pools.map((p) => p[field]));
   const all = (list) => total((p) => Object.values(p[list]).reduce((a, b) => a + b, 0));
   const troubles = (list, otherwise) => {
-    const found = ['paused', 'failing', 'unknown'].map((state) => [total((p) => p[list][state]), state]).filter(([n]) => n > 0);
+    const found = Object.keys(TROUBLES).map((state) => [total((p) => p[list][state]), state]).filter(([n]) => n > 0);
     return found.length ? h('span.bad-text', found.map(([n, state]) => `${count(n)} ${state}`).join(', ')) : otherwise;
   };
   const waiting = total((p) => p.raw_folders + p.deltas_due + p.snapshots_due + p.loads_due);
-  const whole = (text) => (pools.some((p) => p.state === 'down' || p.state === 'degraded') ? h('span.warn-text', 'as far as is known') : text);
+  const whole = (text) => (pools.some((p) => ['down', 'degraded', 'inactive'].includes(p.state)) ? h('span.warn-text', 'as far as is known') : text);
   return stats([
     ['Sources', count(all('sources')), troubles('sources', 'none is failing')],
     ['Tables', count(all('tables')), troubles('tables', `${count(total((p) => p.tables.current))} current`)],
@@ -54,6 +54,15 @@ function poolBanners(pools) {
     title: `${pool.pool && !others.length ? `The pool ${pool.pool}` : name} is ${pool.state}.`,
     actions: h('a.button', { href: link({ name, tab: 'workers' }) }, 'See its workers'),
   }, pool.problems.map(sentence).join(' '), pool.tables.unknown > 0 && ' What is unknown shows the last figures that were heard.'));
+}
+
+function inactiveBanner(pools) {
+  const inactive = pools.filter((p) => p.state === 'inactive');
+  return inactive.length > 0 && banner({
+    key: 'inactive pools', tone: 'warn', symbol: 'alert',
+    title: inactive.length > 1 ? `${count(inactive.length)} pools are inactive.` : `The pool ${inactive[0].pool} is inactive.`,
+    actions: h('a.button', { href: link({ name: inactive[0].topology }) }, 'Open its topology'),
+  }, 'No changes are read until it is activated, so its tables fall behind their sources.');
 }
 
 function choices(route, pools) {
@@ -76,7 +85,7 @@ function listCard(route, progress, list, title, draw) {
   const length = lengthOf(route, list), rows = progress[list].slice(0, length), matched = progress[`${list}_matched`];
   const longer = LENGTHS[list].find((n) => n > length), narrowed = route.query.filter || route.query.pool;
   return card({ title, note: count(matched) },
-    rows.length ? draw(rows, progress.pools) : empty({ title: narrowed ? `No ${list} match` : `No ${list} are known yet` }),
+    rows.length ? draw(rows, progress.pools, progress.sources) : empty({ title: narrowed ? `No ${list} match` : `No ${list} are known yet` }),
     matched > rows.length && h('footer', h('span.muted', `The first ${count(rows.length)} of ${count(matched)}.${longer ? '' : ' The filter finds the others.'}`),
       longer && h('button.small', { 'aria-label': `Show more ${list}`, onclick: changing(() => replaceAddress(linkWith(route, { [list]: longer }))) }, 'Show more')));
 }
@@ -86,7 +95,7 @@ export function cdcView(route) {
   return h('div.stack.cdc',
     h('div.heading', h('h1', 'Change data capture'), h('span.muted.about', [...names].join(' · '))),
     loaded(watched, (progress) => (progress.pools.length ? [
-      h('div.stack.tight', poolBanners(progress.pools)),
+      h('div.stack.tight', poolBanners(progress.pools), inactiveBanner(progress.pools)),
       headline(progress.pools),
       card({ title: 'Pools', note: 'Raw, deltas and snapshots count what waits in each stage.' }, poolTable(progress.pools)),
       choices(route, progress.pools),

@@ -1,18 +1,18 @@
-// The rows of the CDC page: pools, sources and tables, with their errors beneath them.
+// The rows of the CDC page: pools, sources and tables.
 
 import { h } from '../lib/dom.js';
 import { NONE, ago, clip, count, moment, plural, seconds, sentence, size } from '../lib/format.js';
-import { icon } from '../lib/icons.js';
-import { badge, code, meter, numbers, state, table, trouble } from '../lib/parts.js';
+import { badge, numbers, state, table, trouble } from '../lib/parts.js';
 import { link } from '../lib/route.js';
+import { ILL, sourceNotes, tableNotes } from './cdcnotes.js';
 
-const MOST_NOTES = 20, MOST_SNAPSHOTS = 6;
-const ILL = ['paused', 'failing'];
+/** The states that somebody should look at, with their tones. */
+export const TROUBLES = { paused: 'bad', failing: 'bad', quarantined: 'bad', unknown: 'warn', inactive: 'warn' };
 
 const none = h('span.muted', NONE);
 const unlessZero = (n, format = count) => h('span', { class: !n && 'muted' }, format(n));
 // An old freshness would pass for a good one.
-const freshness = (row, s = row.freshness_seconds) => (['unknown', 'down', 'unlisted'].includes(row.state) ? none : unlessZero(s, seconds));
+const freshness = (row, s = row.freshness_seconds) => (['unknown', 'down', 'inactive', 'unlisted'].includes(row.state) ? none : unlessZero(s, seconds));
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const label = (title, cell) => ({ title, cell, class: 'label' });
 const keyOf = (row) => ({ key: JSON.stringify([row.pipeline, row.source, row.table]), class: row.state === 'unknown' && 'muted' });
@@ -30,10 +30,11 @@ const stageColumns = [
   numbers('Snapshots', (row) => unlessZero(row.snapshots_due), 'Parquet files of snapshots that are due'),
 ];
 const LOADED_HINT = 'How long the oldest change has waited that is in raw and not in the warehouse', LOADS_HINT = 'Deltas that wait for the warehouse';
-const quarantined = numbers('Quarantined', (row) => trouble(row.quarantined, count), 'Events set aside since the tasks began. gale cdc quarantine lists them');
+const quarantined = numbers('Quarantined', (row) => (['unknown', 'down'].includes(row.state) && !row.quarantined ? none : trouble(row.quarantined, count)),
+  'Events that are in the quarantine now');
 
 function census(byState) {
-  return [h('span', count(sum(Object.values(byState)))), [...ILL, 'unknown'].map((s) => byState[s] > 0 && badge(`${count(byState[s])} ${s}`, s === 'unknown' ? 'warn' : 'bad'))];
+  return [h('span', count(sum(Object.values(byState)))), Object.entries(TROUBLES).map(([s, tone]) => byState[s] > 0 && badge(`${count(byState[s])} ${s}`, tone))];
 }
 
 export function poolTable(pools) {
@@ -52,29 +53,6 @@ export function poolTable(pools) {
   ], pools, (p) => ({ key: `${p.topology} ${p.pool}`, class: p.state === 'down' && 'muted' }));
 }
 
-const note = (key, tone, title, text) => h('details.note', { key, class: tone },
-  h('summary', icon('chevron'), h('b', title), h('code', clip(text, 300))), code(title, text));
-
-/** An error that is over is still there to read, but does not stand out. */
-function lastError(row, where = '') {
-  const ill = ILL.includes(row.state);
-  return row.last_error && note(`error${where}`, ill && 'bad', `${ill ? 'Error' : 'Last error'}${where}, ${ago(row.last_error_at)}`, row.last_error);
-}
-
-function notes(list) {
-  const shown = list.filter(Boolean);
-  return shown.length > 0 && h('div.notes', shown.slice(0, MOST_NOTES), shown.length > MOST_NOTES && h('span.muted', `and ${count(shown.length - MOST_NOTES)} more`));
-}
-
-function snapshots(list) {
-  const rank = (s) => (s.rows > 0 && s.rows < s.estimated_rows ? 0 : s.rows > 0 ? 1 : 2); // under way, about done, waiting
-  const shown = list.toSorted((a, b) => rank(a) - rank(b)).slice(0, MOST_SNAPSHOTS);
-  const progress = ({ rows, estimated_rows: all }) => (rows > 0 && all >= rows ? meter(rows / all, `${count(rows)} of about ${plural(all, 'row')}`)
-    : h('span.muted', rows > 0 ? `${plural(rows, 'row')} so far` : 'waits'));
-  return h('div.snapshots', { key: 'snapshots' }, h('span.muted', 'Snapshot of'), shown.map((s) => h('div', { key: s.table }, h('span.name', s.table), progress(s))),
-    list.length > shown.length && h('span.muted', `and ${count(list.length - shown.length)} more`));
-}
-
 export const sourceTable = (sources, pools) => table([
   label('Source', (s) => h('span.name', s.source)),
   { title: 'State', cell: (s) => state(s.state) },
@@ -86,17 +64,18 @@ export const sourceTable = (sources, pools) => table([
   numbers('Pending', (s) => unlessZero(s.pending_bytes, size), 'Read, and not yet in raw'),
   numbers('Stored', (s) => unlessZero(s.stored_bytes, size), 'What raw has taken since the task began'),
   numbers('Errors', (s) => trouble(s.errors, count)),
-], sources, keyOf, {
-  below: (s) => notes([
-    s.snapshots && snapshots(s.snapshots),
-    !s.warnings?.includes(s.last_error) && lastError(s),
-    ...(s.warnings ?? []).map((text, i) => note(i, 'warn', 'Warning', text)),
-  ]),
-});
+], sources, keyOf, { below: sourceNotes });
 
 const perLoad = (cell) => (t) => (t.loads ? h('div.lines', t.loads.map((load) => h('div', { key: load.warehouse }, cell(load)))) : none);
 
-export function tableTable(tables, pools) {
+function verification(t) {
+  if (!t.verified) return h('span.muted', 'never');
+  const found = t.wrong_rows ? h('span.bad-text', `${count(t.wrong_rows)} wrong`) : h('span.muted', t.repaired_rows ? `${count(t.repaired_rows)} repaired` : 'none wrong');
+  return h('div', { title: moment(t.verified) }, h('div', ago(t.verified)), found);
+}
+
+export function tableTable(tables, pools, sources = []) {
+  const verifiable = tables.some((t) => t.verified) || sources.some((s) => s.kind === 'postgres');
   const loads = tables.some((t) => t.loads);
   return table([
     label('Table', (t) => h('span.name', h('span.muted', `${t.source}.`), t.table)),
@@ -107,7 +86,8 @@ export function tableTable(tables, pools) {
     loads && numbers('Freshness there', perLoad(freshness), LOADED_HINT),
     loads && numbers('To load', perLoad((load) => unlessZero(load.deltas_due)), LOADS_HINT),
     numbers('Latest event', (t) => (t.latest_event ? h('span', { title: moment(t.latest_event) }, ago(t.latest_event)) : none)),
+    verifiable && numbers('Verified', verification, 'When it was last compared with its source database, and the rows that differed'),
     numbers('Errors', (t) => trouble(t.errors + sum((t.loads ?? []).map((load) => load.errors)), count), 'In the lake and in warehouses, since the task began'),
     quarantined,
-  ], tables, keyOf, { below: (t) => notes([lastError(t), ...(t.loads ?? []).map((load) => lastError(load, ` in ${clip(load.warehouse, 32)}`))]) });
+  ], tables, keyOf, { below: tableNotes });
 }
