@@ -20,6 +20,10 @@ func FuzzAnyMessageIsScannedAsJSONIsAndSurvivesRaw(f *testing.F) {
 	for _, c := range cases {
 		f.Add([]byte(c.events[0]))
 	}
+	for _, c := range lineageCases {
+		f.Add([]byte(c.events[len(c.events)-1]))
+	}
+	f.Add([]byte(mongo("c", 1, 1, `{"_id": {"$oid": "a"}, "v": {"$date": {"$numberLong": "1"}}, "b": {"$binary": {"base64": "AA=="}}}`, "")))
 	for _, text := range strings.Fields(`{"a":01} {"a":1.} {"a":-} {"a":1e+5,} {,} {"a"} {"a":"\u12g4"} {"a":"\x"} {"a":[1,]} {"a":nul} {"a":{"b":1}}} {"\u00e9":"0123456789\"é"}`) {
 		f.Add([]byte(text))
 	}

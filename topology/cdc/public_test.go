@@ -81,6 +81,7 @@ func TestFlinkCDCsFiles(t *testing.T) {
 		var events map[string]json.RawMessage
 		check(t, json.Unmarshal(text, &events))
 		r.Sources[0].Files = []string{"events.jsonl"}
+		r.table.Merge = true // the two events were recorded in different databases
 		r.table.Columns = columns("id", "decimal(20,0)", "big_un_c", "decimal(20,0)", "decimal_c", "decimal(8,4)", "big_decimal_c", "decimal(65,1)",
 			"date_c", "date", "time_c", "time_us", "datetime6_c", "timestamp_us")
 		for _, event := range []string{"expected_snapshot", "expected_binlog"} {

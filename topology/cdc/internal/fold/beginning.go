@@ -39,6 +39,9 @@ func (b *Beginning) Note(r Rank, at time.Time, snapshot bool) {
 	b.Snapshot.note(r, at)
 }
 
+// Forget has all snapshots rank by their positions from now on, since the capture did not begin with the lowest of them.
+func (b *Beginning) Forget() { b.Position = []byte{0} } // which is below every position, and equal to none
+
 // FirstSnapshot returns the position of the snapshot with which the capture began, or nil. There is none if changes were
 // both made and delivered before every snapshot, as with a table that was empty at first.
 func (b *Beginning) FirstSnapshot() []byte {

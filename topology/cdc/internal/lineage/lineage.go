@@ -38,6 +38,8 @@ type Break struct {
 	Missing bool
 	// Start is a position that is above all before the break, and below all after it.
 	Start []uint64
+	// Earlier says that the log before it was met after the one that follows it.
+	Earlier bool
 }
 
 // Clone returns a copy that can be changed.
@@ -123,6 +125,9 @@ func (h *History) prependEpoch(p *Point) *Break {
 		before.Prefix[1], start = min(before.Prefix[1], first.Prefix[1]-1), first.Prefix
 	}
 	found := between(&before, &first.First, start)
+	if found != nil {
+		found.Earlier = true
+	}
 	h.Epochs = slices.Insert(h.Epochs, 0, before)
 	return found
 }

@@ -138,6 +138,9 @@ func (c *converter) noteRestart(m *event.Message, found *lineage.Break) {
 		b.Outcome = lake.Open
 	}
 	c.addBreak(&c.Manifest, b)
+	if found.Earlier {
+		c.Beginning.Forget()
+	}
 	if found.Missing {
 		c.Gap.Start = fold.Later(c.Gap.Start, fold.AppendRank(nil, found.Start))
 	}

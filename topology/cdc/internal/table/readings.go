@@ -65,6 +65,6 @@ func (c *converter) removeStaleRows() {
 	}
 	c.truncate = fold.Later(c.truncate, truncate)
 	if bytes.Equal(c.Beginning.Position, c.Reading.Rank.Position()) { // any truncate would remove a table's first snapshot
-		c.Beginning.Position = []byte{0} // below every position, and equal to none
+		c.Beginning.Forget()
 	}
 }
