@@ -1,7 +1,6 @@
 package cdc_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/gale-stream/gale/topology/cdc"
@@ -58,19 +57,4 @@ func TestPostgresFinishesASnapshotWhileALongerOneRuns(t *testing.T) {
 		return len(listed) == 1 && listed[0].Table == "u" && listed[0].Rows < 3000
 	})
 	r.catchesUp("t")
-}
-
-func TestPostgresWithNoEncodingGetsPastBytesThatAreNotText(t *testing.T) {
-	r := tap(t, "t")
-	name := r.ask("SELECT current_database()")
-	r.db.run("CREATE DATABASE " + name + "_ascii ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0")
-	r.source.Postgres.URL = strings.Replace(r.db.url, "/"+name, "/"+name+"_ascii", 1)
-	r.db = connect(t, r.source.Postgres.URL)
-	t.Cleanup(r.dropSlots)
-	r.db.run(`CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, E'caf\351'), (2, 'café')`)
-	r.run()
-	r.db.run(`INSERT INTO t VALUES (3, E'caf\351'), (4, 'café')`)
-	r.run()
-	equal(t, r.rows(), `{"id":1,"v":null} {"id":2,"v":"café"} {"id":3,"v":null} {"id":4,"v":"café"}`)
-	contains(t, r.status().SourceWarnings, `null for values of "v"`)
 }

@@ -133,7 +133,7 @@ func TestPostgresNeedsAKeyThatDeletesCarry(t *testing.T) {
 	r := tap(t, "t whole hidden", threeRows, `ALTER TABLE t ALTER v SET NOT NULL`, `CREATE TABLE hidden (id int PRIMARY KEY)`,
 		`CREATE TABLE whole (name text NOT NULL); ALTER TABLE whole REPLICA IDENTITY FULL; INSERT INTO whole VALUES ('a'), ('b')`)
 	r.source.Tables[0].Key, r.source.Tables[1].Key, r.source.Tables[2].Exclude = []string{"v"}, []string{"name"}, []string{"ID"}
-	contains(t, r.try(), `table t: it has no replica identity with the key ("v")`, "REPLICA IDENTITY FULL", `table hidden: its key column "id" is missing, excluded`)
+	contains(t, r.try(), `table t: it has a key ("v") that is deferrable or has no unique index`, "REPLICA IDENTITY FULL", `table hidden: its key column "id" is missing, excluded`)
 	r.source.Tables = r.source.Tables[:2]
 	r.mirrors("t", `ALTER TABLE t REPLICA IDENTITY FULL`)
 	r.mirrors("whole", `UPDATE whole SET name = 'c' WHERE name = 'a'`)

@@ -15,6 +15,9 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/internal/scan"
 )
 
+// Refused is the member of an envelope in which Gale's own reader says why its row must be quarantined.
+const Refused = "gale_refused"
+
 // Decoder is an [event.Decoder]. The zero Decoder is ready to use.
 type Decoder struct {
 	schemas  map[string]*schema
@@ -29,7 +32,7 @@ type object struct {
 	schema, payload, before, after, op []byte
 	written, deleted                   []byte
 	ddl, databaseName, filter          []byte
-	status, data                       []byte
+	status, data, refused              []byte
 	hasSource, hasDDL                  bool
 	hints                              hints
 	// source is from an envelope's source, and flat from the members that begin with __.
@@ -97,6 +100,8 @@ func (o *object) set(name, raw []byte) {
 		o.status = raw
 	case "data":
 		o.data = raw
+	case Refused:
+		o.refused = raw
 	case "__deleted":
 		o.deleted = raw
 	case "__op":
@@ -195,6 +200,9 @@ func (d *Decoder) fromEnvelope(e *event.Event, s *schema) error {
 	}
 	o.source.op, o.source.written = o.op, o.written
 	err := d.locate(e, &o.source)
+	if o.refused != nil {
+		return fmt.Errorf("%.1000s", text(o.refused))
+	}
 	if string(text(o.source.connector)) == "mongodb" || !isNull(o.source.ordinal) {
 		if err := fromDocuments(e, o); err != nil {
 			return err

@@ -2,6 +2,7 @@ package pgsource
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,6 +25,9 @@ type server struct {
 	MaxSlots, FreeSlots                 int
 	MaxSenders, FreeSenders             int
 	KeepsAnyWAL, AnyStandbyHoldsCommits bool
+
+	Encoding string
+	charset  *charset
 }
 
 func describeServer(ctx context.Context, conn *pgx.Conn) (s server, err error) {
@@ -35,6 +39,10 @@ func describeServer(ctx context.Context, conn *pgx.Conn) (s server, err error) {
 		FROM pg_roles, CAST(current_setting('max_replication_slots') AS int) slots, CAST(current_setting('max_wal_senders') AS int) senders
 		WHERE rolname = current_user`).Scan(&s.Version, &s.Database, &s.User, &s.System, &s.WALLevel, &s.Standby, &s.MayReplicate, &s.MayCreate,
 		&s.MaxSlots, &s.FreeSlots, &s.MaxSenders, &s.FreeSenders, &s.KeepsAnyWAL, &s.AnyStandbyHoldsCommits)
+	if err == nil {
+		s.Encoding = conn.PgConn().ParameterStatus("server_encoding")
+		s.charset, err = loadCharset(ctx, conn)
+	}
 	return s, err
 }
 
@@ -64,7 +72,9 @@ type column struct {
 type index struct {
 	Name              string
 	Primary, Identity bool
-	Columns           []string
+	// Deferrable says that rows may have equal values in it until a statement or a transaction ends.
+	Deferrable bool
+	Columns    []string
 }
 
 // storage is a table, or one of its partitions.
@@ -96,13 +106,18 @@ type table struct {
 	// fields are the columns that reach the lake. A snapshot reads in the order of some of the key's.
 	fields     []column
 	key, order []string
+	// keyless says that key is the synthetic one. A looseKey may be repeated within a transaction, since it is
+	// deferrable or an unenforcedKey, which has no unique index at all.
+	keyless, looseKey, unenforcedKey bool
 	// problem keeps it from being captured, and remark does not.
 	problem, remark *Finding
 }
 
-// Neither query locks a table, so a long migration of one holds up no other.
+// Neither query locks a table, so a long migration of one holds up no other. They return the database's own bytes,
+// so that a name which the server cannot convert does not fail them.
 const (
-	listTables = `SELECT c.oid, nspname, relname, relispartition OR nspname = '_gale' OR description IS NOT DISTINCT FROM $1
+	listTables = `SELECT c.oid, convert_to(nspname, getdatabaseencoding()), convert_to(relname, getdatabaseencoding()),
+		relispartition OR nspname = '_gale' OR description IS NOT DISTINCT FROM $1
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_description ON objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0
 		WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND c.oid >= 16384 AND nspname <> 'information_schema' ORDER BY 2, 3`
@@ -110,21 +125,22 @@ const (
 	describeTables = `WITH RECURSIVE tree (root, oid) AS (
 		SELECT oid, oid FROM unnest($1::oid[]) oid
 		UNION ALL SELECT root, inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid AND relispartition
-	) SELECT json_build_object(
+	) SELECT convert_to(json_build_object(
 		'OID', c.oid::int8, 'Root', root::int8, 'File', relfilenode::int8, 'Schema', nspname, 'Relation', relname, 'Kind', relkind, 'Part', relispartition,
 		'ReplicaIdentity', relreplident, 'Logged', relpersistence = 'p', 'Rows', greatest(reltuples, 0),
 		'Owned', pg_has_role(relowner, 'USAGE'), 'Reachable', has_schema_privilege(n.oid, 'USAGE'), 'HidesRows', row_security_active(c.oid),
 		'Backfilled', (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing),
-		'Indexes', (SELECT json_agg(json_build_object('Name', x.relname, 'Primary', indisprimary, 'Identity', indisreplident, 'Columns',
+		'Indexes', (SELECT json_agg(json_build_object('Name', x.relname, 'Primary', indisprimary, 'Identity', indisreplident,
+			'Deferrable', NOT indimmediate, 'Columns',
 			(SELECT json_agg(attname ORDER BY place) FROM unnest(indkey) WITH ORDINALITY k (number, place)
 				JOIN pg_attribute ON attrelid = c.oid AND attnum = number WHERE place <= indnkeyatts)) ORDER BY indisprimary DESC, indisreplident DESC, x.oid)
 			FROM pg_index JOIN pg_class x ON x.oid = indexrelid
-			WHERE indrelid = c.oid AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL),
+			WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
 		'Columns', (SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', atttypid::int8, 'Modifier', atttypmod, 'NotNull', attnotnull,
 			'Readable', has_column_privilege(c.oid, attnum, 'SELECT'), 'Generated', attgenerated, 'Version', a.xmin::text,
 			'Labels', (SELECT json_object_agg(e.oid::text, enumlabel) FROM pg_enum e WHERE enumtypid IN (t.oid, typelem, typbasetype))) ORDER BY attnum)
 			FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE attrelid = c.oid AND c.oid = root AND attnum > 0 AND NOT attisdropped),
-		'Member', coalesce(m.oid::text, {schema}), 'Listed', {columns}, 'Filter', {filter})
+		'Member', coalesce(m.oid::text, {schema}), 'Listed', {columns}, 'Filter', {filter})::text, getdatabaseencoding())
 	FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
 	LEFT JOIN pg_publication_rel m ON prrelid = c.oid AND prpubid = $2 ORDER BY c.oid <> root, nspname, relname`
 )
@@ -157,16 +173,27 @@ func (c *catalogue) publication(ctx context.Context, conn *pgx.Conn) (p publicat
 func (c *catalogue) choose(ctx context.Context, conn *pgx.Conn) (map[uint32]Choice, error) {
 	chosen := map[uint32]Choice{}
 	var oid uint32
-	var schema, name string
+	var schema, name []byte
 	var onlyByName bool
 	rows, _ := conn.Query(ctx, listTables, warehouse.Comment) // the rows have the error
 	_, err := pgx.ForEachRow(rows, []any{&oid, &schema, &name, &onlyByName}, func() error {
-		if choice, ok := c.Choose(c.Database, schema, name); ok && (!onlyByName || choice.Entry == choice.Name) {
+		choice, ok := c.Choose(c.Database, c.charset.decodeName(schema), c.charset.decodeName(name))
+		if ok && (!onlyByName || choice.Entry == choice.Name) {
 			chosen[oid] = choice
 		}
 		return nil
 	})
 	return chosen, err
+}
+
+func (c *catalogue) scanTable(row pgx.CollectableRow) (t *table, _ error) {
+	var description []byte
+	if err := row.Scan(&description); err != nil {
+		return nil, err
+	}
+	description, _ = c.charset.decode(description) // judgeNames finds what is replaced
+	err := json.Unmarshal(description, &t)
+	return t, err
 }
 
 // describe returns the chosen tables that exist, each judged.
@@ -179,7 +206,7 @@ func (c *catalogue) describe(ctx context.Context, conn *pgx.Conn, p publication,
 		oids = append(oids, oid)
 	}
 	rows, _ := conn.Query(ctx, query, oids, p.OID) // the rows have the error
-	all, err := pgx.CollectRows(rows, pgx.RowTo[*table])
+	all, err := pgx.CollectRows(rows, c.scanTable)
 	for _, t := range all {
 		if t.OID == t.Root {
 			t.Choice, byOID[t.OID], tables = chosen[t.OID], t, append(tables, t)

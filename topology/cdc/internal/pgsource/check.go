@@ -82,8 +82,8 @@ func (c *checkup) run(ctx context.Context, l lake.Lake) error {
 	}
 	c.found = append(c.found, c.findings(seen.tables)...)
 	for _, t := range seen.tables {
-		if r := stored.Tables[t.Name]; r != nil && len(r.Lossy) > 0 {
-			c.found = append(c.found, lossy(t.Name, r.Lossy))
+		if r := stored.Tables[t.Name]; r != nil {
+			c.found = append(c.found, r.rowFindings(t.Name)...)
 		}
 	}
 	c.checkSlot(s, &stored)

@@ -87,7 +87,7 @@ func (l Login) config() (*pgx.ConnConfig, error) {
 
 // pinned makes every connection write values alike, whatever the server, the role or the URL has set. With row_security off,
 // a policy gives an error and not fewer rows. The timeouts free the server of a worker that has stopped dead.
-// A database with no encoding may have any bytes, at which a stream in UTF8 would be stuck for good.
+// A database with no encoding may have any bytes, at which a query in UTF8 would fail.
 const pinned = `SELECT pg_catalog.set_config(name, setting, false) FROM (VALUES
 	('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END),
 	('DateStyle', 'ISO, YMD'), ('TimeZone', 'UTC'), ('IntervalStyle', 'iso_8601'), ('bytea_output', 'hex'),
@@ -95,6 +95,9 @@ const pinned = `SELECT pg_catalog.set_config(name, setting, false) FROM (VALUES
 	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_session_timeout', '0'),
 	('idle_in_transaction_session_timeout', '10min'), ('wal_sender_timeout', '30s')
 ) AS pinned (name, setting) WHERE pg_catalog.current_setting(name, true) IS NOT NULL;`
+
+// withoutConversion has the server send and take text in the database's own encoding. See [charset].
+const withoutConversion = "SET client_encoding = 'SQL_ASCII';"
 
 // dial returns a connection that never waits long for a lock, so that neither Gale nor the application queues behind it.
 func dial(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
@@ -128,7 +131,7 @@ func (l Login) replicate(ctx context.Context) (*pgconn.PgConn, error) {
 	if err != nil {
 		return nil, oneLine{err}
 	}
-	if _, err = conn.Exec(ctx, pinned+"SET lock_timeout = 0").ReadAll(); err != nil {
+	if _, err = conn.Exec(ctx, pinned+withoutConversion+"SET lock_timeout = 0").ReadAll(); err != nil {
 		hangUp(conn)
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package pgsource
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -30,19 +31,19 @@ func (f *follower) fetch(l *layout, row []cell, xid uint32) error {
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s LIMIT 1", selectList(missing), l.from(), comparison(l.key, "="))
 	for {
-		result := f.aside.PgConn().ExecParams(f.ctx, query, key, nil, nil, nil).Read()
-		switch code := codeOf(result.Err); {
+		err := l.query(f.ctx, f.aside, query, key, func(values []cell) bool {
+			for i, value := range values {
+				row[missing[i].at] = cell{value.kind, bytes.Clone(value.text)}
+			}
+			return false
+		})
+		switch code := codeOf(err); {
 		case code == lockNotAvailable:
 			continue
 		case strings.HasPrefix(code, "42"), code == "3F000": // the table has been altered or dropped, which the watch sees to
 			return nil
-		case result.Err != nil:
-			return fmt.Errorf("reading the large values of a row of %s that has a new key: %w", l.Name, result.Err)
-		}
-		for _, values := range result.Rows {
-			for i, text := range values {
-				row[missing[i].at] = cellOf(text)
-			}
+		case err != nil:
+			return fmt.Errorf("reading the large values of a row of %s: %w", l.Name, err)
 		}
 		return nil
 	}
@@ -51,13 +52,11 @@ func (f *follower) fetch(l *layout, row []cell, xid uint32) error {
 // awaitVisible is needed since a commit is in the log a moment before other sessions see it, or longer with a synchronous standby.
 func (f *follower) awaitVisible(xid uint32) error {
 	for deadline := time.Now().Add(busyFor); f.visible != xid; wait.For(f.ctx, 5*time.Millisecond) {
-		var horizon int64
-		var running []int64
-		err := f.aside.QueryRow(f.ctx, `SELECT txid_snapshot_xmax(s), ARRAY(SELECT txid_snapshot_xip(s)) FROM txid_current_snapshot() s`).Scan(&horizon, &running)
+		view, err := currentView(f.ctx, f.aside)
 		switch {
 		case err != nil:
 			return err
-		case int32(uint32(horizon)-xid) > 0 && !slices.ContainsFunc(running, func(other int64) bool { return uint32(other) == xid }):
+		case view.sees(xid):
 			f.visible = xid
 			return nil
 		case time.Now().After(deadline):

@@ -1,9 +1,13 @@
 package pgsource
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
+
+	"github.com/gale-stream/gale/topology/cdc/internal/event"
 )
 
 // Finding is something that is wrong with a source, or worth knowing.
@@ -70,7 +74,7 @@ func (c *catalogue) judge(t *table, p publication) *Finding {
 		t.remark = mend("", "its generated columns %s are left out, since the server does not publish them", quoteAll(left))
 	}
 	var found []*Finding
-	if f := t.judgeKey(); f != nil {
+	if f := cmp.Or(c.judgeNames(t), t.judgeKey()); f != nil {
 		found = append(found, f)
 	} else {
 		found = c.judgeStorage(t, unpublished)
@@ -108,7 +112,8 @@ func joined(found []*Finding) *Finding {
 // carries reports whether a delete has these columns.
 func (s *storage) carries(columns []string) bool {
 	return s.ReplicaIdentity == "f" || slices.ContainsFunc(s.Indexes, func(x index) bool {
-		return (s.ReplicaIdentity == "d" && x.Primary || s.ReplicaIdentity == "i" && x.Identity) && isSubset(columns, x.Columns)
+		return (s.ReplicaIdentity == "d" && x.Primary || s.ReplicaIdentity == "i" && x.Identity) &&
+			!x.Deferrable && isSubset(columns, x.Columns)
 	})
 }
 
@@ -119,21 +124,33 @@ func (t *table) column(name string) (column, bool) {
 	return column{}, false
 }
 
-func (t *table) judgeKey() *Finding {
-	unique := slices.DeleteFunc(slices.Clone(t.Indexes), func(x index) bool {
+// uniqueIndexes returns those that can identify a row by the table's key. Deferrable ones allow equal keys for a while.
+func (t *table) uniqueIndexes(deferrable bool) []index {
+	return slices.DeleteFunc(slices.Clone(t.Indexes), func(x index) bool {
+		if x.Deferrable != deferrable {
+			return true
+		}
 		return len(t.Key) > 0 && !isSubset(x.Columns, t.Key) || slices.ContainsFunc(x.Columns, func(name string) bool {
 			return slices.ContainsFunc(t.Columns, func(c column) bool { return c.Name == name && !c.NotNull })
 		})
 	})
-	if t.key, t.order = t.Key, t.Key; len(unique) > 0 {
+}
+
+func (t *table) judgeKey() *Finding {
+	unique := t.uniqueIndexes(false)
+	if len(unique) == 0 {
+		unique = t.uniqueIndexes(true)
+		t.looseKey, t.unenforcedKey = true, len(unique) == 0
+	}
+	t.key, t.order = t.Key, t.Key
+	if len(unique) > 0 {
 		t.order = unique[max(slices.IndexFunc(unique, func(x index) bool { return t.carries(x.Columns) }), 0)].Columns
 	}
 	if len(t.key) == 0 {
 		t.key = t.order
 	}
 	if len(t.key) == 0 {
-		return mend(fmt.Sprintf("ALTER TABLE %s ADD COLUMN gale_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY;", t.quoted()),
-			"it has no primary key, or only a deferrable one")
+		return t.judgeKeyless()
 	}
 	for _, name := range t.key {
 		if c, ok := t.column(name); !ok {
@@ -142,10 +159,41 @@ func (t *table) judgeKey() *Finding {
 			return mend(fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;", t.quoted(), quote(name)), "its key column %q may be null", name)
 		}
 	}
-	if fix := fmt.Sprintf("CREATE UNIQUE INDEX ON %s (%s);", t.quoted(), quoteAll(t.key)); len(unique) == 0 && t.ReplicaIdentity != "f" && t.carries(t.key) {
-		return mend(fix, "its key (%s) is only a part of what identifies a row", quoteAll(t.key))
-	} else if len(unique) == 0 {
-		t.remark = mend(fix, "its key has no unique index, so rows with equal keys replace each other, and its snapshot may be slow")
+	if !t.unenforcedKey {
+		return nil
+	}
+	fix := fmt.Sprintf("CREATE UNIQUE INDEX ON %s (%s);", t.quoted(), quoteAll(t.key))
+	if t.Kind == "p" { // whose unique indexes must have the columns that it is partitioned by
+		fix = ""
+	}
+	t.remark = mend(fix, "its key has no unique index, so Gale checks with queries that no two rows have the same")
+	return nil
+}
+
+// judgeKeyless gives a table the synthetic key.
+func (t *table) judgeKeyless() *Finding {
+	t.key, t.keyless, t.looseKey, t.unenforcedKey = event.SyntheticKey, true, false, false
+	if len(t.fields) == 0 {
+		return mend("", "it has no column to capture")
+	}
+	for _, name := range t.key {
+		if _, taken := t.column(name); taken || t.excludes(name) {
+			return mend("", "it has no primary key, so Gale needs the name %q for a column of its own", name)
+		}
+	}
+	return nil
+}
+
+// judgeNames finds those that have a character which cannot be written in UTF-8.
+func (c *catalogue) judgeNames(t *table) *Finding {
+	names := []string{t.Schema, t.Relation}
+	for _, col := range t.fields {
+		names = append(names, col.Name)
+	}
+	for _, name := range names {
+		if c.Encoding != "UTF8" && strings.ContainsRune(name, utf8.RuneError) {
+			return mend("", "the name %q has a character of %s that Unicode lacks; rename it", name, c.Encoding)
+		}
 	}
 	return nil
 }
@@ -158,7 +206,8 @@ func (c *catalogue) judgeStorage(t *table, unpublished []string) (found []*Findi
 			it = "its partition " + s.Relation
 		}
 		identity := "FULL"
-		if i := slices.IndexFunc(s.Indexes, func(x index) bool { return isSubset(t.key, x.Columns) && isSubset(x.Columns, t.key) }); i >= 0 {
+		isOfKey := func(x index) bool { return !x.Deferrable && isSubset(t.key, x.Columns) && isSubset(x.Columns, t.key) }
+		if i := slices.IndexFunc(s.Indexes, isOfKey); i >= 0 {
 			if identity = "USING INDEX " + quote(s.Indexes[i].Name); s.Indexes[i].Primary {
 				identity = "DEFAULT"
 			}
@@ -169,6 +218,13 @@ func (c *catalogue) judgeStorage(t *table, unpublished []string) (found []*Findi
 			found = append(found, mend("", "%s is a foreign table", it))
 		case !s.Logged:
 			found = append(found, mend(alter+" SET LOGGED;", "%s is unlogged", it))
+		case t.keyless && s.ReplicaIdentity != "f":
+			found = append(found, mend(alter+" REPLICA IDENTITY FULL;",
+				"%s has no primary key, so its changes must have whole rows", it))
+		case t.looseKey && s.ReplicaIdentity != "f":
+			found = append(found, mend(alter+" REPLICA IDENTITY FULL;",
+				"%s has a key (%s) that is deferrable or has no unique index, so its changes must have whole rows",
+				it, quoteAll(t.key)))
 		case !s.carries(t.key):
 			found = append(found, mend(fix, "%s has no replica identity with the key (%s)", it, quoteAll(t.key)))
 		case c.Version >= 180000 && slices.ContainsFunc(unpublished, func(name string) bool { return s.carries([]string{name}) }):

@@ -151,7 +151,7 @@ func (r *Reader) dropFormer(ctx context.Context) error {
 }
 
 func (r *Reader) start(ctx context.Context, conn *pgconn.PgConn, from lsn) error {
-	options := pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names " + literal(quote(r.names.Publication))}}
+	options := pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names " + string(r.charset.encode(literal(quote(r.names.Publication))))}}
 	if err := pglogrepl.StartReplication(ctx, conn, quote(r.names.Slot), from, options); err != nil {
 		return err
 	}

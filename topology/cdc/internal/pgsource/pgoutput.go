@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/feed"
 )
@@ -75,8 +74,8 @@ type surroundings interface {
 	// captured returns nil for a table that is not.
 	captured(oid uint32) *table
 	layOut(t *table, columns []sentColumn, commit lsn) (*layout, error)
-	// fetch fills the unchanged cells of a row that a transaction has given a new key.
-	fetch(l *layout, row []cell, xid uint32) error
+	// deliver adds the envelopes of a change to the decoder's chunk, now or later.
+	deliver(d *decoder, l *layout, c change) error
 }
 
 // decoder turns version 1 of pgoutput's messages into records. It keeps nothing of a transaction, which the server sends only once it is committed.
@@ -159,7 +158,7 @@ func (d *decoder) change(w *wire, kind byte, at lsn) error {
 	if err != nil || r.layout == nil {
 		return err
 	}
-	c := change{op: operations[kind], commit: d.commit, at: at, millis: d.millis}
+	c := change{op: operations[kind], commit: d.commit, at: at, millis: d.millis, xid: d.xid}
 	tag := w.byte()
 	if kind != 'I' && (tag == 'K' || tag == 'O') {
 		d.before = w.row(d.before[:0], len(r.columns))
@@ -174,36 +173,23 @@ func (d *decoder) change(w *wire, kind byte, at lsn) error {
 	if w.bad || kind == 'D' && c.before == nil || kind != 'D' && c.after == nil {
 		return errMalformed
 	}
-	if c.after != nil && r.layout.hasNothingToInherit(c) {
-		if err := d.fetch(r.layout, c.after, d.xid); err != nil {
-			return err
+	for i := 0; i < len(c.after) && c.before != nil; i++ {
+		if c.after[i].kind == unchanged && c.before[i].kind == present {
+			c.after[i] = c.before[i]
 		}
 	}
-	d.add(r.layout.record(c))
-	return nil
-}
-
-// hasNothingToInherit takes what it can from the old row, and reports whether values are still missing that no earlier row of this key has.
-func (l *layout) hasNothingToInherit(c change) bool {
-	missing := false
-	for i := range l.fields {
-		at := l.fields[i].at
-		if c.after[at].kind == unchanged && c.before != nil && c.before[at].kind == present {
-			c.after[at] = c.before[at]
-		}
-		missing = missing || c.after[at].kind == unchanged
-	}
-	return missing && (c.op == 'c' || c.before != nil && slices.ContainsFunc(l.key, func(f field) bool { return !bytes.Equal(c.before[f.at].text, c.after[f.at].text) }))
+	return d.deliver(d, r.layout, c)
 }
 
 func (d *decoder) truncate(w *wire, at lsn) error {
 	n := w.number(4)
 	for w.byte(); n > 0; n-- {
 		r, err := d.relation(w)
+		if err == nil && r.layout != nil {
+			err = d.deliver(d, r.layout, change{op: 't', commit: d.commit, at: at, millis: d.millis})
+		}
 		if err != nil {
 			return err
-		} else if r.layout != nil {
-			d.add(r.layout.record(change{op: 't', commit: d.commit, at: at, millis: d.millis}))
 		}
 	}
 	return nil

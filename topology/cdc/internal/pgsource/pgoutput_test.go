@@ -20,8 +20,14 @@ import (
 // anyTable captures every table, by the key id. A type's OID above 10000 is an array of the one that much lower.
 type anyTable struct{ table }
 
-func (a *anyTable) captured(uint32) *table            { return &a.table }
-func (*anyTable) fetch(*layout, []cell, uint32) error { return nil }
+func (a *anyTable) captured(uint32) *table { return &a.table }
+
+func (*anyTable) deliver(d *decoder, l *layout, c change) error {
+	if r, fits := l.envelope(c); fits {
+		d.add(r)
+	}
+	return nil
+}
 
 func (*anyTable) layOut(t *table, columns []sentColumn, _ lsn) (*layout, error) {
 	var fields []field
@@ -32,7 +38,7 @@ func (*anyTable) layOut(t *table, columns []sentColumn, _ lsn) (*layout, error) 
 		}
 		fields = append(fields, field{name: strings.ToValidUTF8(c.name, "?"), dataType: typ, mapping: typ.mapping(-1, value.Null), at: at, identifies: c.identifies})
 	}
-	return newLayout(t, fields, "db", 1, func(string) {}), nil
+	return newLayout(t, fields, "db", 1, nil), nil
 }
 
 func newDecoder() *decoder {
@@ -88,13 +94,16 @@ func TestAMessageThatIsCutShortIsAnError(t *testing.T) {
 	}
 }
 
-func TestAValueThatIsTooLargeLeavesTheRestOfItsRow(t *testing.T) {
-	var lost []string
-	l, _ := new(anyTable).layOut(&table{key: []string{"id"}}, []sentColumn{{name: "big", oid: pgtype.TextOID}, {name: "id", oid: pgtype.Int4OID}}, 0)
-	l.lose = func(column string) { lost = append(lost, column) }
+func TestARowThatIsTooLargeIsRefusedWithItsOtherValues(t *testing.T) {
+	columns := []sentColumn{{name: "big", oid: pgtype.TextOID}, {name: "id", oid: pgtype.Int4OID}}
+	l, _ := new(anyTable).layOut(&table{key: []string{"id"}}, columns, 0)
 	r := l.record(change{op: 'c', after: []cell{{present, make([]byte, 2*maxRowBytes+2)}, {present, []byte("7")}}})
-	if !bytes.Contains(r.Value, []byte(`{"big":null,"id":7}`)) || !slices.Equal(lost, []string{"big"}) {
-		t.Fatalf("it lost %q of %.300s", lost, r.Value)
+	_, err := new(debezium.Decoder).Decode(&event.Message{Key: r.Key, Value: r.Value})
+	if err == nil || err.Error() != `its column "big" has a value that takes its row beyond 48 MiB` {
+		t.Fatalf("the reason is %v", err)
+	}
+	if !bytes.Contains(r.Value, []byte(`"after":{"id":7}`)) || len(r.Value) > 1000 {
+		t.Fatalf("the message is %.1000s", r.Value)
 	}
 }
 

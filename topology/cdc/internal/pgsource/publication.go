@@ -133,6 +133,8 @@ func (c *catalogue) findings(tables []*table) (found []Finding) {
 			found = append(found, t.problem.about("table "+t.Name+" is skipped", Warning).stopping(t.Name))
 		case t.remark != nil:
 			found = append(found, t.remark.about("table "+t.Name, Warning))
+		case t.keyless:
+			found = append(found, Finding{Subject: "table " + t.Name, Text: "it has no key, and is mirrored by whole rows"})
 		default:
 			found = append(found, Finding{Subject: "table " + t.Name, Text: "its key is (" + strings.Join(t.key, ", ") + ")"})
 		}

@@ -36,7 +36,11 @@ type tableRecord struct {
 	// Since is the first consistent point of its latest snapshot, and is 0 until that begins.
 	Since    lsn       `json:"since"`
 	Snapshot *snapshot `json:"snapshot,omitempty"`
-	// Lossy has the columns in which a value was left null since then.
+	// Missing has digests of the keys whose rows are in the quarantine, and so not in the lake.
+	Missing map[string]bool `json:"missing,omitempty"`
+	// EqualKeys says that the source has had two rows with one key since then.
+	EqualKeys bool `json:"equal_keys,omitempty"`
+	// Lossy is only read. Version 1 has in it the columns in which it had left a value null.
 	Lossy []string `json:"lossy,omitempty"`
 }
 
@@ -55,9 +59,10 @@ type snapshot struct {
 }
 
 type cursor struct {
-	// After is the last key, as PostgreSQL writes it.
-	After []string `json:"after,omitempty"`
-	Rows  int64    `json:"rows"`
+	// After is the last key, as PostgreSQL writes it. AfterBytes has it instead, in the database's encoding, if it is not ASCII.
+	After      []string `json:"after,omitempty"`
+	AfterBytes [][]byte `json:"after_bytes,omitempty"`
+	Rows       int64    `json:"rows"`
 	// Millis is the server's time at the last rows, and Ended says that there are no more.
 	Millis int64 `json:"millis"`
 	Ended  bool  `json:"ended"`
@@ -68,7 +73,13 @@ func (c cursor) isGarbled() bool {
 	return !c.Ended && strings.Contains(strings.Join(c.After, ""), "\uFFFD")
 }
 
-func (t *tableRecord) readAgain() { t.Since, t.Snapshot, t.Lossy = 0, &snapshot{Replaces: true}, nil }
+func (t *tableRecord) readAgain() {
+	t.Since, t.Snapshot = 0, &snapshot{Replaces: true}
+	t.Missing, t.EqualKeys, t.Lossy = nil, false, nil
+}
+
+// NewestVersion is that of the record's format.
+func (*record) NewestVersion() int { return 2 }
 
 func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err error) {
 	if r.generation, err = l.SlotRecord(ctx, source, &r); r.Tables == nil {
@@ -77,6 +88,8 @@ func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err 
 	for name, t := range r.Tables {
 		if t == nil {
 			delete(r.Tables, name)
+		} else if len(t.Lossy) > 0 {
+			t.readAgain()
 		} else if t.Snapshot != nil && !t.Snapshot.Stored.isGarbled() {
 			t.Snapshot.sent = t.Snapshot.Stored
 		}
@@ -86,7 +99,7 @@ func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err 
 
 // claim stores the record as the next generation, after which a reader that was thought dead writes in vain.
 func (r *record) claim(ctx context.Context, l lake.Lake, source string) error {
-	r.Version, r.generation = lake.Version, r.generation+1
+	r.Version, r.generation = r.NewestVersion(), r.generation+1
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err

@@ -35,6 +35,9 @@ func shapeOf(t *table, former shape) shape {
 	for name := range former.Columns {
 		s.Columns[name] = ""
 	}
+	if t.looseKey { // its changes are read in another way, also those from before
+		s.Publishing += " loose"
+	}
 	var versions strings.Builder
 	for _, c := range t.fields {
 		s.Columns[c.Name] = fmt.Sprint(c.Number, c.Type, t.Declared[c.Name])
@@ -61,6 +64,8 @@ func (s shape) outdatedBy(t *table, empty []uint32) string {
 		return "its key or its place in the publication has changed"
 	case s.File != now.File && s.Versions != now.Versions:
 		return "it was rewritten"
+	case s.losesColumn(t):
+		return "it has no key, and a column was dropped or excluded"
 	}
 	for _, c := range t.fields {
 		backfilled := func(p storage) bool { return slices.Contains(p.Backfilled, c.Name) }

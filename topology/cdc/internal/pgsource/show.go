@@ -61,9 +61,7 @@ func (r *Reader) gather() (findings []Finding, snapshots []progress.Snapshot, _ 
 	findings = append(findings, r.view.findings...)
 	for _, name := range slices.Sorted(maps.Keys(r.record.Tables)) {
 		stored := r.record.Tables[name]
-		if len(stored.Lossy) > 0 {
-			findings = append(findings, lossy(name, stored.Lossy))
-		}
+		findings = append(findings, stored.rowFindings(name)...)
 		if s, t := stored.Snapshot, (*r.tables.Load())[stored.Shape.OID]; s != nil && t != nil && !s.closing {
 			if snapshots = append(snapshots, progress.Snapshot{Table: name, Rows: s.sent.Rows, EstimatedRows: t.estimatedRows()}); s.failure != nil {
 				findings = append(findings, mend("", "its snapshot has failed: %v", s.failure).about("table "+name, Problem).stopping(name))
@@ -73,11 +71,6 @@ func (r *Reader) gather() (findings []Finding, snapshots []progress.Snapshot, _ 
 	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Level == Fine })
 	slices.SortStableFunc(findings, func(a, b Finding) int { return int(b.Level - a.Level) })
 	return findings, snapshots, r.slot, int64(max(r.slot.end, r.received) - r.received)
-}
-
-func lossy(table string, columns []string) Finding {
-	return mend("", "the lake has null for values of %s that its type cannot have, such as a NaN or text that is not UTF-8, or that take a row beyond %d MiB; "+
-		"declare the type string under the table's columns to keep a NaN and its like", quoteAll(columns), maxRowBytes>>20).about("table "+table, Warning)
 }
 
 func (t *table) estimatedRows() int64 {

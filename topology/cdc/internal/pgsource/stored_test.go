@@ -9,7 +9,6 @@ import (
 )
 
 func sampleRecord() record {
-	at := cursor{After: []string{"41"}, Rows: 42, Millis: 1700000000000}
 	return record{
 		Version: 1, Pipeline: "shop", Pool: "finance", Revision: 3, URL: "postgres://gale@db/billing", Database: "billing", System: "7000000000000000001",
 		names: names{"gale_shop_billing_feb4e6cd", "mine", true, false}, Epoch: 2, Confirmed: 0x1_0000_0028, generation: 1,
@@ -18,7 +17,7 @@ func sampleRecord() record {
 				OID: 16384, Publishing: "publishing", Columns: map[string]string{"id": "1 23 0", "dropped": ""}, LastColumn: 2, File: 16390, Versions: "versions",
 				Partitions: map[uint32]uint32{16400: 16401}, Labels: map[string]string{"16500": "label"},
 			},
-			Since: 0x1_0000_0010, Snapshot: &snapshot{Stored: at, Replaces: true, sent: at}, Lossy: []string{"total"},
+			Snapshot: &snapshot{Replaces: true}, // begun anew, since that release had left values of a column null
 		}},
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"os"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -22,10 +22,14 @@ type follower struct {
 	aside *pgx.Conn
 	// visible is the last transaction that other sessions were found to see.
 	visible uint32
+	// silence is how long it has waited for the next message.
+	silence time.Duration
+	holding
 }
 
 func (r *Reader) stream(ctx context.Context) error {
-	f := &follower{Reader: r, ctx: ctx}
+	f := &follower{Reader: r, ctx: ctx, holding: holding{held: map[uint32]*held{}}}
+	defer f.stopHolding()
 	interrupted := make(chan struct{})
 	disarm := context.AfterFunc(ctx, func() {
 		_ = r.link.Conn.SetReadDeadline(time.Now()) // it fails only if there is no read to end
@@ -44,8 +48,11 @@ func (r *Reader) stream(ctx context.Context) error {
 		if err := f.receive(d); err != nil {
 			return err
 		}
+		if err := f.sendHeld(ctx, d); err != nil {
+			return err
+		}
 		r.mu.Lock()
-		ended := d.commit == 0 && r.until != 0 && max(d.reached, r.received) >= r.until
+		ended := d.commit == 0 && r.until != 0 && max(f.settled(d), r.received) >= r.until
 		r.mu.Unlock()
 		if ended || d.size == 0 || d.size >= feed.ChunkBytes || d.commit == 0 && r.link.Frontend.ReadBufferLen() == 0 {
 			if err := f.send(d); err != nil {
@@ -59,10 +66,20 @@ func (r *Reader) stream(ctx context.Context) error {
 }
 
 func (f *follower) receive(d *decoder) error {
-	if err := errors.Join(f.link.Conn.SetReadDeadline(time.Now().Add(maxSilence)), f.ctx.Err()); err != nil {
+	patience := maxSilence
+	if f.heldChanges > 0 {
+		patience = heldPoll
+	}
+	if err := errors.Join(f.link.Conn.SetReadDeadline(time.Now().Add(patience)), f.ctx.Err()); err != nil {
 		return err
 	}
 	message, err := f.link.Frontend.Receive()
+	if err == nil {
+		f.silence = 0
+	} else if errors.Is(err, os.ErrDeadlineExceeded) && f.silence+patience < maxSilence {
+		f.silence += patience
+		return nil // the next call goes on with a message that has come in part
+	}
 	switch m := message.(type) {
 	case *pgproto3.CopyData:
 		return f.take(d, &wire{rest: m.Data})
@@ -101,7 +118,7 @@ func (f *follower) send(d *decoder) error {
 	chunk, hasAny := d.chunk, d.size > 0
 	d.chunk, d.size = feed.Chunk{}, 0
 	f.mu.Lock()
-	reached := max(f.received, d.reached)
+	reached := max(f.received, f.settled(d))
 	if f.received = reached; hasAny {
 		f.unstored++
 	} else if f.unstored == 0 {
@@ -133,6 +150,7 @@ func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, 
 	var fields []field
 	known := 0
 	for at, c := range columns {
+		c.name = f.charset.decodeName([]byte(c.name))
 		if t.excludes(c.name) {
 			continue
 		}
@@ -155,7 +173,7 @@ func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, 
 		fields = append(fields, sent)
 	}
 	l := f.newLayout(t, fields)
-	if l != nil && slices.ContainsFunc(l.key, func(f field) bool { return !f.identifies }) {
+	if l != nil && !l.isIdentified() {
 		l = nil
 	}
 	if known < len(fields) || l == nil {
@@ -175,11 +193,5 @@ func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, 
 }
 
 func (r *Reader) newLayout(t *table, fields []field) *layout {
-	return newLayout(t, fields, r.Database, r.record.Epoch, func(column string) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if stored := r.record.Tables[t.Name]; !slices.Contains(stored.Lossy, column) {
-			stored.Lossy, r.unsaved = append(stored.Lossy, column), true
-		}
-	})
+	return newLayout(t, fields, r.Database, r.record.Epoch, r.charset)
 }

@@ -2,10 +2,13 @@ package table
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"io"
+	"slices"
 	"time"
 
+	"github.com/gale-stream/gale/topology/cdc/internal/event"
 	"github.com/gale-stream/gale/topology/cdc/internal/fold"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
@@ -22,8 +25,12 @@ func (t *Table) Export(ctx context.Context, at time.Time, out io.Writer) (result
 	w := bufio.NewWriterSize(out, 64<<10)
 	err := t.Read(ctx, at, func(v *View) error {
 		result.Paused = v.Manifest.Paused
+		shown := slices.DeleteFunc(slices.Clone(v.Shown), func(i int) bool {
+			isSynthetic := slices.Contains(event.SyntheticKey, v.Manifest.Columns[i].Name)
+			return isSynthetic && slices.Equal(v.Manifest.Key, event.SyntheticKey)
+		})
 		names := make([][]byte, len(v.Manifest.Columns))
-		for _, i := range v.Shown {
+		for _, i := range shown {
 			names[i] = append(value.AppendJSON(nil, value.Value{Kind: value.String, Bytes: []byte(v.Manifest.Columns[i].Name)}), ':')
 		}
 		var line []byte
@@ -31,14 +38,13 @@ func (t *Table) Export(ctx context.Context, at time.Time, out io.Writer) (result
 			if row.Incomplete {
 				result.Incomplete++
 			}
-			line = line[:0]
-			for _, i := range v.Shown {
+			line = append(line[:0], '{')
+			for _, i := range shown {
 				if row.Values[i].Kind != value.Unavailable {
-					line = value.AppendJSON(append(append(line, ','), names[i]...), row.Values[i])
+					line = append(value.AppendJSON(append(line, names[i]...), row.Values[i]), ',')
 				}
 			}
-			line = append(line, "}\n"...)
-			line[0] = '{' // over the first comma, which the key makes sure of
+			line = append(bytes.TrimSuffix(line, []byte(",")), "}\n"...)
 			_, err := w.Write(line)
 			return err
 		})

@@ -1,0 +1,197 @@
+package cdc_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/gale-stream/gale/topology/cdc"
+)
+
+// oneOf is SQL for one of the rows that meet a condition.
+func oneOf(table, condition string) string {
+	return fmt.Sprintf("(tableoid, ctid) = (SELECT tableoid, ctid FROM %s WHERE %s LIMIT 1)", table, condition)
+}
+
+func TestPostgresMirrorsATableWithNoKey(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (n int, v text, j json, p point, big text, yes bool, padded char(3), secret text)`,
+		`INSERT INTO t SELECT n % 2, E'it''s \\ é', '{"a": 1}', '(1,2)', `+large("1")+`, true, 'a', 'hush' || n
+			FROM generate_series(1, 6) n`,
+		`INSERT INTO t (v) VALUES (NULL), (NULL), ('NULL'), ('')`,
+		`CREATE VIEW shown AS SELECT n, v, j, p, big, yes, padded FROM t`)
+	r.table.Exclude, r.Warehouse = []string{"secret"}, []cdc.Warehouse{{URL: r.db.url}}
+	problems, fixes := r.findings("problem")
+	contains(t, problems, "it has no primary key")
+	equal(t, fixes, []string{`ALTER TABLE "public"."t" REPLICA IDENTITY FULL;`})
+	mirrors := func(statements ...string) {
+		t.Helper()
+		r.db.run(statements...)
+		r.run()
+		equal(t, r.inLake("t"), r.inSource("shown"))
+		equal(t, r.inSource("(SELECT n, v, j, p, big, yes, padded FROM s.t)"), r.inSource("shown"))
+	}
+	mirrors(fixes...)
+	mirrors(`DELETE FROM t WHERE `+oneOf("t", "n = 1"), `UPDATE t SET n = 1 WHERE `+oneOf("t", "n = 0"),
+		`UPDATE t SET n = 7 WHERE `+oneOf("t", "n = 0"), `DELETE FROM t WHERE `+oneOf("t", "v IS NULL"),
+		`UPDATE t SET secret = 'hushed'`, `INSERT INTO t SELECT * FROM t`)
+	mirrors(`INSERT INTO t (n) SELECT n % 5 FROM generate_series(1, 6000) n; DELETE FROM t WHERE n = 3`)
+	mirrors(`INSERT INTO t (n) VALUES (1); TRUNCATE t; INSERT INTO t (n) VALUES (1), (1), (2)`)
+	equal(t, r.reads(), 10)
+	if strings.Contains(r.content(""), "hush") {
+		t.Fatal("the lake has the excluded column")
+	}
+}
+
+func TestPostgresWithNoKeyFollowsItsColumns(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (n int, v text); ALTER TABLE t REPLICA IDENTITY FULL; CREATE INDEX ON t (v)`,
+		`INSERT INTO t SELECT n % 2, E'a"\\,' FROM generate_series(1, 8) n; ANALYZE t`)
+	r.mirrors("t")
+	r.mirrors("t", `DELETE FROM t WHERE `+oneOf("t", "n = 1"), `ALTER TABLE t ADD added int`,
+		`UPDATE t SET added = 1 WHERE `+oneOf("t", "n = 1"), `DELETE FROM t WHERE `+oneOf("t", "n = 0"))
+	equal(t, r.reads(), 8)
+	r.mirrors("t", `ALTER TABLE t ADD filled int DEFAULT 5`, `DELETE FROM t WHERE `+oneOf("t", "n = 0"))
+	r.mirrors("t", `ALTER TABLE t DROP added`)
+	r.mirrors("t", `DELETE FROM t WHERE `+oneOf("t", "n = 1"))
+	r.mirrors("t", `ALTER TABLE t ADD brief int`, `UPDATE t SET brief = 1`, `ALTER TABLE t DROP brief`)
+}
+
+func TestPostgresWithNoKeyIsRightThroughRestartsBesideWrites(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (n int, v text) PARTITION BY HASH (n); ALTER TABLE t REPLICA IDENTITY FULL`,
+		`CREATE TABLE a PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0); ALTER TABLE a REPLICA IDENTITY FULL`,
+		`CREATE TABLE b PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1); ALTER TABLE b REPLICA IDENTITY FULL`,
+		`INSERT INTO t SELECT n % 100 FROM generate_series(1, 1000) n`)
+	r.source.Postgres.SnapshotRate, r.Once = 40, false
+	random, slow := rand.New(rand.NewPCG(3, 4)), connect(t, r.db.url)
+	write := func() {
+		row := oneOf("t", fmt.Sprint("v IS NULL AND n = ", random.IntN(20)))
+		r.db.run([]string{
+			fmt.Sprintf(`INSERT INTO t VALUES (%d), (%[1]d)`, random.IntN(20)), `DELETE FROM t WHERE ` + row,
+			fmt.Sprintf(`UPDATE t SET n = %d WHERE %s`, random.IntN(20), row),
+			fmt.Sprintf(`SET LOCAL synchronous_commit = off; INSERT INTO t VALUES (%d)`, random.IntN(20)),
+		}[random.IntN(4)])
+	}
+	changes := func() int { return strings.Count(r.content("raw"), `"op":"d"`) }
+	for round := range 4 {
+		running, err := r.start()
+		check(t, err)
+		eventually(t, "some rows are read", func() bool {
+			write()
+			return r.reads() > 0
+		})
+		slow.run(`BEGIN; INSERT INTO t SELECT generate_series(0, 19)`) // which the counts do not see
+		enough := changes() + 5
+		eventually(t, "some changes are counted", func() bool {
+			write()
+			return changes() >= enough
+		})
+		slow.run(`COMMIT`)
+		write()
+		running.Drain()
+		check(t, running.Wait())
+		if round == 1 {
+			r.source.Postgres.SnapshotRate, r.Once = 0, true
+			r.mirrors("t")
+			r.Once = false
+		}
+	}
+	reads := r.reads()
+	r.Once = true
+	r.mirrors("t")
+	equal(t, r.reads(), reads)
+}
+
+func TestPostgresMirrorsByADeferrableKey(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text, big text)`,
+		`INSERT INTO t SELECT n, n, `+large("n")+` FROM generate_series(1, 3) n`)
+	_, fixes := r.findings("problem")
+	r.mirrors("t", fixes...)
+	for _, transaction := range []string{
+		`UPDATE t SET id = id + 1`,
+		`UPDATE t SET id = 5 - id WHERE id IN (2, 3)`,
+		`INSERT INTO t VALUES (2, 'brief'); DELETE FROM t WHERE v = 'brief'`,
+		`INSERT INTO t VALUES (3, 'new'); DELETE FROM t WHERE id = 3 AND v <> 'new'`,
+		`INSERT INTO t SELECT * FROM t; DELETE FROM t WHERE xmin::text::int8 <> txid_current() % 4294967296`,
+		`UPDATE t SET id = 9; UPDATE t SET id = 1 WHERE v = 'new'; DELETE FROM t WHERE v = '3'`,
+		`INSERT INTO t VALUES (77, 'x'); TRUNCATE t; INSERT INTO t SELECT generate_series(1, 5000); UPDATE t SET id = id + 1`,
+	} {
+		r.mirrors("t", transaction)
+	}
+	equal(t, r.reads(), 3)
+}
+
+func TestPostgresChecksAKeyThatHasNoUniqueIndex(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (id int NOT NULL, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')`)
+	r.table.Key = []string{"id"}
+	_, fixes := r.findings("problem")
+	r.mirrors("t", fixes...)
+	r.mirrors("t", `UPDATE t SET id = id + 1`, `INSERT INTO t VALUES (2, 'brief'); DELETE FROM t WHERE v = 'brief'`)
+	equal(t, r.reads(), 3)
+	r.mirrors("t", `INSERT INTO t VALUES (2, 'longer')`, `DELETE FROM t WHERE v = 'longer'`)
+
+	r.db.run(`INSERT INTO t VALUES (3, 'twin')`)
+	contains(t, r.try(), "some of its rows have equal keys")
+	equal(t, r.status().State, "failing")
+	r.snapshot("t")
+	contains(t, r.try(), "some of its rows have equal keys")
+	r.mirrors("t", `DELETE FROM t WHERE v = 'twin'`)
+	equal(t, r.status().State, "current")
+}
+
+// inEncoding moves the source to a new database, which the test writes to in its own bytes.
+func (r *tapped) inEncoding(encoding string) {
+	name := r.ask("SELECT current_database()")
+	r.db.run("CREATE DATABASE " + name + "_other ENCODING '" + encoding + "' LOCALE 'C' TEMPLATE template0")
+	r.source.Postgres.URL = strings.Replace(r.db.url, "/"+name, "/"+name+"_other", 1)
+	r.db = connect(r.test, r.source.Postgres.URL)
+	r.db.run("SET client_encoding = 'SQL_ASCII'")
+	r.test.Cleanup(r.dropSlots)
+}
+
+func (r *tapped) reasons() (all string) {
+	check(r.t, r.Quarantine(r.test.Context(), "", func(q cdc.Quarantined) { all += q.Place + ": " + q.Reason + "\n" }))
+	return all
+}
+
+func TestPostgresKeepsTheBytesThatACodePageLeavesUndefined(t *testing.T) {
+	r := tap(t, "t *")
+	r.inEncoding("WIN1252")
+	r.db.run("CREATE TYPE mood AS ENUM ('\x81'); CREATE SCHEMA other; CREATE TABLE other.\"\x81\" (id int)",
+		"CREATE TABLE t (id text PRIMARY KEY, \"\x80\x81\" mood); INSERT INTO t SELECT '\xe9\x81' || n FROM generate_series(1, 100) n",
+		"CREATE TABLE \"caf\xe9\" (v text); ALTER TABLE \"caf\xe9\" REPLICA IDENTITY FULL; INSERT INTO \"caf\xe9\" VALUES ('\x81\x80')")
+	r.run()
+	equal(t, strings.Count(r.rows(), "é\u0081"), 100)
+	r.db.run("DELETE FROM t WHERE id <> '\xe9\x817'; UPDATE t SET \"\x80\x81\" = '\x81'; INSERT INTO \"caf\xe9\" VALUES ('\x81\x80')")
+	r.run()
+	equal(t, r.rows(), "{\"id\":\"é\u00817\",\"€\u0081\":\"\u0081\"}")
+	equal(t, r.rowsOf(t, "s.café"), "{\"v\":\"\u0081€\"} {\"v\":\"\u0081€\"}")
+}
+
+func TestPostgresQuarantinesARowWhoseTextHasNoMeaning(t *testing.T) {
+	for _, c := range []struct{ encoding, good, bad, shown, reason string }{
+		{"SQL_ASCII", "é", "\xe9", "é", "text that is not UTF-8"},
+		{"WIN1253", "\xe1", "\xaa", "α", "a character of WIN1253 that Unicode lacks"},
+		{"EUC_JP", "\xa4\xa2\x8e\xb1\x8f\xb0\xa1", "\xa9\xa1", "あｱ丂", "a character of EUC_JP that Unicode lacks"},
+	} {
+		t.Run(c.encoding, func(t *testing.T) {
+			r := tap(t, "t")
+			r.inEncoding(c.encoding)
+			sql := strings.NewReplacer("good", c.good, "bad", c.bad).Replace
+			rows := strings.NewReplacer("good", c.shown).Replace
+			r.db.run(sql(`CREATE TABLE t (id text PRIMARY KEY, v text, big text);
+				INSERT INTO t VALUES ('1', 'bad'), ('2', 'good'), ('bad', 'a'); UPDATE t SET big = ` + large("1") + ` WHERE id = '2'`))
+			contains(t, r.try(), "the lake lacks 2 of its rows")
+			r.db.run(sql(`UPDATE t SET v = 'bad' WHERE id = '2'; INSERT INTO t VALUES ('good', 'b')`))
+			contains(t, r.try(), "the lake lacks 3 of its rows")
+			equal(t, r.rows(), rows(`{"id":"good","v":"b","big":null}`))
+			equal(t, r.status().State, "failing")
+			contains(t, r.reasons(), "public.t/0@", `its column "v" has `+c.reason, `its column "id" has `+c.reason)
+
+			r.db.run(sql(`UPDATE t SET v = 'good' WHERE id = '2'; DELETE FROM t WHERE id = '1'; UPDATE t SET id = '3' WHERE id = 'bad'`))
+			r.run()
+			equal(t, r.rows(), rows(`{"id":"2","v":"good","big":"`+r.ask(large("1"))+`"} `+
+				`{"id":"3","v":"a","big":null} {"id":"good","v":"b","big":null}`))
+			equal(t, r.status().State, "current")
+		})
+	}
+}
