@@ -20,13 +20,22 @@ func TestNoTextOfAReportHasASecret(t *testing.T) {
 	} {
 		faults := progress.Faults{LastError: text}
 		warnings, loads := []string{text}, []progress.Load{{Faults: faults}}
-		r := fitToShow(progress.Report{Sources: []progress.Source{{Faults: faults, Warnings: warnings}}, Tables: []progress.Table{{Faults: faults, Loads: loads}}}, redact)
-		for i, got := range []string{r.Sources[0].LastError, r.Sources[0].Warnings[0], r.Tables[0].LastError, r.Tables[0].Loads[0].LastError} {
+		events, breaks := []progress.QuarantinedEvent{{Place: text, Reason: text}}, []progress.Break{{Reason: text}}
+		r := fitToShow(progress.Report{
+			Sources: []progress.Source{{Faults: faults, Warnings: warnings}},
+			Effects: []progress.Effect{{Problems: warnings}},
+			Tables:  []progress.Table{{Faults: faults, Loads: loads, Problems: warnings, LatestQuarantined: events, Breaks: breaks}},
+		}, redact)
+		table := r.Tables[0]
+		for i, got := range []string{
+			r.Sources[0].LastError, r.Sources[0].Warnings[0], r.Effects[0].Problems[0], table.LastError, table.Loads[0].LastError,
+			table.Problems[0], table.LatestQuarantined[0].Place, table.LatestQuarantined[0].Reason, table.Breaks[0].Reason,
+		} {
 			if got != want {
 				t.Errorf("text %d is %q, want %q", i, got, want)
 			}
 		}
-		if warnings[0] != text || loads[0].LastError != text {
+		if warnings[0] != text || loads[0].LastError != text || events[0].Reason != text || breaks[0].Reason != text {
 			t.Error("a task's own texts were changed")
 		}
 	}

@@ -237,6 +237,26 @@ func TestSilentWorkersHoldUpNobodyAndTheirTablesStay(t *testing.T) {
 	})
 }
 
+func TestNoTableIsBetterThanItsSourceAllows(t *testing.T) {
+	b, eu, us, silent := &pools{}, at("a", "eu"), at("a", "us"), at("a", "za")
+	b.add("shop-a", stages, &progress.Report{
+		Tasks:   3,
+		Sources: []progress.Source{{Place: eu, State: progress.Failing}, {Place: us, State: progress.Reading}},
+		Effects: []progress.Effect{
+			{Place: eu, State: progress.Failing, Problems: []string{"refused"}},
+			{Place: us, Table: "stopped", State: progress.Failing, Problems: []string{"it has no key"}},
+		},
+	}, &progress.Report{Tasks: 3, Tables: []progress.Table{
+		{Place: eu, Table: "a", State: progress.Current}, {Place: eu, Table: "b", State: progress.Paused},
+		{Place: eu, Table: "replayed", QuarantinedTotal: 1},
+		{Place: us, Table: "sound", State: progress.Current, Quarantined: 1}, {Place: us, Table: "stopped", State: progress.Current},
+		{Place: silent, Table: "z", State: progress.Current},
+	}})
+	p := b.want(t, "sort=name", "shop-a:running | eu@a:failing us@a:reading | a@a:failing b@a:paused sound@a:current stopped@a:failing z@a:unknown")
+	wantJSON(t, [][]string{p.Tables[0].Problems, p.Tables[3].Problems}, `[["its source is failing"],["it has no key"]]`)
+	b.want(t, "filter=quarantined", "shop-a:running | | sound@a:current")
+}
+
 func TestAPoolThatWasNeverHeardIsDown(t *testing.T) {
 	b := &pools{}
 	b.add("shop-a", stages, &progress.Report{})

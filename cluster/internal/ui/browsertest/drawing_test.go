@@ -57,7 +57,8 @@ func fitTables(t *testing.T, b tab) {
 	cut := evaluate[int](b, `Promise.all([import('/assets/lib/dom.js'), import('/assets/views/cdctables.js')]).then(([{h, patch}, {tableTable}]) => {
 		const due = {state: 'failing', freshness_seconds: 754, deltas_due: 120, errors: 1234};
 		const row = {...due, pipeline: 'shop', pool: 'default', source: 'orders-eu', table: 'public.order_line_items', raw_folders: 120, raw_bytes: 1,
-			snapshots_due: 12, quarantined: 1234, latest_event: new Date(Date.now() - 754000).toISOString(), loads: [{...due, warehouse: 'analytics'}]};
+			snapshots_due: 12, quarantined: 1234, verified: new Date(Date.now() - 754000).toISOString(), repaired_rows: 1234,
+			latest_event: new Date(Date.now() - 754000).toISOString(), loads: [{...due, warehouse: 'analytics'}]};
 		const page = document.body.appendChild(Object.assign(document.createElement('div'), {className: 'inner cdc'}));
 		patch(page, [h('div.card', tableTable([row], [{pipeline: 'shop'}, {pipeline: 'billing'}]))]);
 		const {scrollWidth, clientWidth} = page.querySelector('.scroller');
