@@ -14,6 +14,7 @@ import (
 	"github.com/gale-stream/gale/topology/cdc"
 )
 
+// The file of the source us is missing.
 const quarantining = `
 cdc:
   name: shop
@@ -94,20 +95,19 @@ func TestThePageOfAPipelineAgreesWithItsStatus(t *testing.T) {
 		m.agree(b, tables...)
 	})
 	b.step("a deactivated pool is not green", func(t *testing.T, b tab) {
-		write("us.jsonl", "")
 		gale(t, c, "deactivate", "shop")
 		b.sees(".banner", "The pool default is inactive")
 		b.sees("[aria-label=Sources] tr", "eu", "inactive")
 		b.sees("[aria-label=Tables] tr", "eu.items", "inactive")
 		b.expect(`!document.querySelector('main .state.good')`)
-		m.agree(b, "eu._none unlisted 1", "eu.items inactive 0", "eu.orders inactive 12", "us.orders inactive 0")
+		m.agree(b, "eu._none unlisted 1", "eu.items inactive 0", "eu.orders inactive 12", "us.orders failing 0")
 		gale(t, c, "activate", "shop")
 	})
 	b.step("a replay empties the quarantine", func(t *testing.T, b tab) {
 		write("shop.yaml", fmt.Sprintf(quarantining, markup, "string"))
 		gale(t, c, "cdc", "apply", m.file)
 		gale(t, c, "cdc", "replay", m.file, "eu.orders")
-		m.agree(b, "eu._none unlisted 1", "eu.items current 0", "eu.orders current 0", "us.orders current 0")
+		m.agree(b, "eu._none unlisted 1", "eu.items current 0", "eu.orders current 0", "us.orders failing 0")
 	})
 	b.expectQuiet("http://" + dev.Address)
 }
