@@ -77,6 +77,10 @@ func (c *coordinator) Execute(n notice, _ *topology.Emitter[topology.None]) erro
 func (c *coordinator) turnEvery() time.Duration { return min(c.flushEvery(), time.Second) }
 
 func (c *coordinator) work(ctx context.Context) error {
+	if !c.revision.Once {
+		stop := c.verifyInBackground(ctx)
+		defer stop()
+	}
 	for !c.revision.Once { // which does each stage once, at the end
 		c.assign()
 		c.heedNudge(ctx)
@@ -179,7 +183,11 @@ func (c *coordinator) Finish(*topology.Emitter[topology.None]) error {
 	for _, s := range c.shares {
 		errs = append(errs, c.discover(ctx, s, true))
 		for _, j := range s.jobs {
-			if err := j.finish(ctx); err != nil {
+			err := j.finish(ctx)
+			if err == nil && c.revision.Once {
+				err = j.checkNotWrong(ctx)
+			}
+			if err != nil {
 				errs = append(errs, fmt.Errorf("table %v: %w", j.TableID, err))
 			}
 			for _, u := range j.uploads {

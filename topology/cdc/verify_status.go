@@ -54,3 +54,16 @@ func (j *job) reportVerification(t *progress.Table) {
 	v := j.verification
 	t.Verified, t.WrongRows, t.RepairedRows = v.Verified, stillWrong(v, j.mark), v.Repaired
 }
+
+// checkNotWrong keeps a single run, which verifies nothing, from passing a table that is known to be wrong.
+func (j *job) checkNotWrong(ctx context.Context) error {
+	if err := j.readVerification(ctx); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if rows := stillWrong(j.verification, j.mark); rows > 0 {
+		return wrongRowsError(rows)
+	}
+	return nil
+}

@@ -1,0 +1,330 @@
+package table
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gale-stream/gale/topology/bucket"
+	"github.com/gale-stream/gale/topology/cdc/internal/event"
+	"github.com/gale-stream/gale/topology/cdc/internal/fold"
+	"github.com/gale-stream/gale/topology/cdc/internal/lake"
+	"github.com/gale-stream/gale/topology/cdc/internal/value"
+)
+
+// Bounds are the positions by which a change that came during a comparison is told from a wrong row.
+type Bounds struct {
+	// Since is where the source was before its first row was read. Every row shows all changes up to there.
+	Since []uint64
+	// Ceiling returns where the source is now. No change of the lake can rightly be above that.
+	Ceiling func() ([]uint64, error)
+}
+
+// The kinds of a [Difference].
+const (
+	Missing = "missing"
+	Extra   = "extra"
+	Changed = "changed"
+	// Stuck is a row that is right for now, but has a position that keeps later changes from replacing it.
+	Stuck = "stuck"
+	// Unfit is a row of the source that cannot be converted.
+	Unfit = "unfit"
+	// Duplicate is a further row of the source with the same key.
+	Duplicate = "duplicate"
+)
+
+// Difference is that of one key. It is valid until the visit returns.
+type Difference struct {
+	Kind string
+	// Key is the lake's, and Names and Values are those of its columns.
+	Key    []byte
+	Names  []string
+	Values []value.Value
+	// Columns are those that differ in a changed row.
+	Columns []string
+	// Number is that of the source's row, if there is one.
+	Number int64
+	// Pending says that the lake is yet to get a change of the key.
+	Pending bool
+}
+
+// Joined is what a join tells beside the differences.
+type Joined struct {
+	Mark Mark
+	// Unfolded is when the oldest raw batch was written that is in no delta, and is zero if there is none.
+	Unfolded time.Time
+	// AboveCeiling says that the lake has positions which the source has not reached.
+	AboveCeiling bool
+}
+
+// ErrRedefined says that the table's key, types or exclusions changed during a comparison.
+var ErrRedefined = errors.New("its columns in the lake were redefined meanwhile")
+
+// Join visits the differences between the rows that were added and the table as it is now, including the changes
+// that wait in raw. A key that has changed since the bounds' beginning is compared only in the values that it has
+// inherited from before. Join may be called again.
+func (c *Comparison) Join(b Bounds, visit func(*Difference) error) (result Joined, _ error) {
+	for try := 1; ; try++ {
+		// The inbox comes first, so that a batch which is folded meanwhile is in the manifest.
+		batches, err := c.Lake.Inbox(c.ctx, c.TableID)
+		if err != nil {
+			return result, err
+		}
+		err = c.Table.Read(c.ctx, time.Time{}, func(v *View) error {
+			j := &join{Comparison: c, view: v, since: positionOf(b.Since), visit: visit}
+			j.raw.limits = c.Limits
+			defer j.raw.close()
+			err := j.run(batches, b)
+			result = j.result
+			return err
+		})
+		if !errors.Is(err, errBatchExpired) || try == maxViews {
+			return result, err
+		}
+	}
+}
+
+var errBatchExpired = errors.New("retention keeps removing the raw batches that are being read")
+
+// join is one pass over a view, the raw batches and the source's rows.
+type join struct {
+	*Comparison
+	view           *View
+	since, ceiling []byte
+	visit          func(*Difference) error
+	result         Joined
+
+	raw      diskSorter
+	truncate fold.Rank
+	// inLake has the view's index for each column of the source, or -1.
+	inLake         []int
+	source, queued *groupCursor
+	row            *fold.Row
+	sums           []value.Value
+}
+
+func (j *join) run(batches []lake.Batch, b Bounds) error {
+	d := j.view.d
+	j.result.Mark = MarkOf(&d.stored)
+	if d.Paused != "" {
+		return Paused{d.Paused}
+	} else if d.Edition != j.edition {
+		return ErrRedefined
+	}
+	if err := errors.Join(j.view.Hold(), d.adopt()); err != nil {
+		return err
+	}
+	if err := j.readRaw(batches); err != nil {
+		return err
+	}
+	ceiling, err := b.Ceiling()
+	if err != nil {
+		return err
+	}
+	j.ceiling = positionOf(ceiling)
+	j.result.AboveCeiling = isAbove(j.truncate, j.ceiling)
+	if err := j.prepare(); err != nil {
+		return err
+	}
+	inputs := j.raw.inputs()
+	for _, s := range j.view.states {
+		inputs = append(inputs, lake.ReadRun(d.TableID, s.Run, len(d.Columns), j.view.copies.open))
+	}
+	if err := fold.Merge(inputs, j.truncate, j.compareKey); err != nil {
+		return err
+	}
+	return j.passSourceRows(nil)
+}
+
+// readRaw converts the batches as a fold would, and stores nothing.
+func (j *join) readRaw(batches []lake.Batch) error {
+	c := newConverter(j.view.d, &j.raw.Sorter)
+	for _, b := range batches {
+		lines, err := j.Lake.ReadBatch(j.ctx, b)
+		if errors.Is(err, bucket.ErrNotFound) {
+			if _, err := j.Lake.Get(j.ctx, b.MarkerKey()); errors.Is(err, bucket.ErrNotFound) {
+				return errBatchExpired
+			} else if err != nil {
+				return err
+			}
+			continue // its writer is not done, so the source has not been told that the lake has it
+		} else if err != nil {
+			return err
+		}
+		if j.result.Unfolded.IsZero() || b.Written.Before(j.result.Unfolded) {
+			j.result.Unfolded = b.Written
+		}
+		err = b.Messages(lines, func(m *event.Message) error {
+			events, err := j.Decoder.Decode(m)
+			for i := 0; i < len(events) && err == nil; i++ {
+				err = c.convert(m, i, &events[i])
+			}
+			if _, paused := errors.AsType[Paused](err); paused {
+				return err
+			}
+			return j.raw.spillIfFull() // a message with any other error would be quarantined
+		})
+		if err != nil {
+			return err
+		}
+	}
+	j.truncate = fold.Later(j.view.truncate, c.truncate)
+	return nil
+}
+
+func (j *join) prepare() (err error) {
+	d := j.view.d
+	for _, column := range j.Columns {
+		j.inLake = append(j.inLake, slices.IndexFunc(d.Columns, func(c lake.Column) bool { return c.Name == column.Name }))
+	}
+	j.row, j.sums = d.newRow(), make([]value.Value, len(j.Columns))
+	j.source, err = j.rows.cursor()
+	if err == nil {
+		j.queued, err = j.pending.cursor()
+	}
+	return err
+}
+
+// changedSince reports whether a rank is that of a change which the source's rows may or may not show.
+func (j *join) changedSince(r fold.Rank) bool { return isAbove(r, j.since) && !isAbove(r, j.ceiling) }
+
+// passSourceRows deals with those before a key, or with nil all that are left. The lake has no version of them.
+func (j *join) passSourceRows(until []byte) error {
+	for j.source.Key != nil {
+		s := sourceRowOf(j.source.Group)
+		if until != nil && bytes.Compare(s.key, until) >= 0 {
+			break
+		}
+		if !j.changedSince(j.truncate) {
+			if err := j.reportSourceRow(Missing, s, nil); err != nil {
+				return err
+			}
+		}
+		if err := j.nextSourceKey(s.key); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *join) nextSourceKey(key []byte) error {
+	for {
+		if err := j.source.advance(); err != nil || j.source.Key == nil {
+			return err
+		}
+		s := sourceRowOf(j.source.Group)
+		if !bytes.Equal(s.key, key) {
+			return nil
+		}
+		if err := j.reportSourceRow(Duplicate, s, nil); err != nil {
+			return err
+		}
+	}
+}
+
+func (j *join) compareKey(key []byte, versions []fold.Version) error {
+	if err := j.passSourceRows(key); err != nil {
+		return err
+	}
+	j.row.Resolve(versions, j.view.d.context(j.truncate))
+	stuck, recent := isAbove(versions[0].Rank, j.ceiling), j.changedSince(versions[0].Rank)
+	j.result.AboveCeiling = j.result.AboveCeiling || stuck
+	if j.source.Key == nil || !bytes.Equal(sourceRowOf(j.source.Group).key, key) {
+		switch {
+		case j.row.Exists && !recent:
+			return j.reportLakeRow(Extra, key, versions[0].Cells)
+		case stuck:
+			return j.reportLakeRow(Stuck, key, versions[0].Cells)
+		}
+		return nil
+	}
+	s := sourceRowOf(j.source.Group)
+	var err error
+	switch columns := j.differingColumns(s, versions); {
+	case (!j.row.Exists || s.unfit) && !recent:
+		err = j.reportSourceRow(Missing, s, nil)
+	case len(columns) > 0:
+		err = j.reportSourceRow(Changed, s, columns)
+	case stuck:
+		err = j.reportSourceRow(Stuck, s, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return j.nextSourceKey(key)
+}
+
+func (j *join) differingColumns(s sourceRow, versions []fold.Version) (names []string) {
+	if !j.row.Exists || s.unfit {
+		return nil
+	}
+	clear(j.sums)
+	for cells := s.cells; len(cells) > 0; {
+		column, cell, rest := value.NextCell(cells)
+		j.sums[column], cells = cell, rest
+	}
+	for _, column := range j.compared {
+		var sum value.Value
+		at := j.inLake[column]
+		if at >= 0 {
+			sum = j.checksum(j.row.Values[at], j.view.d.Columns[at].Type)
+		}
+		if !sum.Equal(j.sums[column]) && !j.setSince(versions, at) {
+			names = append(names, j.Columns[column].Name)
+		}
+	}
+	return names
+}
+
+// setSince reports whether a column has had its value from a change since the beginning.
+func (j *join) setSince(versions []fold.Version, column int) bool {
+	for _, v := range versions {
+		if !j.changedSince(v.Rank) {
+			break
+		}
+		if cellOf(v.Cells, column).Kind != value.Unavailable {
+			return true
+		}
+	}
+	return false
+}
+
+func cellOf(cells []byte, column int) value.Value {
+	for len(cells) > 0 {
+		at, cell, rest := value.NextCell(cells)
+		if at == column {
+			return cell
+		}
+		cells = rest
+	}
+	return value.Value{}
+}
+
+func (j *join) reportSourceRow(kind string, s sourceRow, columns []string) error {
+	if s.unfit {
+		kind = Unfit
+	}
+	return j.report(&Difference{Kind: kind, Key: s.key, Columns: columns, Number: s.number}, j.draft, s.cells)
+}
+
+func (j *join) reportLakeRow(kind string, key, cells []byte) error {
+	return j.report(&Difference{Kind: kind, Key: key}, j.view.d, cells)
+}
+
+// report takes the key's values from cells whose columns are those of a draft.
+func (j *join) report(d *Difference, of *draft, cells []byte) error {
+	d.Names = of.Key
+	for _, name := range of.Key {
+		column := slices.IndexFunc(of.Columns, func(c lake.Column) bool { return c.Name == name })
+		d.Values = append(d.Values, cellOf(cells, column))
+	}
+	isQueued := func() bool { return j.queued.Key != nil && bytes.HasPrefix(d.Key, j.queued.Key) }
+	for j.queued.Key != nil && bytes.Compare(j.queued.Key, d.Key) < 0 && !isQueued() {
+		if err := j.queued.advance(); err != nil {
+			return err
+		}
+	}
+	d.Pending = j.truncated || isQueued()
+	return j.visit(d)
+}
