@@ -75,7 +75,11 @@ func printFixes(out io.Writer, findings []cdc.Finding) {
 
 func cdcSnapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "snapshot FILE.yaml SOURCE|[SOURCE.]TABLE", Short: "Read a table of a PostgreSQL source again, or all of them", Args: cobra.ExactArgs(2)}
+	fromConnector := cmd.Flags().Bool("from-connector", false, "pause a table of Debezium's until its connector has sent a snapshot, which replaces its rows")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *fromConnector {
+			return awaitSnapshot(cmd, args[0], args[1])
+		}
 		_, p, err := loadPipeline(cmd, args[0])
 		if err != nil {
 			return err

@@ -28,3 +28,15 @@ func cdcResumeCommand() *cobra.Command {
 	}
 	return withVariables(cmd)
 }
+
+func awaitSnapshot(cmd *cobra.Command, file, name string) error {
+	p, _, err := loadForLake(cmd, file)
+	if err != nil {
+		return err
+	}
+	paused, err := p.AwaitSnapshot(cmd.Context(), name)
+	for _, table := range paused {
+		fmt.Fprintln(cmd.OutOrStdout(), printable(table+" is paused; now have its connector send a snapshot of the whole table"))
+	}
+	return err
+}

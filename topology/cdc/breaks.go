@@ -2,6 +2,7 @@ package cdc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -70,27 +71,49 @@ type Resumed struct{ Table, Reason string }
 
 // Resume lets a table, or all of a source's, go on although changes may be missing. It returns those that were paused for that.
 func (p Pipeline) Resume(ctx context.Context, name string) (resumed []Resumed, _ error) {
+	err := p.amendTables(ctx, name, func(_ *Source, t *table.Table) error {
+		reason, err := t.Resume(ctx)
+		if err == nil && reason != "" {
+			resumed = append(resumed, Resumed{t.String(), reason})
+		}
+		return err
+	})
+	return resumed, err
+}
+
+// AwaitSnapshot pauses a table, or all of a source's, until its connector has sent a snapshot, which then replaces its rows.
+func (p Pipeline) AwaitSnapshot(ctx context.Context, name string) (paused []string, _ error) {
+	err := p.amendTables(ctx, name, func(s *Source, t *table.Table) error {
+		if s.isPostgres() {
+			return errors.New("it has no connector, since Gale reads its database")
+		}
+		err := t.AwaitSnapshot(ctx)
+		if err == nil {
+			paused = append(paused, t.String())
+		}
+		return err
+	})
+	return paused, err
+}
+
+// amendTables has a running pipeline heed what a command does to the tables that a name stands for.
+func (p *Pipeline) amendTables(ctx context.Context, name string, amend func(*Source, *table.Table) error) error {
 	l, release, err := p.readLake(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer release()
 	specs, err := p.findAll(ctx, l, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, spec := range specs {
 		source := &p.Sources[slices.IndexFunc(p.Sources, func(s Source) bool { return s.Name == spec.Source })]
-		t := table.Table{Spec: spec, Lake: l, NamesATable: source.namesATable}
-		reason, err := t.Resume(ctx)
-		if err != nil {
-			return resumed, fmt.Errorf("table %v: %w", spec.TableID, err)
-		}
-		if reason != "" {
-			resumed = append(resumed, Resumed{spec.String(), reason})
+		if err := amend(source, &table.Table{Spec: spec, Lake: l, NamesATable: source.namesATable}); err != nil {
+			return fmt.Errorf("table %v: %w", spec.TableID, err)
 		}
 	}
-	return resumed, l.Nudge(ctx, p.Name)
+	return l.Nudge(ctx, p.Name)
 }
 
 // findAll returns the tables of the source that has a name, or else the one table that has it.

@@ -82,6 +82,16 @@ var lineageCases = []struct {
 	{name: "MySQL fails over without GTIDs", outcomes: "[paused]", want: row(1, "new"), events: []string{
 		sent("c", 1, row(1, "old"), binlog(1, 412, 100, 0)), sent("u", 9, row(1, "new"), binlog(2, 7, 100, 0)),
 	}},
+	{name: "MySQL fails over to higher positions without GTIDs", outcomes: "[paused]", want: row(1, "new"), ordered: true, events: []string{
+		sent("c", 1, row(1, "old"), binlog(1, 7, 100, 0)), sent("u", 9, row(1, "new"), binlog(2, 412, 100, 0)),
+	}},
+	{name: "a snapshot follows that", outcomes: "[read again]", want: row(1, "new"), ordered: true, events: []string{
+		sent("c", 1, row(2, "deleted meanwhile"), binlog(1, 7, 100, 0)), sent("r", 8, row(1, "read"), binlogSnapshot("last", 412)),
+		sent("u", 9, row(1, "new"), binlog(2, 412, 200, 0)),
+	}},
+	{name: "a replica's log has the changes of two servers", outcomes: "[]", want: row(1, "new"), events: []string{
+		sent("c", 1, row(1, "old"), binlog(1, 7, 100, 0)), sent("u", 9, row(1, "new"), binlog(2, 7, 200, 0)),
+	}},
 	{name: "MySQL is restored, and uses its GTIDs again", outcomes: "[paused]", want: row(1, "new"), events: []string{
 		sent("c", 1, row(1, "old"), binlog(1, 412, 100, 70)), sent("u", 900, row(1, "new"), binlog(1, 400, 100, 50)),
 	}},

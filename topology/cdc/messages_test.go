@@ -95,6 +95,13 @@ func TestASnapshotClosesAGapOnlyIfAllOfItCameAfterwards(t *testing.T) {
 	r.run()
 	equal(t, r.rows(), rows(row(1, "read"), row(3, "read")))
 	equal(t, []any{r.status().State, r.outcomes()}, "[current [read again]]")
+
+	_, err = r.AwaitSnapshot(t.Context(), "t")
+	check(t, err)
+	equal(t, r.status().State, "paused")
+	produce(time.Now().Add(time.Second), read(3, 300, "last")...)
+	r.run()
+	equal(t, r.rows(), row(3, "read"))
 }
 
 func mongo(op string, second, ordinal int, document, more string) string {

@@ -77,7 +77,7 @@ func (p Pipeline) RequestSnapshot(ctx context.Context, name string) (string, err
 		id, taken = spec.TableID, spec.String()
 	}
 	if !p.hasSlot(id.Source) {
-		return "", errors.New(id.Source + " is not a postgres source, and only those take snapshots")
+		return "", errors.New(id.Source + " is not a postgres source, so only its connector can send a snapshot; see --from-connector")
 	}
 	if err := l.RequestSnapshot(ctx, id); err != nil {
 		return "", fmt.Errorf("storing the request: %w", err)

@@ -147,6 +147,12 @@ func (e *Epoch) endedByChange(p *Point) bool {
 	return p.farBelow(top) && (p.Made >= made+minPause || p.Made > made && p.belowHalfOf(top))
 }
 
+// movesTo reports whether a change may be the first from a new server whose positions happen to be higher.
+// Within one file it is not, since the log of a replica has the changes of several servers.
+func (e *Epoch) movesTo(p *Point) bool {
+	return p.Read == event.NotRead && e.lacks(p) && e.server(p.Server) == nil && e.Change.farBelow(p)
+}
+
 // continuedBy reports whether GTIDs show that the connector went on from where it was, so that no change is missing.
 func (e *Epoch) continuedBy(p *Point) bool {
 	hasNoGTIDs := func(s Server) bool { return s.Serial == 0 }

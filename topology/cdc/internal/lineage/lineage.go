@@ -67,6 +67,13 @@ func Beginning(millis int64) History {
 func (h *History) Place(position []uint64, p *Point) ([]uint64, *Break) {
 	index, found := h.find(p)
 	e := &h.Epochs[index]
+	if found == nil && e.movesTo(p) {
+		found = &Break{
+			Reason:  fmt.Sprintf("its changes come from another server, at %v after %v, as after a failover", p, &e.Change),
+			Missing: !e.continuedBy(p),
+			Start:   append(slices.Clone(e.Prefix), p.Position[0]),
+		}
+	}
 	e.note(p)
 	position = append(position, e.Prefix...)
 	opens := p.Read != event.NotRead && e.First.Read != event.NotRead && slices.Equal(p.Position, e.First.Position)

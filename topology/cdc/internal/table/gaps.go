@@ -16,8 +16,8 @@ const (
 	maxBreaks = 32
 	// maxTopics are remembered. Any topic may concern a table that has had as many.
 	maxTopics = 64
-	// resumeTries is how often Resume follows a running pipeline that keeps changing the manifest.
-	resumeTries = 100
+	// amendTries is how often a command follows a running pipeline that keeps changing the manifest.
+	amendTries = 100
 )
 
 func (d *draft) heedBreaks() error {
@@ -78,22 +78,41 @@ func (d *draft) closeGap(outcome string) {
 	}
 }
 
+// AwaitSnapshot gives the table a gap that ends now, so that the next snapshot of it replaces its rows.
+func (t *Table) AwaitSnapshot(ctx context.Context) error {
+	return t.amend(ctx, func(d *draft) {
+		now := time.Now().UTC()
+		d.addBreak(&d.Manifest, lake.TableBreak{ID: "asked", Found: now, Reason: "a snapshot was asked for", Outcome: lake.Open})
+		extendGap(&d.Manifest, now, now)
+	})
+}
+
 // Resume accepts the rows of a table that has a gap, and returns why it had one. That is empty if it had none.
-func (t *Table) Resume(ctx context.Context) (reason string, err error) {
-	for range resumeTries {
-		var d *draft
-		if d, err = t.begin(ctx); err != nil {
-			return "", err
+func (t *Table) Resume(ctx context.Context) (reason string, _ error) {
+	err := t.amend(ctx, func(d *draft) {
+		reason = ""
+		if d.Gap != nil {
+			reason = d.Gap.Reason
+			d.closeGap(lake.Accepted)
 		}
-		if err = d.heedBreaks(); err != nil || d.Gap == nil {
-			return "", err
+	})
+	return reason, err
+}
+
+// amend changes the manifest beside a pipeline that may be running.
+func (t *Table) amend(ctx context.Context, change func(*draft)) error {
+	for try := 1; ; try++ {
+		d, err := t.begin(ctx)
+		if err == nil {
+			err = d.heedBreaks()
 		}
-		reason = d.Gap.Reason
+		if err != nil {
+			return err
+		}
 		d.upgrade()
-		d.closeGap(lake.Accepted)
-		if err = d.commit(); !errors.Is(err, lake.ErrSuperseded) {
-			break
+		change(d)
+		if err := d.commit(); !errors.Is(err, lake.ErrSuperseded) || try == amendTries {
+			return err
 		}
 	}
-	return reason, err
 }
