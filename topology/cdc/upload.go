@@ -141,6 +141,8 @@ func (u *upload) settle(loaded warehouse.Loaded, err error) error {
 	if err != nil {
 		noteFault(&u.shown.Faults, err)
 		u.shown.State = progress.Failing
+	} else if loaded.Waits {
+		u.shown.State = progress.Behind
 	} else {
 		u.shown.State, u.shown.Version, u.loading = progress.Current, loaded.Version, time.Time{}
 	}

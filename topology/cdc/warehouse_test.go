@@ -112,7 +112,7 @@ func TestEveryTypeReachesTheWarehouse(t *testing.T) {
 		{"string", `"a\tb\r\n\\.\n\\N \u0000 é"`, "a\tb\r\n\\.\n\\N \\x00 é"},
 		{"string", `""`, ""},
 		{"bytes", `"AFwK"`, `\x005c0a`},
-		{"json", `{"b":"\u0000\n","a":[1.10]}`, `{"b":"\u0000\n","a":[1.10]}`},
+		{"json", `{"b":"\u0000\n","a":[1.10]}`, `{"a": [1.10], "b": "\\x00\n"}`},
 		{"date", `"infinity"`, "infinity"},
 		{"date", `-719529`, "0002-12-31 BC"},
 		{"date", `2147483647`, "infinity"},
@@ -216,8 +216,8 @@ func TestWhatIsLostInTheWarehouseOrTheLakeIsMended(t *testing.T) {
 	r.run(pg("c", 1, 0, `{"id":7,"w":1}`))
 	equal(t, d.rowsOf("s.t"), `{"id":7,"w":1}`)
 
-	d.run("UPDATE _gale.tables SET format = 2")
-	contains(t, r.try(), "has the format 2")
+	d.run("UPDATE _gale.tables SET format = 3")
+	contains(t, r.try(), "has the format 3")
 }
 
 func TestATruncateBelowASnapshotTouchesOnlyTheRowsThatAreGone(t *testing.T) {

@@ -163,6 +163,7 @@ func (d *Decoder) Decode(m *event.Message) ([]event.Event, error) {
 	case d.object.isControl():
 		e.Time = timeOf(d.object.written)
 	default:
+		e.Columns = s.flatColumns
 		err = cmp.Or(d.object.otherTool(), d.fromFlatRow(e, event.Row{JSON: payload, Types: s.flat}))
 	}
 	return d.events[:], err
@@ -198,6 +199,7 @@ func (d *Decoder) fromEnvelope(e *event.Event, s *schema) error {
 	if len(e.Key.Types) == 0 { // keys have a converter of their own, which may write no schemas
 		e.Key.Types = s.row
 	}
+	e.Columns = s.rowColumns
 	o.source.op, o.source.written = o.op, o.written
 	err := d.locate(e, &o.source)
 	if o.refused != nil {
@@ -217,6 +219,8 @@ func (d *Decoder) fromEnvelope(e *event.Event, s *schema) error {
 		e.Op = event.Delete
 	case op == `"t"`:
 		e.Op = event.Truncate
+	case op == `"`+string(DescribeOp)+`"` && e.Own:
+		e.Op = event.Describe
 	case op == `"m"`:
 	case op == "" && o.hasDDL:
 		fromDDL(e, o)

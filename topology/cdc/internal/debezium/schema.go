@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gale-stream/gale/topology/cdc/internal/event"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
 
@@ -19,7 +20,11 @@ const (
 )
 
 // schema has the columns' types, for an envelope's rows and for a message that is itself the row.
-type schema struct{ row, flat map[string]value.Type }
+type schema struct {
+	row, flat map[string]value.Type
+	// rowColumns and flatColumns are nil if there is no schema.
+	rowColumns, flatColumns *event.Columns
+}
 
 var noSchema schema
 
@@ -27,6 +32,7 @@ type field struct {
 	Field, Type, Name string
 	Parameters        map[string]any
 	Fields            []field
+	Items             *field
 }
 
 func (d *Decoder) schemaOf(raw []byte) (*schema, error) {
@@ -40,11 +46,12 @@ func (d *Decoder) schemaOf(raw []byte) (*schema, error) {
 	if json.Unmarshal(raw, &top) != nil {
 		return &noSchema, errors.New("its schema is not one of Kafka Connect's")
 	}
-	s := &schema{row: map[string]value.Type{}, flat: map[string]value.Type{}}
-	err := addTypes(s.flat, top.Fields)
+	s := &schema{rowColumns: newColumns(), flatColumns: newColumns()}
+	s.row, s.flat = s.rowColumns.Types, s.flatColumns.Types
+	err := addTypes(s.flatColumns, top.Fields)
 	for _, f := range top.Fields {
 		if f.Field == "before" || f.Field == "after" {
-			err = errors.Join(err, addTypes(s.row, f.Fields))
+			err = errors.Join(err, addTypes(s.rowColumns, f.Fields))
 		}
 	}
 	if d.schemas == nil || len(d.schemas) >= maxSchemas {
@@ -56,26 +63,66 @@ func (d *Decoder) schemaOf(raw []byte) (*schema, error) {
 	return s, err
 }
 
-func addTypes(types map[string]value.Type, fields []field) error {
+func newColumns() *event.Columns {
+	return &event.Columns{Types: map[string]value.Type{}, SourceTypes: map[string]value.SourceType{}}
+}
+
+func addTypes(columns *event.Columns, fields []field) error {
 	for _, f := range fields {
-		t, ok := logicalTypes[strings.TrimPrefix(f.Name, "io.debezium.time.")]
-		switch {
-		case f.Name == "org.apache.kafka.connect.data.Decimal":
-			scale, err := strconv.Atoi(fmt.Sprint(f.Parameters["scale"]))
-			if err != nil || scale > maxScale || scale < -maxScale {
-				return fmt.Errorf("its schema gives the decimal %.100q no scale up to %d", f.Field, maxScale)
-			}
-			precision, err := strconv.Atoi(fmt.Sprint(f.Parameters["connect.decimal.precision"]))
-			if err != nil || precision > maxScale {
-				precision = value.CommonPrecision
-			}
-			t = value.Type{Kind: value.Decimal, Precision: max(precision, 1), Scale: scale}
-		case !ok:
-			t.Kind = plainKinds[f.Type]
+		t, err := f.lakeType()
+		if err != nil {
+			return err
 		}
-		types[f.Field] = t
+		columns.Types[f.Field] = t
+		if sourceType := f.sourceType(); sourceType != "" {
+			columns.SourceTypes[f.Field] = sourceType
+		}
 	}
 	return nil
+}
+
+func (f *field) lakeType() (value.Type, error) {
+	if t, ok := logicalTypes[strings.TrimPrefix(f.Name, "io.debezium.time.")]; ok {
+		return t, nil
+	}
+	if f.Name != "org.apache.kafka.connect.data.Decimal" {
+		return value.Type{Kind: plainKinds[f.Type]}, nil
+	}
+	scale, err := strconv.Atoi(fmt.Sprint(f.Parameters["scale"]))
+	if err != nil || scale > maxScale || scale < -maxScale {
+		return value.Type{}, fmt.Errorf("its schema gives the decimal %.100q no scale up to %d", f.Field, maxScale)
+	}
+	precision, err := strconv.Atoi(fmt.Sprint(f.Parameters["connect.decimal.precision"]))
+	if err != nil || precision > maxScale {
+		precision = value.CommonPrecision
+	}
+	return value.Type{Kind: value.Decimal, Precision: max(precision, 1), Scale: scale}, nil
+}
+
+// SourceTypeParameter is the parameter of a field in which Gale's own reader gives a [value.SourceType].
+const SourceTypeParameter = "gale.source.type"
+
+func (f *field) sourceType() value.SourceType {
+	if given, ok := f.Parameters[SourceTypeParameter].(string); ok {
+		return value.SourceType(given)
+	}
+	switch {
+	case f.Name == "io.debezium.data.Uuid":
+		return value.SourceUUID
+	case f.Name == "io.debezium.data.Json":
+		return value.SourceJSONB
+	case f.Type != "array" || f.Items == nil:
+		return ""
+	case f.Items.Type == "array":
+		return f.Items.sourceType()
+	case f.Items.sourceType() == value.SourceUUID:
+		return value.ArrayOf(string(value.SourceUUID))
+	}
+	element, err := f.Items.lakeType()
+	if err != nil || element.Kind == value.Null || element.Kind == value.JSON {
+		return ""
+	}
+	return value.ArrayOf(element.String())
 }
 
 var plainKinds = map[string]value.Kind{
@@ -103,3 +150,6 @@ var logicalTypes = map[string]value.Type{
 	"org.apache.kafka.connect.data.Timestamp": {Kind: value.Timestamp, Unit: time.Millisecond},
 	"io.debezium.data.VariableScaleDecimal":   {Kind: value.Decimal, Precision: value.CommonPrecision},
 }
+
+// DescribeOp is the op of the envelope with which Gale's own reader begins a snapshot.
+const DescribeOp = 's'

@@ -39,6 +39,8 @@ const (
 	Tombstone
 	// Gap says that a statement has changed rows and left no events of them.
 	Gap
+	// Describe gives a table its columns and key. After and Key have a null for each.
+	Describe
 )
 
 // Row is a JSON object, or nil, with the types of those columns for which the message has any.
@@ -64,6 +66,8 @@ type Event struct {
 	Overlapping bool
 	// Key may also be a single value.
 	Key, Before, After Row
+	// Columns is nil if the message has no schema.
+	Columns *Columns
 	// Reason is that of a Gap.
 	Reason string
 	Origin

@@ -2,10 +2,36 @@ package pgsource
 
 import (
 	"bytes"
+	"cmp"
+	"fmt"
 
 	"github.com/go-faster/jx"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
+
+// elementTypes has the lake's names for the types that an array keeps in a warehouse.
+var elementTypes = map[uint32]string{
+	pgtype.BoolOID: "boolean", pgtype.Int2OID: "int32", pgtype.Int4OID: "int32", pgtype.Int8OID: "int64", pgtype.OIDOID: "int64",
+	pgtype.Float4OID: "float", pgtype.Float8OID: "double", pgtype.ByteaOID: "bytes", pgtype.UUIDOID: string(value.SourceUUID),
+	pgtype.DateOID: "date", pgtype.TimeOID: "time_us", pgtype.TimestampOID: "timestamp_us", pgtype.TimestamptzOID: "timestamptz",
+}
+
+// arrayType returns the source type of an array of a type. One of documents is a document,
+// since its JSON does not tell a dimension from an element that is an array.
+func (t dataType) arrayType(modifier int32) value.SourceType {
+	switch t.oid {
+	case pgtype.JSONOID:
+		return value.SourceJSON
+	case pgtype.JSONBOID:
+		return value.SourceJSONB
+	case pgtype.NumericOID, moneyOID:
+		precision, scale, _ := t.decimalSize(modifier)
+		return value.ArrayOf(fmt.Sprintf("decimal_text(%d,%d)", precision, scale))
+	}
+	return value.ArrayOf(cmp.Or(elementTypes[t.oid], "string"))
+}
 
 // appendArray turns such as [0:1]={1,NULL} into a string that has [1,null].
 func (t dataType) appendArray(buf, text []byte) ([]byte, bool) {
@@ -71,6 +97,8 @@ func (t dataType) appendElement(buf, text []byte) []byte {
 		longer, ok = appendBool(buf, text)
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID:
 		longer, ok = appendNumber(buf, text)
+	case moneyOID:
+		longer, ok = t.appendMoney(buf, text)
 	case pgtype.JSONOID, pgtype.JSONBOID:
 		return append(buf, text...)
 	}

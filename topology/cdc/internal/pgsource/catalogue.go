@@ -60,6 +60,8 @@ type column struct {
 	Type              uint32
 	Modifier          int32
 	NotNull, Readable bool
+	// Money says that it is money, or a domain or an array of that.
+	Money bool
 	// Generated is s for stored and v for virtual.
 	Generated string
 	// Version changes with any alteration of the column.
@@ -138,6 +140,7 @@ const (
 			WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
 		'Columns', (SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', atttypid::int8, 'Modifier', atttypmod, 'NotNull', attnotnull,
 			'Readable', has_column_privilege(c.oid, attnum, 'SELECT'), 'Generated', attgenerated, 'Version', a.xmin::text,
+			'Money', EXISTS (SELECT FROM pg_type m WHERE m.oid IN (t.oid, t.typelem) AND m.typoutput = 'cash_out'::regproc),
 			'Labels', (SELECT json_object_agg(e.oid::text, enumlabel) FROM pg_enum e WHERE enumtypid IN (t.oid, typelem, typbasetype))) ORDER BY attnum)
 			FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE attrelid = c.oid AND c.oid = root AND attnum > 0 AND NOT attisdropped),
 		'Member', coalesce(m.oid::text, {schema}), 'Listed', {columns}, 'Filter', {filter})::text, getdatabaseencoding())

@@ -44,6 +44,9 @@ func (s *sitting) read(ctx context.Context, j job) error {
 	if err = errors.Join(err, s.unlock(ctx)); err != nil {
 		return err
 	}
+	if err := s.sendDescription(ctx, j, l); err != nil {
+		return err
+	}
 	if l.keyless {
 		sorted := new(sortedRows)
 		return s.readPages(ctx, j, func(limit int) (page, error) { return sorted.readPage(ctx, s, l, j.sent, limit) })

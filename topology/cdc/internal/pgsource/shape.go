@@ -41,6 +41,9 @@ func shapeOf(t *table, former shape) shape {
 	var versions strings.Builder
 	for _, c := range t.fields {
 		s.Columns[c.Name] = fmt.Sprint(c.Number, c.Type, t.Declared[c.Name])
+		if c.Money { // shapes that were stored when the lake had money as text lack this, so the table is read again
+			s.Columns[c.Name] += " money"
+		}
 		maps.Copy(s.Labels, c.Labels)
 		versions.WriteString(c.Version + " ")
 	}

@@ -18,7 +18,7 @@ import (
 const (
 	// maxDigits is the most that the lake's decimals have.
 	maxDigits = 1000
-	// lastSecond is about where the lake's microseconds end, some years before PostgreSQL's do.
+	// lastSecond is about where microseconds since 1970 end, some years before PostgreSQL's timestamps do.
 	lastSecond = math.MaxInt64/1_000_000 - 60
 )
 
@@ -52,6 +52,19 @@ func isNumber(text []byte) bool {
 
 func appendNumber(buf, text []byte) ([]byte, bool) {
 	return append(buf, text...), len(text) <= maxDigits && isNumber(text)
+}
+
+// appendNumeric spells NaN and the infinities as Debezium does.
+func appendNumeric(buf, text []byte) ([]byte, bool) {
+	switch string(text) {
+	case "NaN":
+		return append(buf, `"NAN"`...), true
+	case "Infinity":
+		return append(buf, `"POSITIVE_INFINITY"`...), true
+	case "-Infinity":
+		return append(buf, `"NEGATIVE_INFINITY"`...), true
+	}
+	return appendNumber(buf, text)
 }
 
 // appendFloat puts NaN and the infinities in strings.
@@ -118,7 +131,10 @@ func appendTimestamp(buf, text []byte) ([]byte, bool) {
 		return appendString(buf, text)
 	}
 	at, ok := parseMoment(text)
-	return strconv.AppendInt(buf, at.UnixMicro(), 10), ok && at.Unix() < lastSecond
+	if at.Unix() >= lastSecond {
+		return at.AppendFormat(buf, `"2006-01-02T15:04:05.999999"`), ok
+	}
+	return strconv.AppendInt(buf, at.UnixMicro(), 10), ok
 }
 
 func appendZonedTimestamp(buf, text []byte) ([]byte, bool) {
@@ -126,7 +142,7 @@ func appendZonedTimestamp(buf, text []byte) ([]byte, bool) {
 		return appendString(buf, text)
 	}
 	at, ok := parseMoment(text)
-	return at.AppendFormat(buf, `"2006-01-02T15:04:05.999999Z"`), ok && at.Unix() < lastSecond
+	return at.AppendFormat(buf, `"2006-01-02T15:04:05.999999Z"`), ok
 }
 
 func appendTime(buf, text []byte) ([]byte, bool) {
@@ -135,6 +151,9 @@ func appendTime(buf, text []byte) ([]byte, bool) {
 }
 
 func appendZonedTime(buf, text []byte) ([]byte, bool) {
+	if string(text) == "24:00:00+00" { // which is not the midnight that begins the day
+		return append(buf, `"24:00:00Z"`...), true
+	}
 	sign := bytes.IndexAny(text, "+-")
 	if sign < 0 {
 		return buf, false

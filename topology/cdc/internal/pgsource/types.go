@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/gale-stream/gale/topology/cdc/internal/debezium"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
 
@@ -22,6 +23,8 @@ type dataType struct {
 	// element is that of an array, whose text has delimiter between them.
 	element   *dataType
 	delimiter byte
+	// scale is the digits that lc_monetary gives money after its point.
+	scale int32
 }
 
 var errNoType = errors.New("the type no longer exists")
@@ -44,6 +47,8 @@ func (c *typeCache) resolve(ctx context.Context, conn *pgx.Conn, oid uint32) (da
 	case base != 0:
 		t, err = c.resolve(ctx, conn, base)
 		t.modifier = max(t.modifier, modifier)
+	case oid == moneyOID:
+		err = conn.QueryRow(ctx, `SELECT scale(0::money::numeric)`).Scan(&t.scale)
 	case element != 0:
 		t.element = new(dataType)
 		*t.element, err = c.resolve(ctx, conn, element)
@@ -67,9 +72,12 @@ type mapping struct {
 var (
 	asString = mapping{`"type":"string"`, appendString}
 	asDouble = mapping{`"type":"double"`, appendFloat}
-	// JSON goes in a string, which tells its null from SQL's and lets it be nested to any depth.
-	asJSON = mapping{`"type":"struct"`, appendString}
 )
+
+// asJSON puts it in a string, which tells its null from SQL's and lets it be nested to any depth.
+func asJSON(t value.SourceType) mapping {
+	return mapping{`"type":"struct",` + withSourceType(t), appendString}
+}
 
 var mappings = map[uint32]mapping{
 	pgtype.BoolOID:        {`"type":"boolean"`, appendBool},
@@ -79,10 +87,11 @@ var mappings = map[uint32]mapping{
 	pgtype.OIDOID:         {`"type":"int64"`, appendNumber},
 	pgtype.Float4OID:      {`"type":"float"`, appendFloat},
 	pgtype.Float8OID:      asDouble,
-	pgtype.NumericOID:     {`"name":"io.debezium.data.VariableScaleDecimal"`, appendNumber},
+	pgtype.NumericOID:     {`"name":"io.debezium.data.VariableScaleDecimal"`, appendNumeric},
 	pgtype.ByteaOID:       {`"type":"bytes"`, appendBytes},
-	pgtype.JSONOID:        asJSON,
-	pgtype.JSONBOID:       asJSON,
+	pgtype.JSONOID:        asJSON(value.SourceJSON),
+	pgtype.JSONBOID:       asJSON(value.SourceJSONB),
+	pgtype.UUIDOID:        {`"type":"string","name":"io.debezium.data.Uuid"`, appendString},
 	pgtype.DateOID:        {`"name":"io.debezium.time.Date"`, appendDate},
 	pgtype.TimeOID:        {`"name":"io.debezium.time.MicroTime"`, appendTime},
 	pgtype.TimetzOID:      {`"name":"io.debezium.time.ZonedTime"`, appendZonedTime},
@@ -102,19 +111,42 @@ func (t *table) field(name string, typ dataType, modifier int32, at int) field {
 // mapping gives PostgreSQL's own text for a column that is declared a string, since that has every value.
 func (t dataType) mapping(modifier int32, declared value.Kind) mapping {
 	m, known := mappings[t.oid]
-	switch modifier = max(modifier, t.modifier) - 4; {
+	precision, scale, isSized := t.decimalSize(modifier)
+	switch {
 	case declared == value.String:
 		return asString
 	case t.element != nil:
-		return mapping{`"type":"array"`, t.appendArray}
+		return mapping{`"type":"array",` + withSourceType(t.element.arrayType(max(modifier, t.modifier))), t.appendArray}
+	case t.oid == moneyOID:
+		return mapping{decimalSchema(precision, scale), t.appendMoney}
 	case !known:
 		return asString
 	case t.oid == pgtype.NumericOID && declared == value.Double:
 		return asDouble
-	case t.oid == pgtype.NumericOID && modifier >= 0:
-		precision, scale := modifier>>16, (modifier&0x7ff^0x400)-0x400 // the scale has 11 bits and a sign
-		m.schema = fmt.Sprintf(`"name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"%d","connect.decimal.precision":"%d"}`,
-			scale, max(precision, scale, precision-scale))
+	case isSized:
+		m.schema = decimalSchema(precision, scale)
 	}
 	return m
+}
+
+// decimalSize returns that of money, or of a numeric that has one.
+func (t dataType) decimalSize(modifier int32) (precision, scale int32, ok bool) {
+	modifier = max(modifier, t.modifier) - 4
+	switch {
+	case t.oid == moneyOID:
+		return moneyDigits, t.scale, true
+	case t.oid != pgtype.NumericOID || modifier < 0:
+		return value.CommonPrecision, 0, false
+	}
+	precision, scale = modifier>>16, (modifier&0x7ff^0x400)-0x400 // the scale has 11 bits and a sign
+	return max(precision, scale, precision-scale), scale, true
+}
+
+func decimalSchema(precision, scale int32) string {
+	const name = `"name":"org.apache.kafka.connect.data.Decimal"`
+	return fmt.Sprintf(name+`,"parameters":{"scale":"%d","connect.decimal.precision":"%d"}`, scale, precision)
+}
+
+func withSourceType(t value.SourceType) string {
+	return fmt.Sprintf(`"parameters":{%q:%q}`, debezium.SourceTypeParameter, t)
 }

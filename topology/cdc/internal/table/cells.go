@@ -12,6 +12,17 @@ import (
 )
 
 func (c *converter) add(key []byte, fields []field, flags fold.Flags) (fold.Flags, error) {
+	flags, err := c.encodeCells(fields, flags)
+	if err != nil {
+		return 0, err
+	}
+	c.schema.hasRows = true
+	c.sorter.Add(key, fold.Version{Rank: c.rank, Flags: flags, Cells: c.cells})
+	return flags, nil
+}
+
+// encodeCells adds or widens the columns that some fields need, and leaves their values in c.cells.
+func (c *converter) encodeCells(fields []field, flags fold.Flags) (fold.Flags, error) {
 	if err := c.checkRoom(fields); err != nil {
 		return 0, err
 	}
@@ -23,11 +34,7 @@ func (c *converter) add(key []byte, fields []field, flags fold.Flags) (fold.Flag
 		}
 		column := &c.Columns[f.column]
 		if f.typ != column.Type || f.value.Kind == value.Decimal || isLarge(&f.value) {
-			isKey := slices.Contains(c.Key, column.Name)
-			if err := admit(column, f.value, f.typ, isKey); err != nil && isKey {
-				return 0, pausef("the key column %q has been %v and is now %v; declare it as %[2]v under the table's columns to quarantine stray keys "+
-					"that have no schema, or give the source a new name to capture it afresh", column.Name, column.Type, f.typ)
-			} else if err != nil {
+			if err := c.widen(column, f); err != nil {
 				return 0, err
 			}
 		}
@@ -47,8 +54,26 @@ func (c *converter) add(key []byte, fields []field, flags fold.Flags) (fold.Flag
 	if bytes.Compare(c.rank, c.highest) > 0 {
 		c.highest = append(c.highest[:0], c.rank...)
 	}
-	c.sorter.Add(key, fold.Version{Rank: c.rank, Flags: flags, Cells: c.cells})
 	return flags, nil
+}
+
+// widen makes room in a column for a field's value.
+func (c *converter) widen(column *lake.Column, f *field) error {
+	if c.isRetyped(column, f.typ) {
+		return c.admitLate(column, f)
+	}
+	was, isKey := column.Type, slices.Contains(c.Key, column.Name)
+	if err := admit(column, f.value, f.typ, isKey); err != nil && isKey {
+		return pausef("the key column %q has been %v and is now %v; declare it as %[2]v under the table's columns to quarantine stray keys "+
+			"that have no schema, or give the source a new name to capture it afresh", column.Name, column.Type, f.typ)
+	} else if err != nil {
+		return err
+	}
+	// A reader of several files casts them all to one type, and would round what the earlier ones have no room for.
+	if was != column.Type && was.Kind != value.Null && parquetType(was) != parquetType(column.Type) {
+		column.Rewrites++
+	}
+	return nil
 }
 
 func (c *converter) checkRoom(fields []field) error {
@@ -72,6 +97,10 @@ func (c *converter) addColumn(name string) int {
 	}
 	declared := c.declared(name)
 	c.byName[name] = len(c.Columns)
-	c.Columns = append(c.Columns, lake.Column{Name: name, Type: declared, Declared: declared})
+	column := lake.Column{Name: name, Type: declared, Declared: declared}
+	if c.schema.columns != nil {
+		column.SourceType = c.schema.columns.SourceTypes[name]
+	}
+	c.Columns = append(c.Columns, column)
 	return len(c.Columns) - 1
 }

@@ -56,7 +56,11 @@ func (d *draft) adopt() error {
 	return nil
 }
 
-func (d *draft) holdsRows() bool { return len(d.Deltas)+len(d.Snapshots) > 0 }
+// holdsRows reports whether any run has a key. Those of a table that has only been described have none.
+func (d *draft) holdsRows() bool {
+	return slices.ContainsFunc(d.Deltas, func(delta lake.Delta) bool { return delta.Run.Parts > 0 }) ||
+		slices.ContainsFunc(d.Snapshots, func(s lake.Snapshot) bool { return s.Run.Parts > 0 })
+}
 
 // declare changes a column's type. Stored values are converted as they are read, so the change can be taken back.
 func (d *draft) declare(c *lake.Column, declared value.Type) error {
@@ -69,6 +73,7 @@ func (d *draft) declare(c *lake.Column, declared value.Type) error {
 		wide = declared
 	}
 	if wide != c.Type {
+		c.ParquetText = false
 		d.Edition++
 	}
 	c.Type, c.Declared = wide, declared

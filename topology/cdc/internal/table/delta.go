@@ -70,7 +70,7 @@ type spilled struct {
 }
 
 func (f *folding) folder(batches []lake.Batch) error {
-	f.runs, f.truncate = nil, nil
+	f.runs, f.truncate, f.schema.described = nil, nil, false
 	first, end := f.Beginning.FirstSnapshot(), batches[0].End
 	for _, b := range batches {
 		if err := f.batch(b); err != nil {
@@ -87,7 +87,7 @@ func (f *folding) folder(batches []lake.Batch) error {
 		f.Edition++
 	}
 	f.Changed = f.Changed || f.sorter.Size() > 0 || f.runs != nil
-	if f.sorter.Size() == 0 && f.runs == nil && f.truncate == nil {
+	if f.sorter.Size() == 0 && f.runs == nil && f.truncate == nil && !f.schema.described {
 		return nil
 	}
 	return f.update(batches[0].Start, end)

@@ -29,6 +29,7 @@ func (t *Table) Export(ctx context.Context, at time.Time, out io.Writer) (result
 			isSynthetic := slices.Contains(event.SyntheticKey, v.Manifest.Columns[i].Name)
 			return isSynthetic && slices.Equal(v.Manifest.Key, event.SyntheticKey)
 		})
+		v.asStored = true
 		names := make([][]byte, len(v.Manifest.Columns))
 		for _, i := range shown {
 			names[i] = append(value.AppendJSON(nil, value.Value{Kind: value.String, Bytes: []byte(v.Manifest.Columns[i].Name)}), ':')

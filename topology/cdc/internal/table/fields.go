@@ -125,7 +125,7 @@ func (f *field) conform(declared value.Type) error {
 			return nil
 		}
 	}
-	declared.AsText = declared.Kind == value.Decimal && was.Kind == value.String
+	declared.AsText = declared.Kind == value.Decimal && was.Kind != value.Bytes
 	raw := value.AppendJSON(nil, f.value)
 	if f.stated = false; !f.parse(raw, declared) {
 		return pausef("the column %q is declared as %v and now has a %v that is none; declare a type that has both, such as {%[1]s: string}, and run it again",

@@ -16,7 +16,7 @@ func (c *converter) learnKey(key []byte) error {
 	switch {
 	case len(names) == 0:
 		return errors.New("it has no key that names its columns, and its table has no key in the pipeline's file")
-	case len(c.Key) == 0:
+	case len(c.Key) == 0, c.mayTakeAnotherKey():
 		c.Key = names
 		return nil
 	}

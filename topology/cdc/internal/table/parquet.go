@@ -56,9 +56,11 @@ type parquetFile struct {
 }
 
 type parquetColumn struct {
-	*lake.Column
+	lake.Column
 	index int
 	isKey bool
+	// written is its type in the file.
+	written value.Type
 	// The arenas have the values' bytes, or each would keep a whole block in memory.
 	pending, writing    []parquet.Value
 	arena, writingArena []byte
@@ -76,7 +78,8 @@ func scratchFile() (*os.File, error) {
 }
 
 // newParquetFile leaves out the columns that have had only nulls, since a guess at their types would clash with later files.
-func (d *draft) newParquetFile(delta bool) (*parquetFile, error) {
+// Its types have the values of all rows that a truncate leaves.
+func (d *draft) newParquetFile(delta bool, truncate fold.Rank) (*parquetFile, error) {
 	scratch, err := scratchFile()
 	if err != nil {
 		return nil, err
@@ -85,26 +88,40 @@ func (d *draft) newParquetFile(delta bool) (*parquetFile, error) {
 	f.buffer = bufio.NewWriterSize(io.MultiWriter(scratch, f.digest), 64<<10)
 	root, taken := orderedGroup{Group: parquet.Group{}}, map[string]bool{}
 	for _, i := range d.shown() {
-		c := &d.Columns[i]
+		c := parquetColumn{Column: columnAfter(d.Columns[i], truncate), index: i}
+		c.isKey = slices.Contains(d.Key, c.Name)
 		if c.Type.Kind == value.Null {
 			continue
+		}
+		c.written = parquetType(c.Type)
+		if c.ParquetText {
+			c.written = value.Type{Kind: value.String}
 		}
 		name := c.Name
 		for taken[strings.ToLower(name)] || slices.Contains(reserved, strings.ToLower(name)) { // readers ignore case
 			name += "_"
 		}
 		taken[strings.ToLower(name)] = true
-		root.add(name, parquet.Optional(nodeOf(c.Type)))
-		f.columns = append(f.columns, parquetColumn{Column: c, index: i, isKey: slices.Contains(d.Key, c.Name)})
+		root.add(name, parquet.Optional(nodeOf(c.written)))
+		f.columns = append(f.columns, c)
 	}
 	if delta || len(f.columns) == 0 { // a file must have a column
 		root.add(opColumn, parquet.Encoded(parquet.String(), &parquet.RLEDictionary))
 	}
 	// Snappy, pages of version 1 and the plain encoding are what every reader takes.
-	f.writer = parquet.NewWriter(f.buffer, parquet.NewSchema("row", root), parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1),
+	options := []parquet.WriterOption{
+		parquet.NewSchema("row", root), parquet.Compression(&parquet.Snappy), parquet.DataPageVersion(1),
 		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain), parquet.WriteBufferSize(0),
 		parquet.PageBufferSize(min(max(pageBytesInAll/len(root.fields), 4<<10), 128<<10)),
-		parquet.KeyValueMetadata("gale.lake.version", fmt.Sprint(lake.Version)))
+		parquet.KeyValueMetadata("gale.lake.version", fmt.Sprint(lake.Version)),
+	}
+	for i, c := range f.columns {
+		// Parquet's bounds leave NaN out, and DuckDB, for which NaN is the largest number, would skip the rows that have it.
+		if c.written.Kind == value.Float || c.written.Kind == value.Double {
+			options = append(options, parquet.SkipPageBounds(root.fields[i].Name()))
+		}
+	}
+	f.writer = parquet.NewWriter(f.buffer, options...)
 	return f, nil
 }
 
@@ -141,9 +158,15 @@ func (f *parquetFile) add(row *fold.Row, keyOnly bool) error {
 			c.pending = append(c.pending, parquet.Value{}.Level(0, 0, i))
 			continue
 		}
-		encoded, ok := c.encode(*v)
+		cell, ok := *v, true
+		if cell.Kind != c.Type.Kind {
+			if cell, ok = value.Convert(cell, c.Type); !ok {
+				return unfit(&c.Column)
+			}
+		}
+		encoded, ok := c.encode(cell)
 		if !ok {
-			return unfit(c.Column)
+			return outOfRangeError{c.index}
 		}
 		c.pending, size = append(c.pending, encoded.Level(0, 1, i)), size+8+len(v.Bytes)
 	}

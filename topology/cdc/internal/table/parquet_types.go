@@ -19,17 +19,37 @@ const (
 	decimalBytes   = 16
 )
 
-// decimalSize is a type's precision and scale in Parquet, which has no negative scales.
-func decimalSize(t value.Type) (precision, scale int) {
-	return t.Precision - min(t.Scale, 0), max(t.Scale, 0)
+// The first and the last whole seconds that DuckDB shows, of a timestamp in microseconds and of one in nanoseconds.
+const (
+	firstMicroSecond, lastMicroSecond = -9_223_372_022_400, math.MaxInt64/1_000_000 - 1
+	firstNanoSecond, lastNanoSecond   = -9_223_286_400, math.MaxInt64/1_000_000_000 - 1
+)
+
+// parquetType returns the type in which values of another are written. Equal results are equal types in Parquet.
+func parquetType(t value.Type) value.Type {
+	written := value.Type{Kind: t.Kind}
+	switch t.Kind {
+	case value.Decimal: // Parquet has no negative scales
+		written.Precision, written.Scale = t.Precision-min(t.Scale, 0), max(t.Scale, 0)
+		if written.Precision > value.CommonPrecision { // readers would round it to a double, or refuse the file
+			return value.Type{Kind: value.String}
+		}
+	case value.Time, value.ZonedTime, value.Timestamp, value.ZonedTimestamp:
+		written.Unit = time.Microsecond
+		if t.Unit == time.Nanosecond {
+			written.Unit = time.Nanosecond
+		}
+	}
+	return written
 }
 
+// nodeOf takes a result of parquetType.
 func nodeOf(t value.Type) parquet.Node {
 	unit := parquet.Microsecond
 	if t.Unit == time.Nanosecond {
 		unit = parquet.Nanosecond
 	}
-	switch precision, scale := decimalSize(t); t.Kind {
+	switch t.Kind {
 	case value.Bool:
 		return parquet.Leaf(parquet.BooleanType)
 	case value.Int32:
@@ -40,15 +60,14 @@ func nodeOf(t value.Type) parquet.Node {
 		return parquet.Leaf(parquet.FloatType)
 	case value.Double:
 		return parquet.Leaf(parquet.DoubleType)
-	case value.Decimal: // readers would round a larger one to a double, or refuse the file, so that is a string
+	case value.Decimal:
 		switch {
-		case precision <= int32Precision:
-			return parquet.Decimal(scale, precision, parquet.Int32Type)
-		case precision <= int64Precision:
-			return parquet.Decimal(scale, precision, parquet.Int64Type)
-		case precision <= value.CommonPrecision:
-			return parquet.Decimal(scale, precision, parquet.FixedLenByteArrayType(decimalBytes))
+		case t.Precision <= int32Precision:
+			return parquet.Decimal(t.Scale, t.Precision, parquet.Int32Type)
+		case t.Precision <= int64Precision:
+			return parquet.Decimal(t.Scale, t.Precision, parquet.Int64Type)
 		}
+		return parquet.Decimal(t.Scale, t.Precision, parquet.FixedLenByteArrayType(decimalBytes))
 	case value.Bytes:
 		return parquet.Leaf(parquet.ByteArrayType)
 	case value.JSON:
@@ -63,18 +82,10 @@ func nodeOf(t value.Type) parquet.Node {
 	return parquet.String()
 }
 
-// encode takes a value that is not null.
+// encode takes a value of the column that is not null, and reports false if the type in the file does not have it.
 func (c *parquetColumn) encode(v value.Value) (_ parquet.Value, ok bool) {
-	if v.Kind != c.Type.Kind {
-		if v, ok = value.Convert(v, c.Type); !ok {
-			return parquet.Value{}, false
-		}
-	}
-	unit := int64(time.Microsecond)
-	if c.Type.Unit == time.Nanosecond {
-		unit = 1
-	}
-	switch c.Type.Kind {
+	unit := int64(c.written.Unit)
+	switch c.written.Kind {
 	case value.Bool:
 		return parquet.BooleanValue(v.Int != 0), true
 	case value.Int32:
@@ -82,40 +93,45 @@ func (c *parquetColumn) encode(v value.Value) (_ parquet.Value, ok bool) {
 	case value.Int64:
 		return parquet.Int64Value(v.Int), true
 	case value.Float:
-		return parquet.FloatValue(float32(v.Float())), true
+		f := v.Float()
+		return parquet.FloatValue(float32(f)), math.IsInf(float64(float32(f)), 0) == math.IsInf(f, 0)
 	case value.Double:
-		return parquet.DoubleValue(v.Float()), true
+		return parquet.DoubleValue(v.Float()), c.Declared.Kind != value.Null || v.FitsDouble()
 	case value.Decimal:
 		return c.encodeDecimal(v)
 	case value.Date: // the ends of the range are DuckDB's infinities
 		return parquet.Int32Value(int32(min(max(v.Int, -math.MaxInt32), math.MaxInt32))), true
 	case value.Time, value.ZonedTime:
-		return parquet.Int64Value(v.Int / unit), true
+		return parquet.Int64Value(v.Int / unit), v.Int >= 0 && v.Int <= int64(24*time.Hour)
 	case value.Timestamp, value.ZonedTimestamp:
 		if v.Infinite() {
 			return parquet.Int64Value(v.Int), true
 		}
-		perSecond := 1e9 / unit
-		return parquet.Int64Value(v.Int*perSecond + int64(v.Nanos)/unit), max(v.Int, -v.Int) < math.MaxInt64/perSecond
+		ok = v.Int >= firstMicroSecond && v.Int <= lastMicroSecond
+		if c.written.Unit == time.Nanosecond {
+			ok = v.Int >= firstNanoSecond && v.Int <= lastNanoSecond
+		}
+		return parquet.Int64Value(v.Int*(1e9/unit) + int64(v.Nanos)/unit), ok
 	}
-	return c.keep(v.Bytes), true
-}
-
-func (c *parquetColumn) keep(data []byte) parquet.Value {
-	c.arena = append(c.arena, data...)
-	return parquet.ByteArrayValue(c.arena[len(c.arena)-len(data):])
+	if c.written.Kind == value.JSON && value.HasLoneSurrogate(v.Bytes) { // DuckDB would refuse the file
+		return parquet.Value{}, false
+	}
+	start := len(c.arena)
+	if c.written.Kind == value.String {
+		c.arena = value.AppendText(c.arena, v)
+	} else {
+		c.arena = append(c.arena, v.Bytes...)
+	}
+	return parquet.ByteArrayValue(c.arena[start:]), true
 }
 
 func (c *parquetColumn) encodeDecimal(v value.Value) (parquet.Value, bool) {
 	if v.Kind == value.Int64 {
 		v = value.Value{Kind: value.Decimal, Bytes: strconv.AppendInt(nil, v.Int, 10)}
 	}
-	precision, scale := decimalSize(c.Type)
-	if precision > value.CommonPrecision {
-		return c.keep(v.Bytes), true
-	}
+	precision, scale := c.written.Precision, c.written.Scale
 	whole, fraction := v.Digits()
-	if whole+scale > precision || fraction > scale {
+	if v.IsSpecialDecimal() || whole+scale > precision || fraction > scale {
 		return parquet.Value{}, false
 	}
 	var high, low uint64

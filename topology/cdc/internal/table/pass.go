@@ -56,7 +56,7 @@ func (p *pass) run(deltas []plannedDelta) (state lake.State, err error) {
 		context.Truncate = fold.Later(context.Truncate, d.Truncate)
 		s := step{plannedDelta: planned, truncates: d.Truncate != nil, context: context}
 		if planned.stale {
-			if s.file, err = p.newParquetFile(true); err != nil {
+			if s.file, err = p.newParquetFile(true, p.truncateBefore(d)); err != nil {
 				return state, err
 			}
 		}
@@ -66,7 +66,7 @@ func (p *pass) run(deltas []plannedDelta) (state lake.State, err error) {
 		p.state = p.Lake.NewRun(p.ctx, p.TableID, p.next())
 	}
 	if p.snapshot != nil {
-		if p.file, err = p.newParquetFile(false); err != nil {
+		if p.file, err = p.newParquetFile(false, context.Truncate); err != nil {
 			return state, err
 		}
 	}
@@ -148,7 +148,7 @@ func (p *pass) replace(key string, f *parquetFile, record *lake.File, version in
 		p.replaced = append(p.replaced, key)
 		err = p.Lake.PutLarge(p.ctx, key, content)
 	}
-	*record = lake.File{Version: version, Edition: p.Edition, Rows: f.rows, Incomplete: f.incomplete, Digest: digest}
+	*record = lake.File{Version: version, Edition: fileEdition(&p.Manifest), Rows: f.rows, Incomplete: f.incomplete, Digest: digest}
 	return err
 }
 

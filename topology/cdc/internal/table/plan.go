@@ -81,7 +81,7 @@ func snapshotAt(m *lake.Manifest, at time.Time) int {
 }
 
 func isCurrent(f lake.File, version int64, m *lake.Manifest) bool {
-	return f.Version == version && f.Edition == m.Edition
+	return f.Version == version && f.Edition == fileEdition(m)
 }
 
 // Backlog counts the deltas and snapshots whose Parquet files are missing or behind.

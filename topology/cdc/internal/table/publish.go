@@ -23,7 +23,20 @@ type Outcome struct {
 }
 
 // Publish brings the snapshots and every Parquet file up to date with the deltas. It leaves those of a table with a gap as they are.
-func (t *Table) Publish(ctx context.Context, now time.Time) (o Outcome, err error) {
+func (t *Table) Publish(ctx context.Context, now time.Time) (Outcome, error) {
+	for { // a column becomes a string only once
+		o, err := t.publish(ctx, now)
+		outOfRange, ok := errors.AsType[outOfRangeError](err)
+		if !ok {
+			return o, err
+		}
+		if err := t.writeAsText(ctx, outOfRange.column); err != nil {
+			return o, err
+		}
+	}
+}
+
+func (t *Table) publish(ctx context.Context, now time.Time) (o Outcome, err error) {
 	if err := t.disown(ctx); err != nil {
 		return o, err
 	}

@@ -35,6 +35,7 @@ type converter struct {
 	// lastTombstone is the latest arrival of any.
 	lastTombstone []byte
 	ranker
+	schema schemaState
 
 	fields, oldFields  []field
 	key, oldKey, cells []byte
@@ -56,6 +57,10 @@ func (c *converter) convert(m *event.Message, n int, e *event.Event) (err error)
 	}
 	if err := c.rankEvent(m, n, e); err != nil {
 		return err
+	}
+	c.applySchema(e)
+	if e.Op == event.Describe {
+		return c.describe(e)
 	}
 	if len(c.Spec.Key) == 0 && (e.Op == event.Set || e.Op == event.Delete) {
 		if err := c.learnKey(e.Key.JSON); err != nil {

@@ -45,6 +45,9 @@ type View struct {
 	Manifest *lake.Manifest
 	// Shown has the indexes of the columns that readers see.
 	Shown []int
+	// Rekeying says that the type of a key column has changed, and that it has some rows twice or not at all
+	// until the table has been read again.
+	Rekeying bool
 
 	d        *draft
 	states   []lake.State
@@ -52,6 +55,8 @@ type View struct {
 	copies   *copies
 	// again says that an earlier view lost a run, so this one copies all of its own first.
 	again bool
+	// asStored leaves the values of a column whose type has changed as they were at their time.
+	asStored bool
 }
 
 // Visit takes a row, whose values have the types of their columns and are valid until it returns. One that does not exist has only its key.
@@ -74,6 +79,7 @@ func (t *Table) Read(ctx context.Context, at time.Time, use func(*View) error) e
 		for _, s := range v.states {
 			v.truncate = fold.Later(v.truncate, s.Truncate)
 		}
+		v.showFormerTypes()
 		if err := use(v); !errors.Is(err, bucket.ErrNotFound) || try == maxViews {
 			return err
 		}
@@ -139,6 +145,9 @@ func (v *View) Rows(visit Visit) error {
 func (v *View) show(row *fold.Row, visit Visit) error {
 	for _, i := range v.Shown {
 		if cell, column := &row.Values[i], &v.d.Columns[i]; cell.Kind != column.Type.Kind && cell.Kind != value.Unavailable {
+			if v.keepsStoredType(column) {
+				continue
+			}
 			var ok bool
 			if *cell, ok = value.Convert(*cell, column.Type); !ok {
 				return unfit(column)

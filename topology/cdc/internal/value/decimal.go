@@ -9,8 +9,37 @@ import (
 	"strconv"
 )
 
+// specialNumber returns PostgreSQL's spelling of NaN or an infinity, which Debezium spells in its own way.
+func specialNumber(text []byte) (string, bool) {
+	switch string(text) {
+	case "NaN", "NAN":
+		return "NaN", true
+	case "Infinity", "POSITIVE_INFINITY":
+		return "Infinity", true
+	case "-Infinity", "NEGATIVE_INFINITY":
+		return "-Infinity", true
+	}
+	return "", false
+}
+
+// IsSpecialDecimal reports whether a value is a decimal that is NaN or infinite.
+func (v Value) IsSpecialDecimal() bool {
+	return v.Kind == Decimal && len(v.Bytes) > 0 && v.Bytes[len(v.Bytes)-1] > '9'
+}
+
+// FitsDouble reports whether a number that has been a decimal keeps all of its digits as a float64.
+func (v Value) FitsDouble() bool {
+	if v.Kind != Decimal {
+		return true
+	}
+	return bytes.Equal(AppendKey(nil, v), AppendKey(nil, double(v.Float())))
+}
+
 // parseDecimal takes a number, base64, digits in a string, or Debezium's object with a scale of its own.
 func parseDecimal(raw, text []byte, t Type) (Value, bool) {
+	if name, ok := specialNumber(text); ok && (t.AsText || string(text) != "Infinity") { // which is also base64
+		return Value{Kind: Decimal, Bytes: []byte(name)}, true
+	}
 	switch {
 	case raw[0] == '{':
 		var variable struct {
@@ -102,6 +131,9 @@ func placePoint(unscaled []byte, scale int) (Value, bool) {
 
 // Digits returns how many digits a decimal has before and after its point.
 func (v Value) Digits() (whole, fraction int) {
+	if v.IsSpecialDecimal() {
+		return 0, 0
+	}
 	digits := v.Bytes
 	for len(digits) > 0 && (digits[0] == '-' || digits[0] == '0') {
 		digits = digits[1:]

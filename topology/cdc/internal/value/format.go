@@ -24,7 +24,12 @@ func AppendJSON(buf []byte, v Value) []byte {
 		return strconv.AppendInt(buf, v.Int, 10)
 	case Double:
 		return appendDouble(buf, v.Float())
-	case Decimal, JSON:
+	case Decimal:
+		if v.IsSpecialDecimal() {
+			return append(append(append(buf, '"'), v.Bytes...), '"')
+		}
+		return append(buf, v.Bytes...)
+	case JSON:
 		return append(buf, v.Bytes...)
 	case String:
 		w := jx.Writer{Buf: buf}
@@ -34,6 +39,19 @@ func AppendJSON(buf []byte, v Value) []byte {
 		return append(base64.StdEncoding.AppendEncode(append(buf, '"'), v.Bytes), '"')
 	}
 	return append(appendTime(append(buf, '"'), v), '"')
+}
+
+// AppendText appends a value as an export shows it, without the quotes and escapes of a JSON string.
+func AppendText(buf []byte, v Value) []byte {
+	if v.Kind == String || v.Kind == JSON {
+		return append(buf, v.Bytes...)
+	}
+	start := len(buf)
+	buf = AppendJSON(buf, v)
+	if buf[start] == '"' {
+		return append(buf[:start], buf[start+1:len(buf)-1]...)
+	}
+	return buf
 }
 
 func appendDouble(buf []byte, f float64) []byte {

@@ -20,6 +20,9 @@ const (
 // and a number has the same bytes whatever its type, so a widened key still finds its row.
 func AppendKey(key []byte, v Value) []byte {
 	var digits [32]byte
+	if v.IsSpecialDecimal() {
+		v = double(v.Float())
+	}
 	switch f := v.Float; {
 	case v.Kind == Int64:
 		return appendNumber(key, strconv.AppendInt(digits[:0], v.Int, 10))

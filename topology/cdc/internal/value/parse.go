@@ -35,7 +35,10 @@ func Parse(raw []byte, t Type) (v Value, ok bool) {
 		return Value{Kind: Int64, Int: n}, ok
 	case Float, Double:
 		f, err := strconv.ParseFloat(string(text), 64)
-		return Value{Kind: Double, Int: int64(math.Float64bits(f))}, err == nil
+		if name, isSpecial := specialNumber(text); isSpecial {
+			f, err = strconv.ParseFloat(name, 64)
+		}
+		return double(f), err == nil
 	case Decimal:
 		return parseDecimal(raw, text, t)
 	case String:
@@ -67,6 +70,8 @@ func parseInt(text []byte) (int64, bool) {
 	n, err := strconv.ParseInt(string(scan.Whole(text)), 10, 64)
 	return n, err == nil
 }
+
+func double(f float64) Value { return Value{Kind: Double, Int: int64(math.Float64bits(f))} }
 
 func boolean(b bool) Value {
 	if b {
@@ -133,6 +138,8 @@ func Convert(v Value, t Type) (Value, bool) {
 		return v, true
 	case v.Kind.Precedes(t.Kind):
 		return refine(v, t.Kind)
+	case v.Kind == Double:
+		t.AsText = true // for an infinity
 	}
 	return Parse(AppendJSON(nil, v), t)
 }

@@ -1,9 +1,10 @@
 package value
 
 import (
-	"math"
+	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -31,9 +32,11 @@ func fromCount(n int64, t Type) (Value, bool) {
 	return Value{}, false
 }
 
-// moment refuses one that cannot be counted in microseconds.
+// maxSeconds is about a million years, which is more than any database's timestamps have.
+const maxSeconds = 1 << 45
+
 func moment(kind Kind, seconds int64, nanos int32) (Value, bool) {
-	return Value{Kind: kind, Int: seconds, Nanos: nanos}, max(seconds, -seconds) < math.MaxInt64/1_000_000
+	return Value{Kind: kind, Int: seconds, Nanos: nanos}, max(seconds, -seconds) < maxSeconds
 }
 
 // Precedes reports whether each value of a kind is one of another: a date at its midnight, and a timestamp in UTC.
@@ -67,6 +70,20 @@ func nearer(text string) (string, int) {
 	return strconv.Itoa(near) + text[len(match[1]):], year - near
 }
 
+// withoutEra turns PostgreSQL's 0044-03-15 BC into ISO 8601, which has a year 0.
+func withoutEra(text string) string {
+	rest, isBC := strings.CutSuffix(text, " BC")
+	if !isBC {
+		return text
+	}
+	digits, rest, _ := strings.Cut(rest, "-")
+	year, err := strconv.Atoi(digits)
+	if err != nil || year < 1 {
+		return text
+	}
+	return fmt.Sprintf("%+05d-%s", 1-year, rest)
+}
+
 var layouts = map[Kind][]string{
 	Date:           {time.DateOnly, "2006-01-02Z"},
 	Time:           {time.TimeOnly, "15:04:05Z"},
@@ -82,9 +99,12 @@ func parseTimeText(text string, kind Kind) (Value, bool) {
 	} else if text == "-infinity" && !ofDay {
 		return Value{Kind: kind, Int: -infinity}, true
 	}
+	if kind == Time && text == "24:00:00" || kind == ZonedTime && text == "24:00:00Z" {
+		return Value{Kind: kind, Int: int64(24 * time.Hour)}, true
+	}
 	years := 0
 	if !ofDay {
-		text, years = nearer(text)
+		text, years = nearer(withoutEra(text))
 	}
 	for _, layout := range layouts[kind] {
 		switch at, err := time.Parse(layout, text); {

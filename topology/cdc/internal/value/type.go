@@ -117,6 +117,24 @@ func (t *Type) UnmarshalText(text []byte) (err error) {
 
 func (k Kind) isNumber() bool { return k >= Int32 && k <= Decimal }
 
+// SameKeys reports whether equal values of two kinds have the same bytes in a key.
+func SameKeys(a, b Kind) bool { return a == b || a.isNumber() && b.isNumber() }
+
+// Common returns a type that has every value of both, and rounds none. A timestamp with no zone is taken as UTC.
+func Common(a, b Type) Type {
+	if a.Kind > b.Kind {
+		a, b = b, a
+	}
+	wide, fits := Widen(a, b)
+	switch {
+	case a.Kind.Precedes(b.Kind):
+		return b
+	case !fits, wide.Kind == Double && (a.Kind == Int64 || b.Kind == Decimal):
+		return Type{Kind: String}
+	}
+	return wide
+}
+
 // Widen returns the narrowest type that has the values of both, if there is one.
 func Widen(a, b Type) (Type, bool) {
 	if a.Kind > b.Kind {

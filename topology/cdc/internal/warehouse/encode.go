@@ -35,11 +35,7 @@ func appendValue(buf []byte, v value.Value, typ string) []byte {
 			v.Int -= v.Int % 1000
 		}
 	}
-	start := len(buf)
-	if buf = value.AppendJSON(buf, v); buf[start] == '"' {
-		buf = append(buf[:start], buf[start+1:len(buf)-1]...)
-	}
-	return buf
+	return value.AppendText(buf, v)
 }
 
 func appendDouble(buf []byte, f float64) []byte {
@@ -50,8 +46,10 @@ func appendDouble(buf []byte, f float64) []byte {
 	return buf
 }
 
-// The years that PostgreSQL has whole. The year 0 is 1 BC.
-const firstYear, lastYear, lastYearOfDates = -4712, 294276, 5874897
+const lastYear, lastYearOfDates = 294276, 5874897
+
+// firstDay is PostgreSQL's, in 4714 BC. The year 0 is 1 BC.
+var firstDay = time.Date(-4713, time.November, 24, 0, 0, 0, 0, time.UTC)
 
 // appendMoment cuts a time off at microseconds, and makes one beyond PostgreSQL's range infinite.
 func appendMoment(buf []byte, v value.Value) []byte {
@@ -60,7 +58,7 @@ func appendMoment(buf []byte, v value.Value) []byte {
 		at, layout, last = time.Unix(v.Int*24*60*60, 0).UTC(), "-01-02", lastYearOfDates
 	}
 	switch year := at.Year(); {
-	case year < firstYear:
+	case at.Before(firstDay):
 		return append(buf, "-infinity"...)
 	case year > last:
 		return append(buf, "infinity"...)

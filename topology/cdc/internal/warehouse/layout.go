@@ -60,9 +60,11 @@ const (
 	double   = "double precision"
 	text     = "text"
 	jsonText = "json"
+	jsonb    = "jsonb"
+	uuid     = "uuid"
 )
 
-// A float is a double, as it is in the export, and json keeps what jsonb refuses or changes.
+// sqlTypes has the plain types. A float is a double, as it is in the export.
 var sqlTypes = map[value.Kind]string{
 	value.Bool: "boolean", value.Int32: integer, value.Int64: bigint, value.Float: double, value.Double: double, value.Decimal: numeric,
 	value.String: text, value.Bytes: "bytea", value.JSON: jsonText, value.Date: "date", value.Time: "time without time zone",
@@ -84,6 +86,8 @@ type column struct {
 	name, typ string
 	// index is its place among the lake's.
 	index int
+	// element is set for an array.
+	element elementType
 }
 
 // layout is what a warehouse's table should be like.
@@ -92,10 +96,11 @@ type layout struct {
 	columns, key, others []column
 	// known has the names of all columns that have had values, also the excluded ones.
 	known []string
+	plain plainColumns
 }
 
-// layoutOf returns nil for a table that has had no rows. A column of which only nulls are known has no type yet, and is left out.
-func layoutOf(v *table.View) (*layout, error) {
+// layoutOf returns nil for a table whose key is not known yet. A column of which only nulls are known has no type yet, and is left out.
+func layoutOf(v *table.View, plain plainColumns, s shape) (*layout, error) {
 	m, l, taken := v.Manifest, new(layout), map[string]bool{}
 	keys := map[string]column{}
 	for i := range m.Columns {
@@ -104,11 +109,12 @@ func layoutOf(v *table.View) (*layout, error) {
 			name = identifier(name + "_")
 		}
 		isKey := slices.Contains(m.Key, m.Columns[i].Name)
-		c := column{name, sqlType(&m.Columns[i], isKey), i}
+		c := column{name: name, typ: sqlType(&m.Columns[i], isKey), index: i}
 		if taken[name] = true; c.typ == "" {
 			continue
 		}
 		l.known = append(l.known, name)
+		l.refine(&c, &m.Columns[i], isKey, plain, s)
 		if _, shown := slices.BinarySearch(v.Shown, i); !shown {
 			continue
 		}

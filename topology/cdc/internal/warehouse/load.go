@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/table"
@@ -16,7 +17,10 @@ const (
 	maxRaces = 10
 )
 
-var errOvertaken = errors.New("another process keeps loading it too")
+var (
+	errOvertaken = errors.New("another process keeps loading it too")
+	errRekeying  = errors.New("the type of its key has changed, and the lake has not finished reading it again")
+)
 
 // Loaded is what a load has done.
 type Loaded struct {
@@ -25,6 +29,8 @@ type Loaded struct {
 	// Sent counts the keys that went to the warehouse, and Whole says that those were all of the lake's.
 	Sent  int64
 	Whole bool
+	// Waits says that nothing is loaded until the lake has read the table again.
+	Waits bool
 }
 
 // Load brings a table up to the lake's latest version.
@@ -88,9 +94,33 @@ func (l *load) look(ctx context.Context) (err error) {
 }
 
 func (l *load) follow(ctx context.Context, v *table.View) error {
+	if v.Rekeying && l.at.IsZero() {
+		l.Loaded = Loaded{Version: l.found.mark().Version, Waits: true}
+		if l.restoring {
+			return errRekeying
+		}
+		return nil
+	}
+	plain := l.found.plainColumns()
+	if l.restoring {
+		plain = plainColumns{}
+	} else if v.Since(l.found.mark()) == nil { // every row is sent, so those that do not fit are found again
+		plain.Misfits = nil
+	}
+	for { // each round has more plain columns
+		err := l.send(ctx, v, plain)
+		misfit, ok := errors.AsType[misfitError](err)
+		if !ok {
+			return err
+		}
+		plain.Misfits = slices.Concat(plain.Misfits, misfit.columns)
+	}
+}
+
+func (l *load) send(ctx context.Context, v *table.View, plain plainColumns) error {
 	mark := table.MarkOf(v.Manifest)
 	l.Loaded = Loaded{Version: mark.Version}
-	layout, err := layoutOf(v)
+	layout, err := layoutOf(v, plain, l.shape)
 	if layout == nil && err == nil && l.restoring {
 		return errors.New("the lake has had no row of it, so its columns are not known")
 	} else if layout == nil {
@@ -112,6 +142,7 @@ func (l *load) follow(ctx context.Context, v *table.View) error {
 		return err
 	}
 	r := record{Pipeline: l.pipeline, Table: l.from.String(), Mark: mark, Known: layout.known}
+	r.plainColumns, r.Unused = layout.plain, v.Unused()
 	if !l.at.IsZero() {
 		r.Mark, r.RestoredTo = table.Mark{}, l.at
 	}

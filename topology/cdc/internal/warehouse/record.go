@@ -18,7 +18,8 @@ import (
 var records = Name{"_gale", "tables"}
 
 const (
-	recordFormat  = 1
+	// recordFormat 2 added the types uuid, jsonb and arrays.
+	recordFormat  = 2
 	recordColumns = `schema_name text, table_name text, format integer NOT NULL, version bigint NOT NULL, loaded_at timestamptz NOT NULL,
 		state text NOT NULL, problem text NOT NULL, PRIMARY KEY (schema_name, table_name)`
 	// Comment shows that a table is Gale's, also when its record is lost or its copy is restored from a dump.
@@ -38,6 +39,9 @@ type record struct {
 	File     int64 `json:"file"`
 	// Known has the lake's columns that had had values.
 	Known []string `json:"known"`
+	plainColumns
+	// Unused says that the lake's table had never had a row, so that its key can still change.
+	Unused bool `json:"unused,omitempty"`
 }
 
 // place is what a warehouse has under a name.
@@ -172,7 +176,7 @@ func (s session) save(ctx context.Context, name Name, r record) error {
 
 // saveProblem lets a status tell why a table that has been loaded before is behind.
 func (s session) saveProblem(ctx context.Context, p *place, problem string) {
-	if problem = string(legible([]byte(problem))); p.format == recordFormat && problem != p.problem {
+	if problem = string(legible([]byte(problem))); p.format > 0 && p.format <= recordFormat && problem != p.problem {
 		_, _ = s.Exec(ctx, "UPDATE "+records.sql()+" SET problem = $3 WHERE schema_name = $1 AND table_name = $2", p.Schema, p.Table, problem)
 	}
 }

@@ -2,18 +2,22 @@ package warehouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // shape is what a warehouse's table is like.
 type shape struct {
 	types map[string]string
 	key   []string
+	// keyName is that of the primary key's constraint.
+	keyName string
 }
 
 func (s session) shape(ctx context.Context, p *place) (shape, error) {
@@ -21,14 +25,14 @@ func (s session) shape(ctx context.Context, p *place) (shape, error) {
 	if p.relation == 0 {
 		return found, nil
 	}
-	var name, typ string
-	var isKey bool
+	var name, typ, keyName string
 	rows, _ := s.Query(ctx, `SELECT a.attname::text, format_type(a.atttypid, a.atttypmod),
-		EXISTS (SELECT 1 FROM pg_index i WHERE i.indrelid = a.attrelid AND i.indisprimary AND a.attnum = ANY (i.indkey))
+		coalesce((SELECT conname::text FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey)), '')
 		FROM pg_attribute a WHERE a.attrelid = $1::bigint::oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, p.relation)
-	_, err := pgx.ForEachRow(rows, []any{&name, &typ, &isKey}, func() error {
-		if found.types[name] = typ; isKey {
-			found.key = append(found.key, name)
+	_, err := pgx.ForEachRow(rows, []any{&name, &typ, &keyName}, func() error {
+		found.types[name] = typ
+		if keyName != "" {
+			found.key, found.keyName = append(found.key, name), keyName
 		}
 		return nil
 	})
@@ -44,6 +48,8 @@ type alteration struct {
 	clause, why string
 	// loses says that the rows will lack values which the lake has.
 	loses bool
+	// emptied, if set, is the clause to use on the emptied table when the rows' keys cannot be converted.
+	emptied string
 }
 
 func anyLoses(all []alteration) bool {
@@ -58,24 +64,33 @@ func (l *layout) alterations(p *place, s shape) (all []alteration, _ error) {
 	if p.relation == 0 {
 		return nil, nil
 	}
-	if len(s.key) != len(l.key) || slices.ContainsFunc(l.key, func(c column) bool { return !slices.Contains(s.key, c.name) }) {
+	rekeyed := len(s.key) != len(l.key) || slices.ContainsFunc(l.key, func(c column) bool { return !slices.Contains(s.key, c.name) })
+	if rekeyed && (!p.record.Unused || s.keyName == "") {
 		return nil, fmt.Errorf("the primary key of %s is (%s), and the lake's key is (%s); drop the table, and it is made again",
 			p.sql(), strings.Join(s.key, ", "), each(l.key, ", ", func(c column) string { return c.name }))
+	}
+	if rekeyed {
+		all = append(all, s.dropKey())
 	}
 	seen := map[string]bool{}
 	for _, c := range l.columns {
 		seen[c.name] = true
 		has := s.types[c.name]
-		a := alteration{fmt.Sprintf("ALTER %s TYPE %s", c.sql(), c.typ), fmt.Sprintf("its column %s is %s, and should be %s", c.sql(), has, c.typ), false}
+		a := alteration{
+			clause: fmt.Sprintf("ALTER %s TYPE %s", c.sql(), c.typ),
+			why:    fmt.Sprintf("its column %s is %s, and should be %s", c.sql(), has, c.typ),
+		}
 		switch {
 		case has != "" && p.relation == p.record.Relation && !slices.Contains(p.record.Known, c.name):
 			return nil, fmt.Errorf("somebody has added the column %s to %s, and now the lake has one of that name; rename it or drop it", c.sql(), p.sql())
 		case has == c.typ:
 			continue
 		case has == "":
-			a = alteration{fmt.Sprintf("ADD %s %s", c.sql(), c.typ), "it lacks the column " + c.sql(), slices.Contains(p.record.Known, c.name)}
+			a.clause, a.why = fmt.Sprintf("ADD %s %s", c.sql(), c.typ), "it lacks the column "+c.sql()
+			a.loses = slices.Contains(p.record.Known, c.name)
 		case slices.Contains(exactWidenings, [2]string{has, c.typ}):
 		case slices.Contains(l.key, c):
+			a.emptied = a.clause + " USING NULL"
 			a.clause, a.loses = fmt.Sprintf("%s USING %s::text::%s", a.clause, c.sql(), c.typ), true
 		default:
 			a.clause, a.loses = a.clause+" USING NULL", true
@@ -88,7 +103,19 @@ func (l *layout) alterations(p *place, s shape) (all []alteration, _ error) {
 		}
 		seen[name] = true
 	}
+	if rekeyed {
+		key := each(l.key, ", ", column.sql)
+		all = append(all, alteration{clause: "ADD PRIMARY KEY (" + key + ")", why: "its primary key should be " + key})
+	}
 	return all, nil
+}
+
+func (s shape) dropKey() alteration {
+	clause := "DROP CONSTRAINT " + quote(s.keyName)
+	for _, name := range s.key {
+		clause += ", ALTER " + quote(name) + " DROP NOT NULL"
+	}
+	return alteration{clause: clause, why: "its primary key is not the lake's"}
 }
 
 // reshape makes the table, or alters it.
@@ -98,9 +125,23 @@ func (s session) reshape(ctx context.Context, p *place, l *layout, alterations [
 			p.sql(), each(l.columns, ", ", func(c column) string { return c.sql() + " " + c.typ }), each(l.key, ", ", column.sql), Comment)
 	}
 	for i := 0; i < len(alterations) && err == nil; i++ {
-		if _, err = s.run(ctx, "ALTER TABLE %s %s", p.sql(), alterations[i].clause); err != nil {
+		if err = s.alter(ctx, p, alterations[i]); err != nil {
 			err = fmt.Errorf("%s: %w", alterations[i].why, err)
 		}
+	}
+	return err
+}
+
+// alter keeps the rows if it can, since they may have columns that somebody else has added. The load sends them all anyway.
+func (s session) alter(ctx context.Context, p *place, a alteration) error {
+	const dataException, uniqueViolation = "22", "23505"
+	if a.emptied == "" {
+		_, err := s.run(ctx, "ALTER TABLE %s %s", p.sql(), a.clause)
+		return err
+	}
+	_, err := s.run(ctx, "SAVEPOINT unaltered; ALTER TABLE %s %s", p.sql(), a.clause)
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && (strings.HasPrefix(e.Code, dataException) || e.Code == uniqueViolation) {
+		_, err = s.run(ctx, "ROLLBACK TO unaltered; DELETE FROM %s; ALTER TABLE %[1]s %s", p.sql(), a.emptied)
 	}
 	return err
 }

@@ -37,10 +37,19 @@ func (s session) stage(ctx context.Context, name string, key, others []column, r
 	}()
 	w := bufio.NewWriterSize(to, 60<<10)
 	var line []byte
+	var misfits []string
 	err = rows(func(row *fold.Row) error {
 		line = line[:0]
-		for _, c := range columns {
-			line = append(appendValue(line, row.Values[c.index], c.typ), '\t')
+		for i := range columns {
+			c := &columns[i]
+			longer, fits := c.appendCell(line, row.Values[c.index])
+			if !fits && !slices.Contains(misfits, c.name) {
+				misfits = append(misfits, c.name)
+			}
+			line = append(longer, '\t')
+		}
+		if misfits != nil { // the rest is only searched for more
+			return nil
 		}
 		if row.Exists {
 			line, count.present = append(line, "f\n"...), count.present+1
@@ -56,6 +65,9 @@ func (s session) stage(ctx context.Context, name string, key, others []column, r
 	to.CloseWithError(err)
 	if copyErr := <-copied; err == nil || errors.Is(err, errCopyEnded) {
 		err = copyErr
+	}
+	if err == nil && misfits != nil {
+		return count, misfitError{misfits}
 	}
 	if err == nil {
 		_, err = s.run(ctx, "ANALYZE %s (%s, gone)", name, each(key, ", ", column.staged))

@@ -2,6 +2,7 @@ package warehouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,7 +49,19 @@ type Difference struct {
 }
 
 // Compare sends the lake's rows to the warehouse, which compares them with those that it had before the lake was read.
-func (c *Client) Compare(ctx context.Context, t *table.Table) (result Comparison, _ error) {
+func (c *Client) Compare(ctx context.Context, t *table.Table) (Comparison, error) {
+	var misfits []string
+	for { // each round has more plain columns
+		result, err := c.compare(ctx, t, misfits)
+		misfit, ok := errors.AsType[misfitError](err)
+		if !ok {
+			return result, err
+		}
+		misfits = append(misfits, misfit.columns...)
+	}
+}
+
+func (c *Client) compare(ctx context.Context, t *table.Table, misfits []string) (result Comparison, _ error) {
 	name := NameOf(t.TableID)
 	err := c.with(ctx, func(ctx context.Context, s session) error {
 		p, err := s.place(ctx, name)
@@ -74,23 +87,28 @@ func (c *Client) Compare(ctx context.Context, t *table.Table) (result Comparison
 			return t.Read(ctx, time.Time{}, func(v *table.View) error {
 				result = Comparison{Had: p.mark(), Lake: table.MarkOf(v.Manifest), RestoredTo: p.record.RestoredTo, Absent: absent}
 				result.Rewritten = result.Had != p.record.Mark
-				return s.compare(ctx, &p, v, &result)
+				return s.compare(ctx, &p, v, misfits, &result)
 			})
 		})
 	})
 	return result, err
 }
 
-func (s session) compare(ctx context.Context, p *place, v *table.View, result *Comparison) error {
-	l, err := layoutOf(v)
+func (s session) compare(ctx context.Context, p *place, v *table.View, misfits []string, result *Comparison) error {
+	if v.Rekeying {
+		return errRekeying
+	}
+	shape, err := s.shape(ctx, p)
+	if err != nil {
+		return err
+	}
+	plain := p.plainColumns()
+	plain.Misfits = slices.Concat(plain.Misfits, misfits)
+	l, err := layoutOf(v, plain, shape)
 	if l == nil {
 		if result.Absent = false; err == nil && p.relation != 0 {
 			err = fmt.Errorf("%s exists, and the lake has had no row of it", p.sql())
 		}
-		return err
-	}
-	shape, err := s.shape(ctx, p)
-	if err != nil {
 		return err
 	}
 	alterations, err := l.alterations(p, shape)
