@@ -5,7 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -13,43 +14,46 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// This file decides which partitions a task reads, and from where.
+// This file decides which partitions a task reads.
 
-// survey checks the setup before the group is joined, notes where partitions start and end, and returns the group's offsets.
-func (c *consumer) survey() (committed kadm.OffsetResponses, err error) {
-	client, err := c.access.newClient()
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	err = c.access.within(c.task.Context(), func(ctx context.Context) error {
+// survey checks the setup before the group is joined, and notes the topics' ids and where partitions start and end.
+func (c *consumer) survey(admin *kadm.Client) error {
+	err := c.access.within(c.task.Context(), func(ctx context.Context) error {
 		topics, err := c.findTopics(ctx, admin)
 		if err != nil {
 			return err
 		}
-		if committed, err = admin.FetchOffsets(ctx, c.Group); cmp.Or(err, committed.Error()) != nil && !isAny(err, kerr.GroupIDNotFound) {
-			return fmt.Errorf("group %q: %w", c.Group, cmp.Or(err, committed.Error()))
+		if c.surveyed, err = c.newView(ctx, admin, topics); err != nil || len(topics) == 0 {
+			return err
 		}
-		if len(topics) == 0 {
-			return nil
-		}
-		if err = c.noteOffsets(ctx, admin, topics); isAny(err, kerr.UnknownTopicOrPartition) {
+		if err = c.noteOffsets(ctx, admin, slices.Collect(maps.Keys(topics))); isAny(err, kerr.UnknownTopicOrPartition) {
 			return errors.New(err.Error()) // no mistake: the topic was just listed, and a broker has yet to hear of it
 		}
 		return err
 	})
 	if err != nil {
-		return nil, c.access.openError(err)
+		return c.access.openError(err)
 	}
-	return committed, nil
+	if c.store != nil || c.restored.any { // these have the topics' ids themselves
+		return nil
+	}
+	return c.memory.passRecreated(c.surveyed.topics, func(g Gap) error {
+		_, err := c.passGap(c.task.Context(), admin, g, nil)
+		return err
+	})
 }
 
-func (c *consumer) findTopics(ctx context.Context, admin *kadm.Client) (topics []string, err error) {
-	details, err := admin.ListTopics(ctx, c.Topics...)
+func (c *consumer) findTopics(ctx context.Context, admin *kadm.Client) (map[string]topicInfo, error) {
+	return c.describeTopics(ctx, admin, c.Topics)
+}
+
+// describeTopics takes no names for all topics that match the pattern.
+func (c *consumer) describeTopics(ctx context.Context, admin *kadm.Client, names []string) (map[string]topicInfo, error) {
+	details, err := admin.ListTopics(ctx, names...)
 	if err != nil {
 		return nil, err
 	}
+	topics := map[string]topicInfo{}
 	for _, topic := range details.Sorted() {
 		if c.pattern != nil && !c.pattern.MatchString(topic.Topic) {
 			continue
@@ -57,7 +61,7 @@ func (c *consumer) findTopics(ctx context.Context, admin *kadm.Client) (topics [
 		if topic.Err != nil {
 			return nil, fmt.Errorf("topic %q: %w", topic.Topic, topic.Err)
 		}
-		topics = append(topics, topic.Topic)
+		topics[topic.Topic] = topicInfo{idText(topic.ID), int32(len(topic.Partitions))}
 	}
 	return topics, nil
 }
@@ -68,17 +72,16 @@ func (c *consumer) noteOffsets(ctx context.Context, admin *kadm.Client, topics [
 			return err
 		}
 	}
-	if c.static() { // a finite run would finish without a fetch at an offset beyond the log, and so never hear of that
-		if c.lowest, err = flatten(admin.ListStartOffsets(ctx, topics...)); err != nil {
+	if c.static() {
+		if c.surveyed.lowest, err = flatten(admin.ListStartOffsets(ctx, topics...)); err != nil {
 			return err
 		}
-		if c.highest, err = flatten(admin.ListEndOffsets(ctx, topics...)); err != nil {
+		if c.surveyed.highest, err = flatten(admin.ListEndOffsets(ctx, topics...)); err != nil {
 			return err
 		}
 	}
 	switch c.Start {
-	case "earliest":
-		c.starts = c.lowest
+	case "earliest", "committed":
 	case "latest":
 		c.starts = c.ends
 	default:
@@ -117,53 +120,63 @@ func (c *consumer) membership() []kgo.Opt {
 	return append(options, kgo.ConsumeTopics(c.Topics...))
 }
 
-// assigned claims the partitions that the group has given the task. One that is newer than the spout is read from its beginning.
+// assigned claims the partitions that the group has given the task. After an error the client joins the group again.
 func (c *consumer) assigned(ctx context.Context, given map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
 	<-c.opened
-	for topic, partitions := range given {
-		var earliest map[partition]int64
-		for number, offset := range partitions {
-			p, stored := partition{topic, number}, offset.EpochOffset().Offset
-			start, known := c.starts[p]
-			if stored >= 0 {
-				c.claims.put(newClaim(p, stored, stored, math.MaxInt64))
-				continue
-			}
-			if !known {
-				if _, listed := earliest[p]; !listed {
-					var err error
-					if earliest, err = c.listEarliest(ctx, p); err != nil {
-						return nil, cmp.Or(ctx.Err(), err)
-					}
-				}
-				start = earliest[p]
-			}
-			partitions[number] = kgo.NewOffset().At(start)
-			c.claims.put(newClaim(p, start, -1, math.MaxInt64))
+	var partitions []partition
+	for topic, numbers := range given {
+		for number := range numbers {
+			partitions = append(partitions, partition{topic, number})
 		}
 	}
+	made, err := c.claimsInGroup(ctx, partitions)
+	if stopsTopology(err) {
+		c.crash(err)
+		return nil, nil
+	} else if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	for _, held := range made {
+		given[held.topic][held.number] = held.fetchFrom()
+		c.claims.put(held)
+	}
 	c.joined.Store(true)
-	c.commitAll(ctx) // or a crash would choose the latest offset anew, and skip what came meanwhile
+	c.commitAll(ctx, false) // or a crash would choose the latest offset anew, and skip what came meanwhile
 	return given, nil
 }
 
-// listEarliest returns where the partitions of p's topic begin. Only p itself must answer.
-func (c *consumer) listEarliest(ctx context.Context, p partition) (earliest map[partition]int64, err error) {
-	err = c.access.within(ctx, func(ctx context.Context) error {
-		earliest, err = flatten(c.admin.ListStartOffsets(ctx, p.topic))
+// claimsInGroup asks the brokers again, since other members may have moved on since the survey.
+func (c *consumer) claimsInGroup(ctx context.Context, partitions []partition) ([]*claim, error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
+	var v *view
+	err := c.access.within(ctx, func(ctx context.Context) error {
+		topics, err := c.describeTopics(ctx, c.admin, topicsOf(partitions))
+		if err == nil {
+			v, err = c.newView(ctx, c.admin, topics)
+		}
 		return err
 	})
-	if _, listed := earliest[p]; !listed {
-		return nil, fmt.Errorf("finding where %v begins: %w", p, cmp.Or[error](err, kerr.UnknownTopicOrPartition))
+	if err != nil {
+		return nil, err
 	}
-	return earliest, nil
+	return c.newClaims(ctx, v, partitions)
+}
+
+func topicsOf(partitions []partition) (topics []string) {
+	for _, p := range partitions {
+		topics = append(topics, p.topic)
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics)
 }
 
 func (c *consumer) revoked(ctx context.Context, _ *kgo.Client, partitions map[string][]int32) {
 	<-c.opened
 	c.committing.Lock()
 	defer c.committing.Unlock()
-	c.commit(ctx, c.claims.release(partitions))
+	c.commit(ctx, c.claims.release(partitions), true)
 }
 
 // lost commits nothing, since another member may have gone further by now.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -47,14 +48,16 @@ func (s *sink) settings() producerSettings {
 
 func (s *sink) checkSetup(ctx context.Context) error {
 	e := s.encoder
-	if err := s.producer.client.Ping(ctx); err != nil || e.topics != nil || e.CreateTopics {
+	if err := s.producer.ping(ctx); err != nil || e.topics != nil || e.CreateTopics {
 		return err
 	}
-	topics, err := kadm.NewClient(s.producer.client).ListTopics(ctx, e.Topic)
-	if err = cmp.Or(err, topics.Error()); err != nil {
-		return fmt.Errorf("topic %q: %w", e.Topic, err)
-	}
-	return nil
+	return s.producer.use(func(client *kgo.Client) error {
+		topics, err := kadm.NewClient(client).ListTopics(ctx, e.Topic)
+		if err = cmp.Or(err, topics.Error()); err != nil {
+			return fmt.Errorf("topic %q: %w", e.Topic, err)
+		}
+		return nil
+	})
 }
 
 func (s *sink) Close() error {
@@ -82,7 +85,7 @@ func (s *sink) Write(ctx context.Context, batch []tuple.Tuple) error {
 	case <-time.After(s.access.timeout):
 	}
 	late := fmt.Errorf("kafka at %s has not confirmed a batch within %v", s.access.brokers, s.access.timeout)
-	if cause := s.access.within(ctx, s.producer.client.Ping); cause != nil {
+	if cause := s.access.within(ctx, s.producer.ping); cause != nil {
 		return fmt.Errorf("%w: %w", late, cause)
 	}
 	return fmt.Errorf("%w; a partition may lack its leader, or enough replicas in sync", late)

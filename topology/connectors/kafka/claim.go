@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gale-stream/gale/topology/connectors/kafka/internal/offsets"
 )
@@ -19,6 +22,10 @@ type partition struct {
 
 func (p partition) String() string { return fmt.Sprintf("%s/%d", p.topic, p.number) }
 
+func (p partition) compare(other partition) int {
+	return cmp.Or(cmp.Compare(p.topic, other.topic), cmp.Compare(p.number, other.number))
+}
+
 // claim is one spell of reading a partition. A partition that comes back or is rewound
 // gets a new one, so records and acks of an earlier spell cannot touch its offsets.
 type claim struct {
@@ -27,8 +34,16 @@ type claim struct {
 	topicValue any
 	name       string
 	// limit is the offset at which reading stops.
-	limit int64
+	limit   int64
+	topicID string
+	// firstPartitions is how many partitions the topic had when the group first read it.
+	firstPartitions int32
+	// store is nil unless the source has an OffsetStore.
+	store PartitionStore
 
+	// epoch has the latest records that were fetched.
+	epoch    atomic.Pointer[epochSpan]
+	caughtUp caughtUp
 	released atomic.Bool
 	// safe and read are the tracker's Safe and Next, for other goroutines. Read is set after each run of records.
 	safe, read atomic.Int64
@@ -43,15 +58,54 @@ type claim struct {
 	committed int64
 	// committedAt is when this claim last committed, under the same lock.
 	committedAt time.Time
+	// saved is what the store has, under the same lock.
+	saved Offset
 	// rested and probed are the watcher's: read as it last saw it, and where it last found a record waiting.
 	rested, probed int64
 }
 
-func newClaim(p partition, start, committed, limit int64) *claim {
-	c := &claim{partition: p, topicValue: p.topic, name: p.String(), limit: limit, tracker: offsets.StartAt(start), fetched: start, committed: committed, rested: -1, probed: -1}
+// epochSpan is a range of offsets that were all written in one leader epoch.
+type epochSpan struct {
+	epoch       int32
+	first, last int64
+}
+
+func newClaim(p partition, start Offset, limit int64) *claim {
+	c := &claim{
+		partition: p, topicValue: p.topic, name: p.String(), limit: limit, topicID: start.TopicID,
+		tracker: offsets.StartAt(start.Next), fetched: start.Next, committed: -1, saved: start, rested: -1, probed: -1,
+	}
+	c.epoch.Store(&epochSpan{start.LeaderEpoch, start.Next - 1, start.Next - 1})
+	c.caughtUp.reset(start.CaughtUp)
 	c.end.Store(math.MaxInt64)
 	c.publish()
 	return c
+}
+
+// noteEpoch is given the records of each fetch.
+func (c *claim) noteEpoch(records []*kgo.Record) {
+	last := records[len(records)-1]
+	span := *c.epoch.Load()
+	if span.epoch != last.LeaderEpoch {
+		first := slices.IndexFunc(records, func(r *kgo.Record) bool { return r.LeaderEpoch == last.LeaderEpoch })
+		span = epochSpan{epoch: last.LeaderEpoch, first: records[first].Offset}
+	}
+	span.last = last.Offset
+	c.epoch.Store(&span)
+}
+
+// offsetAt names a leader epoch only if it is certain, since a wrong one would look like a truncation.
+func (c *claim) offsetAt(next int64) Offset {
+	o := Offset{TopicID: c.topicID, Next: next, LeaderEpoch: -1}
+	if span := c.epoch.Load(); span.first < next && next <= span.last+1 {
+		o.LeaderEpoch = span.epoch
+	}
+	return o
+}
+
+// fetchFrom returns where the client is to begin.
+func (c *claim) fetchFrom() kgo.Offset {
+	return kgo.NewOffset().At(c.fetched).WithEpoch(c.offsetAt(c.fetched).LeaderEpoch)
 }
 
 func (c *claim) publish() {

@@ -32,8 +32,10 @@ type consumer struct {
 	// opened is closed once the fields are set, since the client calls back as soon as it exists.
 	opened chan struct{}
 
-	// starts and ends are where reading would begin and end, as of the opening. Tasks that divide the partitions also note the logs' own bounds.
-	starts, ends, lowest, highest map[partition]int64
+	// surveyed is from the opening, and starts and ends are where reading would then have begun and ended.
+	surveyed     *view
+	starts, ends map[partition]int64
+	compactions  compactions
 
 	restored restored
 	// joined says that the task has claims on all that the group has given it.
@@ -48,8 +50,12 @@ type consumer struct {
 func openConsumer(task *topology.Task, s *subscription, from restored) (*consumer, error) {
 	c := &consumer{subscription: s, access: s.access(), task: task, restored: from, opened: make(chan struct{}), runs: make(chan run, waitingRuns)}
 	c.claims.held = map[partition]*claim{}
-	committed, err := c.survey()
+	surveyor, err := c.access.newClient()
 	if err != nil {
+		return nil, err
+	}
+	defer surveyor.Close()
+	if err := c.survey(kadm.NewClient(surveyor)); err != nil {
 		return nil, err
 	}
 	options := []kgo.Opt{
@@ -58,7 +64,7 @@ func openConsumer(task *topology.Task, s *subscription, from restored) (*consume
 		kgo.FetchMaxBytes(c.fetchBytes()), kgo.FetchMaxWait(fetchWait), kgo.MetadataMaxAge(c.RefreshEvery),
 	}
 	if c.static() {
-		share, err := c.takeShare(committed)
+		share, err := c.takeShare()
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +101,7 @@ func (c *consumer) close() {
 	defer c.abort()
 	defer time.AfterFunc(closeWithin, c.abort).Stop()
 	c.background.Wait()
-	c.commitAll(c.client.Context())
+	c.commitAll(c.client.Context(), true)
 	c.client.CloseAllowingRebalance()
 }
 

@@ -88,11 +88,11 @@ func TestAnOffsetOutOfRangeIsNeverSkippedInSilence(t *testing.T) {
 				r.commit(0, committed)
 				must(r.admin.DeleteRecords(t.Context(), kadm.Offsets{r.topic: {0: {Topic: r.topic, At: 4}}}))
 				options, refusing := r.spout(), &run{}
-				options.Until, options.OnOutOfRange, options.Fields = until, "fail", []string{"value"}
-				expect(t, refusing.finish(t, refusing.reading(options)), want)
+				options.Until, options.Fields = until, []string{"value"}
+				expect(t, refusing.finish(t, refusing.reading(options)), want, "offset 4, run with on_out_of_range: earliest")
 				equal(t, r.committed(), fmt.Sprint([]int64{committed}))
 
-				options.OnOutOfRange = ""
+				options.OnOutOfRange = "earliest"
 				got := startReading(t, options, nil)
 				r.awaitCommitted(6)
 				equal(t, got.tuples.all(), `[{"value":"4"} {"value":"5"}]`)
@@ -115,7 +115,7 @@ func TestAJumpThatTheBrokerDidNotRefuseIsReportedToo(t *testing.T) {
 		}
 		return nil, nil, false
 	})
-	options := r.spout()
+	options := r.lenientSpout()
 	options.CommitEvery = time.Hour
 	got := startReading(t, options, nil)
 	got.awaitTuples(t, 2)
@@ -127,12 +127,12 @@ func TestALogThatWasCutShortIsReadFromTheCut(t *testing.T) {
 	r := newFakeRig(t, 1)
 	r.fill(0, 0, 6)
 	check(t, r.admin.CommitAllOffsets(t.Context(), r.topic, kadm.Offsets{r.topic: {0: {Topic: r.topic, At: 50, LeaderEpoch: 0}}}))
-	options := r.spout()
+	options := r.lenientSpout()
 	options.Fields = []string{"offset"}
 	got := startReading(t, options, nil)
 	r.awaitCommitted(6)
 	r.fill(0, 6, 1)
 	r.awaitCommitted(7)
 	equal(t, got.tuples.all(), `[{"offset":6}]`)
-	expect(t, got.logs.all(), "/0@50 is out of range: the log ends before it; reading goes on at 6")
+	expect(t, got.logs.all(), "/0@50 is out of range: the log ends before it, or was truncated below it; reading goes on at 6")
 }

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
 
@@ -30,10 +31,23 @@ var codecs = map[string]kgo.CompressionCodec{
 
 // producer is shared by a worker's tasks.
 type producer struct {
+	settings producerSettings
+
+	mu      sync.Mutex
+	current *clients
+	// open also has earlier clients that a task still uses, and is nil once the producer is closed.
+	open map[*clients]bool
+}
+
+// clients are replaced when a topic was deleted, since a client never writes to a topic under a new id.
+// To purge the topic instead would start its sequence numbers again, and a broker might drop records as repeats.
+type clients struct {
 	client *kgo.Client
 	// solo sends one record at a time, to find out which of a batch the broker refuses. It connects only if that happens.
 	solo   *kgo.Client
 	soloMu sync.Mutex
+	// users is guarded by producer.mu, and counts the producer itself while these are its current clients.
+	users int
 }
 
 func (s producerSettings) options() []kgo.Opt {
@@ -49,15 +63,85 @@ func (s producerSettings) options() []kgo.Opt {
 }
 
 func (s producerSettings) open() (_ *producer, closeProducer func(), err error) {
-	p, options := &producer{}, s.options()
-	if p.client, err = s.newClient(options...); err != nil {
+	p := &producer{settings: s}
+	if p.current, err = s.newClients(); err != nil {
 		return nil, nil, err
 	}
-	if p.solo, err = s.newClient(options...); err != nil {
-		p.client.Close()
-		return nil, nil, err
+	p.open = map[*clients]bool{p.current: true}
+	return p, p.close, nil
+}
+
+func (p *producer) close() {
+	p.mu.Lock()
+	open := p.open
+	p.open = nil
+	p.mu.Unlock()
+	for c := range open {
+		c.close()
 	}
-	return p, func() { p.client.Close(); p.solo.Close() }, nil
+}
+
+func (s producerSettings) newClients() (_ *clients, err error) {
+	c, options := &clients{users: 1}, s.options()
+	if c.client, err = s.newClient(options...); err != nil {
+		return nil, err
+	}
+	if c.solo, err = s.newClient(options...); err != nil {
+		c.client.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *clients) close() {
+	c.client.Close()
+	c.solo.Close()
+}
+
+func (p *producer) acquire() *clients {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.current.users++
+	return p.current
+}
+
+func (p *producer) release(c *clients) {
+	p.mu.Lock()
+	c.users--
+	unused := c.users == 0 && p.open[c]
+	if unused {
+		delete(p.open, c)
+	}
+	p.mu.Unlock()
+	if unused {
+		c.close()
+	}
+}
+
+// renew replaces clients that the caller has acquired, unless another task has done so.
+func (p *producer) renew(stale *clients) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.current != stale || p.open == nil {
+		return nil
+	}
+	fresh, err := p.settings.newClients()
+	if err == nil {
+		p.current, p.open[fresh] = fresh, true
+		stale.users--
+	}
+	return err
+}
+
+// use lends the current client for a request.
+func (p *producer) use(request func(*kgo.Client) error) error {
+	c := p.acquire()
+	defer p.release(c)
+	return request(c.client)
+}
+
+func (p *producer) ping(ctx context.Context) error {
+	return p.use(func(client *kgo.Client) error { return client.Ping(ctx) })
 }
 
 // outgoing is a record, with its tuple's index in the batch and how its last sending ended.
@@ -69,12 +153,30 @@ type outgoing struct {
 
 // deliver returns when each record has been confirmed or refused, however long the client has to try.
 func (p *producer) deliver(ctx context.Context, records []*outgoing) {
-	send(ctx, p.client, records...)
+	c := p.acquire()
+	defer p.release(c)
+	c.deliver(ctx, records)
+	var stale []*outgoing
+	for _, r := range records {
+		if errors.Is(r.err, kerr.UnknownTopicID) {
+			stale = append(stale, r)
+		}
+	}
+	if len(stale) == 0 || ctx.Err() != nil || p.renew(c) != nil { // any such records are an outage, and come again
+		return
+	}
+	fresh := p.acquire()
+	defer p.release(fresh)
+	fresh.deliver(ctx, stale)
+}
+
+func (c *clients) deliver(ctx context.Context, records []*outgoing) {
+	send(ctx, c.client, records...)
 	for _, r := range records {
 		if refused(r.err) { // a broker refuses a whole batch, and the client then fails all that it has for the partition
-			p.soloMu.Lock()
-			send(ctx, p.solo, r)
-			p.soloMu.Unlock()
+			c.soloMu.Lock()
+			send(ctx, c.solo, r)
+			c.soloMu.Unlock()
 		}
 	}
 }

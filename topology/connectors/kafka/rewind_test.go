@@ -111,10 +111,11 @@ func TestOffsetsThatRetentionRemovedAreReported(t *testing.T) {
 	below.AddOffset(r.topic, 0, 4, -1)
 	check(t, must(r.admin.DeleteRecords(t.Context(), below)).Error())
 
-	strict, failed := r.spout(), &run{}
-	strict.OnOutOfRange = "fail"
-	expect(t, failed.finish(t, failed.reading(strict, exactlyOnce(dir)...)), "3 offsets were deleted")
-	run := resume(t, r.spout(), dir, 1, 1, func() {})
+	must(r.admin.DeleteGroup(t.Context(), r.topic))
+
+	failed := &run{}
+	expect(t, failed.finish(t, failed.reading(r.spout(), exactlyOnce(dir)...)), "3 offsets were deleted")
+	run := resume(t, r.lenientSpout(), dir, 1, 1, func() {})
 	equal(t, run.sortedValues(), "[4]")
 	expect(t, run.logs.all(), "3 offsets were deleted")
 }

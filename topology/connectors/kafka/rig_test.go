@@ -161,6 +161,12 @@ func (r *rig) spout() kafka.SpoutOptions {
 	return kafka.SpoutOptions{Connection: kafka.Connection{Brokers: r.Brokers}, Topics: []string{r.topic}, Group: r.topic, CommitEvery: 20 * time.Millisecond, SessionTimeout: 6 * time.Second}
 }
 
+func (r *rig) lenientSpout() kafka.SpoutOptions {
+	options := r.spout()
+	options.OnOutOfRange = "earliest"
+	return options
+}
+
 func (r *rig) finiteSpout(fields ...string) kafka.SpoutOptions {
 	options := r.spout()
 	options.Until, options.Fields = "end", fields

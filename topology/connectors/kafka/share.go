@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
-	"math"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -21,48 +21,43 @@ func (c *consumer) owns(p partition) bool {
 }
 
 // takeShare claims the task's part of the partitions that the survey found.
-func (c *consumer) takeShare(committed kadm.OffsetResponses) (byPartition[kgo.Offset], error) {
+func (c *consumer) takeShare() (byPartition[kgo.Offset], error) {
+	made, err := c.newClaims(c.task.Context(), c.surveyed, c.unclaimed(c.ends))
 	share := byPartition[kgo.Offset]{}
-	for p, end := range c.ends {
-		if !c.owns(p) {
-			continue
-		}
-		start, stored := c.starts[p], int64(-1)
-		if o, ok := committed.Lookup(p.topic, p.number); ok && o.At >= 0 {
-			start, stored = o.At, o.At
-		}
-		if offset, known := c.restored.offsets[p]; known {
-			start = offset
-		} else if c.restored.topics[p.topic] || c.restored.any && c.pattern != nil { // it is newer than the checkpoint
-			start = c.lowest[p]
-		}
-		if highest, known := c.highest[p]; known && start > highest {
-			if err := c.outOfRange(p, start, c.lowest[p]); err != nil {
-				return nil, err
-			}
-			start = c.lowest[p]
-		}
-		held := newClaim(p, start, stored, end)
-		if !c.finite() {
-			held.limit = math.MaxInt64
+	for _, held := range made {
+		end := c.ends[held.partition]
+		if c.finite() {
+			held.limit = end
 		}
 		held.end.Store(end)
-		if c.claims.put(held); start < held.limit {
-			share.set(p, kgo.NewOffset().At(start))
+		held.caughtUp.aimAt(end, c.surveyed.at)
+		c.claims.put(held)
+		if held.fetched < held.limit {
+			share.set(held.partition, held.fetchFrom())
 		}
 	}
-	return share, nil
+	return share, err
+}
+
+// unclaimed returns those of the listed partitions that are the task's to read, and that it does not read yet.
+func (c *consumer) unclaimed(listed map[partition]int64) (partitions []partition) {
+	for p := range listed {
+		if c.owns(p) && c.claims.get(p) == nil {
+			partitions = append(partitions, p)
+		}
+	}
+	return partitions
 }
 
 // fixStarts commits where a first run begins, or a crash before its first checkpoint would choose the latest offsets anew.
 func (c *consumer) fixStarts() error {
-	if !c.task.Checkpointed() || c.restored.any || c.Start == "earliest" {
+	if !c.task.Checkpointed() || c.restored.any || c.starts == nil {
 		return nil
 	}
-	starts := byPartition[kgo.EpochOffset]{}
+	starts := map[*claim]Offset{}
 	for _, held := range c.claims.all() {
 		if held.committed < 0 {
-			starts.set(held.partition, kgo.EpochOffset{Epoch: -1, Offset: held.fetched})
+			starts[held] = held.offsetAt(held.fetched)
 		}
 	}
 	if len(starts) == 0 {
@@ -95,17 +90,28 @@ func (c *consumer) takeNew(ctx context.Context) error {
 	if err != nil || len(topics) == 0 {
 		return err
 	}
-	earliest, err := flatten(c.admin.ListStartOffsets(ctx, topics...))
+	earliest, unlisted := flatten(c.admin.ListStartOffsets(ctx, slices.Collect(maps.Keys(topics))...))
+	partitions := c.unclaimed(earliest)
+	if len(partitions) == 0 {
+		return unlisted
+	}
+	v, err := c.newView(ctx, c.admin, topics)
+	if err != nil {
+		return err
+	}
+	v.lowest = earliest
+	made, err := c.newClaims(ctx, v, partitions)
+	if stopsTopology(err) {
+		c.crash(err)
+		return nil
+	} else if err != nil {
+		return err
+	}
 	added := byPartition[kgo.Offset]{}
-	for p, start := range earliest {
-		if c.owns(p) && c.claims.get(p) == nil {
-			if offset, known := c.restored.offsets[p]; known {
-				start = offset
-			}
-			c.claims.put(newClaim(p, start, -1, math.MaxInt64))
-			added.set(p, kgo.NewOffset().At(start))
-		}
+	for _, held := range made {
+		added.set(held.partition, held.fetchFrom())
+		c.claims.put(held)
 	}
 	c.client.AddConsumePartitions(added)
-	return err
+	return unlisted
 }

@@ -20,9 +20,9 @@ type SpoutOptions struct {
 	Topics         []string      `yaml:"topics" shown:"" help:"The topics to read, which must exist. Give this or pattern."`
 	Pattern        string        `yaml:"pattern" shown:"" help:"A regular expression. Every topic whose whole name matches is read, also one that is created later."`
 	Group          string        `yaml:"group" required:"" shown:"" help:"The consumer group. Its committed offsets say where reading starts."`
-	Start          string        `yaml:"start" default:"earliest" shown:"" help:"Where a partition starts if the group has no offset for it: earliest, latest, or a time such as 2026-01-31T08:00:00Z."`
+	Start          string        `yaml:"start" default:"earliest" shown:"" help:"Where a partition starts if the group has no offset for it: earliest, latest, or a time such as 2026-01-31T08:00:00Z. With committed the topology stops instead, so that offsets which have expired cannot be taken for a first run."`
 	Until          string        `yaml:"until" default:"forever" enum:"forever,end" help:"With end, the spout finishes at the offsets where the partitions ended when it opened. Its tasks then divide the partitions among themselves, and the group must have no running members."`
-	OnOutOfRange   string        `yaml:"on_out_of_range" default:"earliest" enum:"earliest,fail" help:"What happens when the log no longer has the offset to be read. With earliest that is reported and reading goes on at the oldest record, and with fail the topology stops."`
+	OnOutOfRange   string        `yaml:"on_out_of_range" default:"fail" enum:"earliest,fail" help:"What happens when records were deleted before they were read, the log was truncated, or the topic was deleted and created again. With fail the topology stops, and with earliest the loss is logged and reading goes on at the oldest record."`
 	Isolation      string        `yaml:"isolation" default:"read_committed" enum:"read_committed,read_uncommitted" help:"Whether the records of open and aborted transactions are left out, or read."`
 	Format         string        `yaml:"format" default:"text" enum:"text,bytes,json" help:"What a record's value is. One that is not of this format becomes a dead letter, and a tombstone is null in any."`
 	Lift           bool          `yaml:"lift" help:"With json, emit the object's own fields in place of value. They replace the record's fields of the same name."`
@@ -32,11 +32,14 @@ type SpoutOptions struct {
 	SessionTimeout time.Duration `yaml:"session_timeout" default:"30s" min:"1s" help:"How long the group waits for a task that has vanished before others get its partitions. Brokers usually allow no less than 6s."`
 }
 
-// subscription is a spout's options, with what is parsed from them.
+// subscription is a spout's options, with what is parsed from them and what its tasks share.
 type subscription struct {
 	SpoutOptions
 	pattern   *regexp.Regexp
 	startTime time.Time
+	// store is nil unless the offsets are kept outside Kafka and the checkpoints.
+	store  OffsetStore
+	memory memory
 }
 
 // AddSpout adds a source that reads Kafka topics, and commits each partition up to its lowest unacked record.
@@ -58,9 +61,13 @@ type Source interface {
 }
 
 // NewSource checks the options, and contacts no broker.
-func NewSource(options SpoutOptions) (Source, error) {
+func NewSource(options SpoutOptions) (Source, error) { return NewSourceWithStore(options, nil) }
+
+// NewSourceWithStore is [NewSource] for a component that keeps the offsets itself.
+func NewSourceWithStore(options SpoutOptions, store OffsetStore) (Source, error) {
 	b := topology.NewBuilder("kafka")
 	s := &spout{subscription: subscribe(b, "kafka", options)}
+	s.subscription.store = store
 	topology.AddSource(b, "kafka", func() *spout { return s })
 	_, err := b.Build(config.Defaults())
 	return s, err
@@ -92,10 +99,11 @@ func (s *subscription) parse(reject func(option string, err error)) {
 		}
 		reject("pattern", err)
 	}
-	if s.Start != "earliest" && s.Start != "latest" {
+	if s.Start != "earliest" && s.Start != "latest" && s.Start != "committed" {
 		var err error
 		if s.startTime, err = time.Parse(time.RFC3339, s.Start); err != nil {
-			reject("start", fmt.Errorf("%q is not earliest, latest or a time such as 2026-01-31T08:00:00Z", s.Start))
+			reject("start", fmt.Errorf(
+				"%q is not earliest, latest, committed or a time such as 2026-01-31T08:00:00Z", s.Start))
 		}
 	}
 	if s.Lift && (s.Format != "json" || !slices.Contains(s.Fields, "value")) {

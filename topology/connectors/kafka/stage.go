@@ -142,7 +142,9 @@ func (c *committer) rulesOf(ctx context.Context, topic string) topicRules {
 		return rules
 	}
 	rules.maxBytes = c.encoder.MaxBatchBytes
-	err := c.access.within(ctx, func(ctx context.Context) error { return rules.ask(ctx, kadm.NewClient(c.producer.client), topic) })
+	err := c.access.within(ctx, func(ctx context.Context) error {
+		return c.producer.use(func(client *kgo.Client) error { return rules.ask(ctx, kadm.NewClient(client), topic) })
+	})
 	if c.encoder.topics != nil && (isAny(err, kerr.InvalidTopicException, kerr.TopicAuthorizationFailed) || isAny(err, kerr.UnknownTopicOrPartition) && !c.encoder.CreateTopics) {
 		rules.refusal = err
 	}

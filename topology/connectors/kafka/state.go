@@ -8,7 +8,8 @@ import (
 	"github.com/gale-stream/gale/topology/state"
 )
 
-const offsetsVersion = 1
+// offsetsVersion 2 added TopicID and LeaderEpoch.
+const offsetsVersion = 2
 
 // storedOffsets is a task's state.
 type storedOffsets struct {
@@ -20,24 +21,34 @@ type storedOffset struct {
 	Topic     string
 	Partition int32
 	// Next is the offset after the last record that was read.
-	Next int64
+	Next        int64
+	TopicID     string
+	LeaderEpoch int32
+}
+
+func storeOffset(p partition, o Offset) storedOffset {
+	return storedOffset{p.topic, p.number, o.Next, o.TopicID, o.LeaderEpoch}
 }
 
 // restored is what all tasks had in the checkpoint, if there was any.
 type restored struct {
 	any     bool
-	offsets map[partition]int64
+	offsets map[partition]Offset
 	topics  map[string]bool
 }
 
 func restore(tasks []storedOffsets) (restored, error) {
-	r := restored{len(tasks) > 0, map[partition]int64{}, map[string]bool{}}
+	r := restored{len(tasks) > 0, map[partition]Offset{}, map[string]bool{}}
 	for _, task := range tasks {
-		if task.Version != offsetsVersion {
+		if task.Version < 1 || task.Version > offsetsVersion {
 			return r, topology.Permanent(fmt.Errorf("the offsets in the checkpoint are of version %d, and this program reads version %d", task.Version, offsetsVersion))
 		}
 		for _, o := range task.Partitions {
-			r.offsets[partition{o.Topic, o.Partition}], r.topics[o.Topic] = o.Next, true
+			if task.Version == 1 {
+				o.LeaderEpoch = -1
+			}
+			r.offsets[partition{o.Topic, o.Partition}] = Offset{TopicID: o.TopicID, Next: o.Next, LeaderEpoch: o.LeaderEpoch}
+			r.topics[o.Topic] = true
 		}
 	}
 	return r, nil
@@ -49,11 +60,12 @@ func (s *spout) State() state.Parts { return state.Parts{"offsets": &s.offsets} 
 func (s *spout) Snapshot() error {
 	c, stored, held := s.consumer, storedOffsets{Version: offsetsVersion}, map[partition]bool{}
 	for _, h := range c.claims.all() {
-		stored.Partitions, held[h.partition] = append(stored.Partitions, storedOffset{h.topic, h.number, h.tracker.Next()}), true
+		stored.Partitions = append(stored.Partitions, storeOffset(h.partition, h.offsetAt(h.tracker.Next())))
+		held[h.partition] = true
 	}
 	for p, offset := range c.restored.offsets {
-		if c.owns(p) && !held[p] {
-			stored.Partitions = append(stored.Partitions, storedOffset{p.topic, p.number, offset})
+		if c.owns(p) && !held[p] && !idsDiffer(offset.TopicID, c.surveyed.topics[p.topic].id) {
+			stored.Partitions = append(stored.Partitions, storeOffset(p, offset))
 		}
 	}
 	s.offsets.Set(stored)

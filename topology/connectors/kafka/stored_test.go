@@ -19,12 +19,41 @@ func TestOffsetsOfVersion1AreRestored(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := restore([]storedOffsets{task}); err != nil || fmt.Sprint(got.offsets) != "map[orders/3:42]" {
+	if got, err := restore([]storedOffsets{task}); err != nil || fmt.Sprint(got.offsets) != fmt.Sprint(map[partition]Offset{{"orders", 3}: {Next: 42, LeaderEpoch: -1}}) {
 		t.Errorf("got %v, %v", got.offsets, err)
 	}
 	task.Version = 99
-	if _, err := restore([]storedOffsets{task}); err == nil || !strings.Contains(err.Error(), "of version 99, and this program reads version 1") {
+	if _, err := restore([]storedOffsets{task}); err == nil || !strings.Contains(err.Error(), "of version 99, and this program reads version 2") {
 		t.Errorf("a later version gives %v", err)
+	}
+}
+
+func TestOffsetsOfVersion2AreRestored(t *testing.T) {
+	var task storedOffsets
+	codec, err := serialization.For[storedOffsets]()
+	if err == nil {
+		err = codec.Decode([]byte("\x08\x04"+"\x12\x12"+"\x0a\x06orders\x10\x06\x18\x54\x22\x02id\x28\x0e"), &task, nil)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := restore([]storedOffsets{task})
+	if err != nil || got.offsets[partition{"orders", 3}] != (Offset{TopicID: "id", Next: 42, LeaderEpoch: 7}) {
+		t.Errorf("got %v, %v", got.offsets, err)
+	}
+}
+
+func TestTheMetadataOfCommitsIsRead(t *testing.T) {
+	for thread, want := range map[string]string{
+		"gale/1 partitions=3 topic_id=q-_A": "{q-_A 3} true",
+		"gale/1 partitions=3 topic_id=":     "{ 3} true",
+		"gale":                              "{ 0} false",
+		"Thread-4":                          "{ 0} false",
+	} {
+		noted, ok := parseMetadata(`{"topologyId":"t","taskId":1,"threadName":"` + thread + `"}`)
+		if got := fmt.Sprint(noted, ok); got != want {
+			t.Errorf("%s gives %s", thread, got)
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ func (c *consumer) watch() {
 	ticker := time.NewTicker(c.CommitEvery)
 	defer ticker.Stop()
 	for ctx := c.task.Context(); ; {
-		c.commitAll(ctx)
+		c.commitAll(ctx, false)
 		if err := c.access.within(ctx, c.measure); err != nil && ctx.Err() == nil {
 			c.task.Report(fmt.Errorf("kafka at %s: %w", c.access.brokers, err))
 		}
@@ -41,11 +41,17 @@ func (c *consumer) measure(ctx context.Context) error {
 		topics = append(topics, h.topic)
 	}
 	slices.Sort(topics)
+	asked := time.Now()
+	unchecked := c.checkHeldTopics(ctx)
 	ends, err := flatten(c.listEnds(ctx, c.admin, slices.Compact(topics)))
+	err = cmp.Or(unchecked, err)
 	var lag int64
 	for _, h := range held {
 		end, listed := ends[h.partition]
-		if lag += max(min(end, h.limit)-h.safe.Load(), 0); !listed {
+		lag += max(min(end, h.limit)-h.safe.Load(), 0)
+		if listed {
+			h.caughtUp.aimAt(end, asked)
+		} else {
 			end = math.MaxInt64
 		}
 		if h.end.Swap(end) != end {
@@ -74,6 +80,9 @@ func (c *consumer) bridge(ctx context.Context, held *claim, from int64) error {
 	}
 	if upTo <= from {
 		held.probed = from
+		return nil
+	}
+	if !c.passesHole(ctx, held, from, upTo, time.Now()) {
 		return nil
 	}
 	select {
