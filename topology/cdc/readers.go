@@ -41,7 +41,7 @@ func (r reading) newReader(l lake.Lake, awake <-chan struct{}) feed.Reader {
 	case r.source.isPostgres():
 		return postgresReader{pgsource.NewReader(r.pipeline.postgresConfig(r.source), l)}
 	}
-	return &kafkaReader{options: r.source.Kafka.spoutOptions(r.pipeline, r.source.Name), awake: awake}
+	return &kafkaReader{reading: r, lake: l, awake: awake}
 }
 
 // sameAs reports whether a reader of one would do as a reader of the other does.
