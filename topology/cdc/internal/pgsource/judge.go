@@ -198,8 +198,26 @@ func (c *catalogue) judgeNames(t *table) *Finding {
 	return nil
 }
 
+// judgeWholeRows finds why a table that needs REPLICA IDENTITY FULL must not be given it. The server refuses the
+// application's updates and deletes if a column of the replica identity is not published.
+func (c *catalogue) judgeWholeRows(t *table, unpublished []string) *Finding {
+	const needs = "it needs a primary key that is not deferrable, since %s rules out REPLICA IDENTITY FULL"
+	switch {
+	case !t.keyless && !t.looseKey:
+		return nil
+	case t.Listed != nil:
+		return mend("", needs, "the publication's list of its columns")
+	case c.Version >= 180000 && len(unpublished) > 0:
+		return mend("", needs, "its unpublished generated column "+quote(unpublished[0]))
+	}
+	return nil
+}
+
 // judgeStorage finds, among the rest, what would make the application's updates fail once the table is published.
 func (c *catalogue) judgeStorage(t *table, unpublished []string) (found []*Finding) {
+	if f := c.judgeWholeRows(t, unpublished); f != nil {
+		return []*Finding{f}
+	}
 	for i, s := range append([]storage{t.storage}, t.partitions...) {
 		it, alter := "it", "ALTER TABLE "+s.quoted()
 		if i > 0 {
