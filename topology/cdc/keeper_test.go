@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"io/fs"
 	"testing"
 	"time"
 
@@ -20,8 +21,8 @@ func TestASourceFailsUntilItsRetryOutlastsTheLastTry(t *testing.T) {
 
 func TestASourceFailsForAsLongAsItsFileIsMissing(t *testing.T) {
 	k := &keeper{spout: &sourceSpout{}}
-	f := &follower{out: &outlet{keeper: k}}
-	f.show([]string{"no such file"})
+	f := &fileReader{reading: reading{pipeline: &Pipeline{Once: true}}, out: &outlet{keeper: k}}
+	f.show([]error{fs.ErrNotExist})
 	missing := k.report().State
 	if f.show(nil); missing != progress.Failing || k.report().State != progress.Reading {
 		t.Errorf("it is %s, and once mended %s", missing, k.report().State)

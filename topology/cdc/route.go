@@ -167,7 +167,7 @@ func qualified(database, schema, name string) (names []string) {
 func (r *router) byStream(stream string) (_ *route, unlisted string) {
 	names := []string{stream}
 	if len(r.Files) > 0 {
-		base := filepath.Base(stream)
+		base := strings.TrimSuffix(filepath.Base(stream), ".gz")
 		stem := strings.TrimSuffix(base, filepath.Ext(base))
 		names = []string{stem, strings.TrimRight(stem, "0123456789-_."), filepath.Base(filepath.Dir(stream))}
 	}

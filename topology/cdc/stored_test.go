@@ -80,7 +80,7 @@ func TestAWarehouseOfVersion1GoesOnFromItsRecord(t *testing.T) {
 
 func TestALaterVersionOfAnyRecordInALakeIsRefused(t *testing.T) {
 	for pattern, later := range map[string][2]string{
-		"_gale/sources/*/files.json":       {`"version":1`, `"version":2`},
+		"_gale/sources/*/files.json":       {`"version":1`, `"version":3`},
 		"_gale/tables/*/*=t/log/*002.json": {`"version":1`, `"version":3`},
 		"_gale/tables/*/*=t/runs/*":        {"GALERUN\x01", "GALERUN\x02"},
 	} {

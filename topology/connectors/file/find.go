@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/sys/unix"
 )
 
 // match is a file as it was when it was found.
@@ -30,23 +33,53 @@ func identify(info fs.FileInfo) identity {
 	return identity{uint64(stat.Dev), stat.Ino} //nolint:unconvert // Dev is an int32 on macOS
 }
 
+// hasUnpackedTwin reports whether the file's name is that of another with .gz added.
+func (m match) hasUnpackedTwin() bool {
+	unpacked, isGzip := strings.CutSuffix(m.path, ".gz")
+	if !isGzip {
+		return false
+	}
+	_, err := os.Stat(unpacked)
+	return err == nil
+}
+
+// isGzipOf reports whether the file's name has .gz and the other has not.
+func (m match) isGzipOf(name string) bool {
+	return strings.HasSuffix(m.path, ".gz") && !strings.HasSuffix(name, ".gz")
+}
+
+// touched returns when the file or its times were last changed, which unlike its own time cannot be set.
+func (m match) touched() time.Time {
+	var stat unix.Stat_t
+	if err := unix.Stat(m.path, &stat); err != nil {
+		return time.Now()
+	}
+	return time.Unix(stat.Ctim.Unix())
+}
+
 // absence is a path at which nothing is yet.
-type absence struct{ error }
+type absence struct {
+	error
+	glob bool
+}
 
 func isAbsence(err error) bool { return errors.As(err, new(absence)) }
 
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, "*?[]{}") }
 
 // find returns each file once, in the order of the patterns and then of the names.
-func find(dir string, patterns []string) (found []match, problems []error) {
+func (s *spout) find() (found []match, problems []error) {
 	seen := map[identity]bool{}
-	for _, pattern := range patterns {
-		matches, err := expand(dir, pattern)
+	for _, pattern := range s.options.Paths {
+		matches, err := expand(s.options.Dir, pattern, s.lines != nil)
 		if err != nil {
 			problems = append(problems, err)
 		}
+		if s.lines != nil {
+			sortNaturally(matches)
+		}
 		for _, m := range matches {
-			if id := identify(m.info); !seen[id] {
+			if id := identify(m.info); !seen[id] && !s.skips(m) {
 				found, seen[id] = append(found, m), true
 			}
 		}
@@ -54,7 +87,20 @@ func find(dir string, patterns []string) (found []match, problems []error) {
 	return found, problems
 }
 
-func expand(dir, pattern string) (found []match, _ error) {
+var digits = regexp.MustCompile(`\d+`)
+
+// sortNaturally puts 2 before 10.
+func sortNaturally(files []match) {
+	padded := make(map[string]string, len(files))
+	for _, m := range files {
+		padded[m.name] = digits.ReplaceAllStringFunc(m.name, func(number string) string {
+			return strings.Repeat("0", max(20-len(number), 0)) + number
+		})
+	}
+	slices.SortStableFunc(files, func(a, b match) int { return strings.Compare(padded[a.name], padded[b.name]) })
+}
+
+func expand(dir, pattern string, followLinks bool) (found []match, _ error) {
 	pattern = filepath.Clean(pattern)
 	locate := func(name string) string { return locate(dir, name) }
 	switch info, err := os.Stat(locate(pattern)); {
@@ -64,7 +110,7 @@ func expand(dir, pattern string) (found []match, _ error) {
 		return []match{{name: pattern, path: locate(pattern), info: info}}, nil
 	case isGlob(pattern):
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, absence{fmt.Errorf("there is no file %s", locate(pattern))}
+		return nil, absence{error: fmt.Errorf("there is no file %s", locate(pattern))}
 	default:
 		return nil, err
 	}
@@ -74,7 +120,11 @@ func expand(dir, pattern string) (found []match, _ error) {
 	for first, rest, nested := strings.Cut(glob, "/"); nested && isFolder(locate(filepath.Join(base, first))); first, rest, nested = strings.Cut(glob, "/") {
 		base, glob = filepath.Join(base, first), rest
 	}
-	names, err := doublestar.Glob(os.DirFS(locate(base)), glob, doublestar.WithFailOnIOErrors(), doublestar.WithNoFollow(), doublestar.WithNoHidden())
+	options := []doublestar.GlobOption{doublestar.WithFailOnIOErrors(), doublestar.WithNoHidden()}
+	if !followLinks {
+		options = append(options, doublestar.WithNoFollow())
+	}
+	names, err := doublestar.Glob(os.DirFS(locate(base)), glob, options...)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be searched: %w", locate(pattern), err)
 	}
@@ -89,7 +139,7 @@ func expand(dir, pattern string) (found []match, _ error) {
 		}
 	}
 	if len(found) == 0 {
-		return nil, absence{fmt.Errorf("no file matches %s", locate(pattern))}
+		return nil, absence{error: fmt.Errorf("no file matches %s", locate(pattern)), glob: true}
 	}
 	return found, nil
 }

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"hash/crc32"
 	"io"
 )
@@ -51,6 +52,22 @@ func (p *printer) add(data []byte, offset int64) {
 	}
 	p.tail = keepLast(p.tail, data, edgeBytes)
 	p.Size, p.All, p.Tail = p.Size+int64(len(data)), crc32.Update(p.All, castagnoli, data), crc32.Checksum(p.tail, castagnoli)
+}
+
+// Write takes the bytes that follow those so far.
+func (p *printer) Write(data []byte) (int, error) {
+	p.add(data, p.Size)
+	return len(data), nil
+}
+
+// peek takes the top of a file that has not been read yet, so that the file can be recognized if it is rotated first.
+func (p *printer) peek(file io.ReaderAt, size int64) {
+	if p.Size > 0 {
+		return
+	}
+	if top, err := before(file, min(size, edgeBytes), edgeBytes); err == nil { // or reading it reports the error
+		p.add(bytes.TrimRight(top, "\x00"), 0) // zeros may be padding, which will change
+	}
 }
 
 // keepLast returns the last n bytes of kept and more, in the memory of kept.

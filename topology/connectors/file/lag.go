@@ -18,13 +18,8 @@ func (m match) size() int64 {
 	return m.info.Size()
 }
 
-// unreadOf takes it that a file has not been rewritten.
-func (s *spout) unreadOf(m match) int64 {
-	if places := s.memory.placesOf(m); len(places) > 0 {
-		return max(m.size()-places[0].Read.Size, 0)
-	}
-	return m.size()
-}
+// unread takes it that a file has not been rewritten.
+func (k *known) unread() int64 { return max(k.home.size()-k.Read.Size, 0) }
 
 // countdown reports the lag after each block of a file that is read once.
 type countdown struct {

@@ -1,14 +1,9 @@
 package file
 
 import (
-	"fmt"
-	"iter"
 	"os"
-	"slices"
-	"sync/atomic"
 
 	"github.com/gale-stream/gale/topology/connectors/internal/records"
-	"github.com/gale-stream/gale/topology/state"
 )
 
 const (
@@ -31,7 +26,7 @@ type place struct {
 	Repeat    int
 	Partition string
 
-	// These are the file's when it was last read.
+	// These are the file's when it was last looked at.
 	Inode                uint64
 	Born, Size, Modified int64
 
@@ -42,106 +37,35 @@ type place struct {
 	Mark records.Mark
 	// Whole says that there is no record between the mark and Read.Size.
 	Whole bool
+
+	// CaughtUp says that a follower has read all that it could of Size, and Failed that an error stopped it.
+	CaughtUp, Failed bool
+	// Missing says that the file was searched for in vain. The place is kept in case it returns.
+	Missing bool
+	// Retired says that the file was finished and no longer matches.
+	// The place is kept so that neither the file nor its gzipped copy is taken for a new one.
+	Retired bool
 }
 
 // isOf goes by the inode, and not the device, whose number may change when it is mounted again.
 func (p *place) isOf(m match) bool { return p.Inode == identify(m.info).inode && p.Born == m.born() }
 
+// isUnchanged reports whether the file is as it was when it was last looked at.
+func (p *place) isUnchanged(m match) bool {
+	return p.Inode == identify(m.info).inode && p.Size == m.info.Size() && p.Modified == m.info.ModTime().UnixNano()
+}
+
 // fits reports whether a file has what was read. One that was only appended to is not read through for that.
 func (p *place) fits(file *os.File, m match) (bool, error) {
-	untouched := m.info.Size() == p.Size && m.info.ModTime().UnixNano() == p.Modified
 	appended := m.info.Size() > p.Size && p.Read.Size > checkedWhole
-	return p.Read.fits(file, !p.isOf(m) || !untouched && !appended)
+	return p.Read.fits(file, !p.isOf(m) || !p.isUnchanged(m) && !appended)
 }
 
-// progress is the source's view of a file that has been begun. The producer changes it through the feed, in step with the records.
-type progress struct {
-	place
-	input *records.Input
-	// A followed file has been returned through one size, and was last seen to have another.
-	through int64
-	size    atomic.Int64
-}
+func (p *place) isGzip() bool { return p.Mark.Dialect != nil && p.Mark.Dialect.Gzip }
 
-// State lists nothing if a path is a pipe or a device, which cannot be read again.
-func (s *spout) State() state.Parts {
-	if s.piped {
-		return nil
-	}
-	return state.Parts{"positions": &s.positions}
-}
+// offset is the number of bytes that need not be read again.
+func (p *place) offset() int64 { return p.Hole + p.Mark.Offset }
 
-func (s *spout) Snapshot() error {
-	files := make([]place, 0, len(s.waiting)+len(s.begun))
-	for _, p := range s.waiting {
-		if !s.replaced[p] {
-			files = append(files, *p)
-		}
-	}
-	for _, p := range s.begun {
-		p.Mark = p.input.Reached
-		files = append(files, p.place)
-	}
-	s.positions.Set(positions{positionsVersion, files})
-	return nil
-}
-
-// begin returns the tail of a file, at the place that an earlier instance had reached in it. It is for the producer.
-func (s *spout) begin(feed *records.Feed, file *os.File, m match, repeat int) (*tail, error) {
-	known, at := s.memory.placesOf(m), place{Origin: m.name, Repeat: repeat}
-	fitting := -1
-	for i := 0; i < len(known) && fitting < 0; i++ {
-		if fits, err := known[i].fits(file, m); err != nil {
-			return nil, err
-		} else if fits {
-			fitting, at = i, *known[i]
-		}
-	}
-	if fitting < 0 {
-		for _, p := range s.memory.byName[m.name] {
-			at.Repeat = max(at.Repeat, p.Repeat+1)
-		}
-		if slices.ContainsFunc(known, func(p *place) bool { return p.Name == m.name }) {
-			s.task.Warn("a file was replaced or rewritten since it was last read, and is read from its top", "file", m.name)
-		}
-	}
-	if at.Name, at.Inode, at.Born = m.name, identify(m.info).inode, m.born(); !s.options.Follow {
-		at.Partition = m.name
-	} else if at.Partition == "" { // the name passes to other files
-		at.Partition = fmt.Sprintf("%s (inode %d)", m.name, at.Inode)
-	}
-	t := &tail{file: file, feed: feed, log: s.task.Logger(), live: s.options.Follow, shown: &progress{through: -1}}
-	t.see(m.info)
-	if err := t.start(at); err != nil {
-		return nil, err
-	}
-	feed.Then(func() {
-		s.begun = append(s.begun, t.shown)
-		for _, p := range known {
-			s.replaced[p] = true
-		}
-	})
-	return t, nil
-}
-
-// Partition names a record's file.
-func (s *spout) Partition(p records.Position) string { return p.Input.Partition }
-
-// Ends reports whether the input will come to an end.
-func (s *spout) Ends() bool { return !s.options.Follow && (!s.piped || !s.feed.IsLive()) }
-
-// Partitions lists the files that are not finished. Only a followed one can be caught up.
-func (s *spout) Partitions() iter.Seq2[string, bool] {
-	return func(yield func(string, bool) bool) {
-		for _, name := range s.unfinished {
-			if !yield(name, false) {
-				return
-			}
-		}
-		for i := 0; s.options.Follow && i < len(s.begun); i++ {
-			if p := s.begun[i]; !yield(p.Partition, p.through == p.size.Load()) {
-				return
-			}
-		}
-	}
-}
+// hasUnread reports whether the file was seen to have records after the mark.
+// A file that could not be decoded does not count, since replacing it is the remedy for its error.
+func (p *place) hasUnread() bool { return !p.CaughtUp && !p.Whole && !p.Failed && p.offset() < p.Size }

@@ -75,7 +75,7 @@ func (c *committer) search(staged topology.Staged, b batch, rows []byte) (int, e
 
 // openRotated finds a file that was renamed within its folder, or returns nil.
 func openRotated(path string, inode uint64) (*output, error) {
-	rotated, found := byInode(filepath.Dir(path))[inode]
+	rotated, found := folders{}.byInode(filepath.Dir(path))[inode]
 	if !found {
 		return nil, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -58,7 +57,7 @@ func (o *SpoutOptions) Locate(home flux.Home) error {
 	o.Dir = home.Dir()
 	for _, pattern := range o.Paths {
 		if !filepath.IsAbs(pattern) {
-			found, _ := expand(o.Dir, pattern) // Open reports what is missing, which need not be there yet
+			found, _ := expand(o.Dir, pattern, false) // Open reports what is missing, which need not be there yet
 			for _, m := range found {
 				home.Ship(m.name)
 			}
@@ -114,21 +113,22 @@ type spout struct {
 	piped   bool
 	task    *topology.Task
 	feed    *records.Feed
+	// lines is set if a [LineReader] runs the spout.
+	lines *lineRun
 
 	positions state.PerTask[positions]
 	memory    *memory
 
-	// The rest is the source's. waiting has the restored places that this task keeps until their files are begun, which replaces them.
-	waiting  []*place
-	replaced map[*place]bool
-	begun    []*progress
+	// The rest is the source's. kept has the places by their ids.
+	kept      map[int]keptPlace
+	following []*progress
 	// unfinished has the files that are yet to be read once, or a stand-in for those that a follower is about to find.
 	unfinished []string
 }
 
 func (s *spout) Open(task *topology.Task) error {
 	s.task = task
-	found, problems := find(s.options.Dir, s.options.Paths)
+	found, problems := s.find()
 	if s.options.Follow {
 		problems = slices.DeleteFunc(problems, isAbsence)
 	}
@@ -138,43 +138,42 @@ func (s *spout) Open(task *topology.Task) error {
 	if i := slices.IndexFunc(found, func(m match) bool { return !m.info.Mode().IsRegular() }); i >= 0 && task.Checkpointed() && !s.piped {
 		return topology.Permanent(fmt.Errorf("%s is not a regular file, so it cannot be read again after a failure", found[i].path))
 	}
-	strays, err := s.recall(found)
+	places, err := restoredPlaces(s.positions.Restored())
 	if err != nil {
 		return err
 	}
+	s.recall(places, found)
 	if s.options.Follow {
 		s.unfinished = []string{"(files to be found)"}
-		s.feed = records.StartFeed(task.Context(), task.Wake, func(feed *records.Feed) { (&follower{spout: s, feed: feed, strays: strays}).run() })
+		s.startFeed(task.Wake, (&follower{spout: s, mostOpen: mostOpen}).run)
 		return nil
 	}
 	found = slices.DeleteFunc(found, func(m match) bool { return !s.ownsFile(m) })
 	for _, m := range found {
 		s.unfinished = append(s.unfinished, m.name)
 	}
-	s.feed = records.StartFeed(task.Context(), task.Wake, func(feed *records.Feed) { s.readAll(feed, found) })
+	s.startFeed(task.Wake, func() { s.readAll(found) })
 	return nil
 }
 
-func (s *spout) readAll(feed *records.Feed, files []match) {
-	var unread int64
-	for _, m := range files {
-		unread += s.unreadOf(m)
-	}
-	s.task.SetLag(unread)
-	for _, m := range files {
-		if unread -= s.unreadOf(m); s.task.Context().Err() == nil {
-			s.report(feed, s.readOnce(feed, m, unread))
-			feed.Then(func() { s.unfinished = s.unfinished[1:] })
-			s.task.SetLag(unread)
-		}
-	}
+func (s *spout) startFeed(wake, produce func()) {
+	started := make(chan struct{})
+	s.feed = records.StartFeed(s.task.Context(), wake, func(*records.Feed) {
+		<-started
+		produce()
+	})
+	close(started)
+}
+
+// sharesByInode holds under a glob, since a followed file may match by its new name once it is rotated.
+func (s *spout) sharesByInode() bool {
+	return s.options.Follow && slices.ContainsFunc(s.options.Paths, isGlob)
 }
 
 // owns goes by the file alone, so that tasks agree even if they saw different files.
-// Under a glob a followed file may match by its new name once it is rotated, so it goes by its inode.
 func (s *spout) owns(name string, inode uint64) bool {
 	key := []byte(name)
-	if s.options.Follow && slices.ContainsFunc(s.options.Paths, isGlob) {
+	if s.sharesByInode() {
 		key = binary.LittleEndian.AppendUint64(nil, inode)
 	}
 	return xxh3.Hash(key)%uint64(s.task.Count()) == uint64(s.task.Index())
@@ -182,39 +181,20 @@ func (s *spout) owns(name string, inode uint64) bool {
 
 func (s *spout) ownsFile(m match) bool { return s.owns(m.name, identify(m.info).inode) }
 
-// readOnce is given the size of the files that follow, for the lag.
-func (s *spout) readOnce(feed *records.Feed, m match, following int64) error {
-	f, err := os.Open(m.path)
-	if err != nil {
-		return err
+// report fails the run in the end. A line reader has its own list of problems.
+func (s *spout) report(err error) {
+	if err != nil && s.task.Context().Err() == nil && s.lines == nil {
+		s.task.Logger().Error("a file cannot be read to its end", "error", err)
+		s.feed.Fault(err)
 	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	switch {
-	case !info.Mode().IsRegular():
-		defer interruptOnEnd(s.task.Context(), f)()
-		return feed.Decode(f, &records.Input{Name: m.name, Partition: m.name, Live: true, Log: s.task.Logger()}, s.reading)
-	case !os.SameFile(info, m.info):
-		return fmt.Errorf("%s was replaced after the run began; set follow for files that are rotated", m.name)
-	}
-	// What has been appended since m was found is left, or a topology that writes to its own input would never end.
-	t, err := s.begin(feed, f, m, 0)
-	if err != nil || t.began.Whole {
-		return err
-	}
-	if err = feed.Decode(countdown{t, following, s.task}, t.input, s.reading); err == nil {
-		feed.Then(func() { t.shown.Whole = true })
-	}
-	return err
 }
 
-func (s *spout) report(feed *records.Feed, err error) {
-	if err != nil && s.task.Context().Err() == nil {
-		s.task.Logger().Error("a file cannot be read to its end", "error", err)
-		feed.Fault(err)
+// lose reports a file that was seen to have more than was read, and of which no copy can be found.
+func (s *spout) lose(k *known) {
+	s.task.Warn("a file is gone that had not been read to its end", "file", k.Name, "lines_read", k.Mark.Line)
+	if s.lines != nil {
+		loss := Loss{File: k.Name, Lines: k.Mark.Line, Modified: time.Unix(0, k.Modified)}
+		s.feed.Then(func() { s.lines.step.Lost = append(s.lines.step.Lost, loss) })
 	}
 }
 

@@ -33,7 +33,7 @@ func TestAJournalOfVersion1HasItsUnfinishedAppend(t *testing.T) {
 
 func TestAJournalOrPositionsOfALaterVersionAreRefused(t *testing.T) {
 	_, ofJournal := loadedJournal(t, `{"version":99}`)
-	_, ofPositions := newMemory([]positions{{Version: 99}})
+	_, ofPositions := restoredPlaces([]positions{{Version: 99}})
 	for _, err := range []error{ofJournal, ofPositions} {
 		if !strings.Contains(fmt.Sprint(err), "of version 99, and this program reads version 1") {
 			t.Errorf("got %v", err)

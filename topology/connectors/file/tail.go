@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"io"
-	"io/fs"
-	"log/slog"
 	"os"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/gale-stream/gale/topology/connectors/internal/records"
 )
@@ -16,25 +17,24 @@ import (
 // witnessBytes is how much of what was read last is kept, to notice a file that was emptied and has grown again.
 const witnessBytes = 256
 
-var errRewritten = errors.New("it was truncated or rewritten while it was read; set follow for files that are rotated")
+var (
+	errRewritten = errors.New("it was truncated or rewritten while it was read; set follow for files that are rotated")
+	errReplaced  = errors.New("it was replaced after the run began; set follow for files that are rotated")
+)
 
-// tail reads a file up to a size. A live one then waits for more, and ends when the file is truncated or pause returns false.
+// tail reads a file up to a size. A live one then waits for more, and ends when pause returns false.
 type tail struct {
-	file *os.File
-	feed *records.Feed
-	log  *slog.Logger
-	live bool
+	spout *spout
+	known *known
+	file  *os.File
+	input *records.Input
 	// pause returns when size has been measured again.
 	pause                  func() bool
 	offset, size, modified int64
 	// progress is the offset, for other goroutines.
 	progress atomic.Int64
-
-	// began is where this pass over the file did, and shown is what the source knows of it.
-	began   place
-	input   *records.Input
-	shown   *progress
-	printer printer
+	shown    *progress
+	printer  printer
 
 	witness            []byte
 	truncated, stopped bool
@@ -44,72 +44,152 @@ type tail struct {
 	padding padding
 }
 
-// start begins a pass over the file.
-func (t *tail) start(at place) (err error) {
+// begin opens a file at its place. What has been appended since the file was found is left for the next measure.
+func (s *spout) begin(k *known) (_ *tail, err error) {
+	m := *k.home
+	file, err := os.Open(m.path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			file.Close()
+		}
+	}()
+	if info, err := file.Stat(); err != nil || !os.SameFile(info, m.info) {
+		return nil, cmp.Or(err, fmt.Errorf("%s: %w", m.name, errReplaced))
+	}
+	at, fits, err := k.carryOver(file, m)
+	if err != nil {
+		return nil, err
+	}
+	if !fits {
+		s.warnOfReplacement(m.name)
+		at = Position{place: place{Origin: m.name, Repeat: at.Repeat + 1}}
+	}
 	if at.Mark.Dialect == nil {
 		at.Hole = 0
 	}
-	t.offset, t.hole, t.truncated, t.inHole = at.Hole+at.Mark.Offset, at.Hole, false, at.Mark.Dialect == nil
-	t.padding = padding{}
+	at.CaughtUp, at.Failed = at.CaughtUp && at.isUnchanged(m), false
+	at.Name, at.Inode, at.Born = m.name, identify(m.info).inode, m.born()
+	at.Size, at.Modified = m.info.Size(), m.info.ModTime().UnixNano()
+	at.Whole = at.Whole && at.Read.Size == at.Size
+	if !s.options.Follow {
+		at.Partition = m.name
+	} else if at.Partition == "" { // the name passes to other files
+		at.Partition = fmt.Sprintf("%s (inode %d)", m.name, at.Inode)
+	}
+
+	t := &tail{spout: s, known: k, file: file, size: at.Size, modified: at.Modified}
+	t.offset, t.hole, t.inHole, t.printer.fingerprint = at.offset(), at.Hole, at.Mark.Dialect == nil, at.Read
+	if t.witness, err = before(file, t.offset, witnessBytes); err != nil {
+		return nil, err
+	}
+	if t.printer.tail, err = before(file, at.Read.Size, edgeBytes); err != nil {
+		return nil, err
+	}
+	t.input = &records.Input{
+		ID: k.id, Name: at.Origin, Repeat: at.Repeat, Partition: at.Partition,
+		Live: s.options.Follow, Log: s.task.Logger(),
+		From: at.Mark, Reached: at.Mark, Flushed: at.Mark, Unread: func() int64 { return t.size - t.offset },
+	}
+	t.shown = &progress{partition: at.Partition, through: -1}
+	t.shown.size.Store(t.size)
 	t.progress.Store(t.offset)
-	var failure error
-	t.witness, err = before(t.file, t.offset, witnessBytes)
-	t.printer.fingerprint = at.Read
-	t.printer.tail, failure = before(t.file, at.Read.Size, edgeBytes)
-	if err = cmp.Or(err, failure); err != nil {
-		return err
-	}
-	at.Size, at.Modified, at.Whole = t.size, t.modified, at.Whole && at.Read.Size == t.size
-	input := &records.Input{Name: at.Origin, Repeat: at.Repeat, Partition: at.Partition, Live: t.live, Log: t.log, From: at.Mark, Reached: at.Mark}
-	t.began, t.input = at, input
-	t.feed.Then(func() { t.shown.place, t.shown.input = at, input })
-	return nil
+	k.Position, k.failure, k.examined = at, nil, false
+	t.publish()
+	return t, nil
 }
 
+func (t *tail) publish() { t.spout.publish(t.known, t.input) }
+
+// measure notes in the place that the file has grown, so that a later run knows what it has missed if the file is gone.
 func (t *tail) measure() {
-	if info, err := t.file.Stat(); err == nil {
-		t.see(info)
+	info, err := t.file.Stat()
+	if err != nil || info.Size() == t.size && info.ModTime().UnixNano() == t.modified {
+		return
 	}
-}
-
-func (t *tail) see(info fs.FileInfo) {
+	if t.truncated = t.truncated || !t.intact(); t.truncated {
+		return
+	}
 	t.size, t.modified = info.Size(), info.ModTime().UnixNano()
 	t.shown.size.Store(t.size)
+	t.printer.peek(t.file, t.size)
+	k := t.known
+	k.Read, k.Size, k.Modified, k.CaughtUp, k.Whole = t.printer.fingerprint, t.size, t.modified, false, false
+	t.publish()
+}
+
+// noteProgress is called when the file has been read as far as it can be for now.
+func (t *tail) noteProgress(caughtUp bool) {
+	if k := t.known; k.CaughtUp != caughtUp || k.Failed != k.isUndecodable() {
+		k.CaughtUp, k.Failed = caughtUp, k.isUndecodable()
+		t.publish()
+	}
+}
+
+func (t *tail) isDeleted() bool {
+	info, err := t.file.Stat()
+	return err == nil && info.Sys().(*syscall.Stat_t).Nlink == 0
+}
+
+// whole returns a place at the end of the file, by which to recognize a copy that has all of it.
+func (t *tail) whole() *known {
+	p := t.known.place
+	head, _ := before(t.file, min(t.size, edgeBytes), edgeBytes) // after an error no copy is recognized
+	end, _ := before(t.file, t.size, edgeBytes)
+	p.Read = fingerprint{Size: t.size, Head: crc32.Checksum(head, castagnoli), Tail: crc32.Checksum(end, castagnoli)}
+	p.Mark.Dialect = &records.Dialect{Gzip: bytes.HasPrefix(head, []byte(gzipMagic))}
+	return &known{Position: Position{place: p}}
 }
 
 func (t *tail) Read(p []byte) (int, error) {
-	for !t.truncated && !t.stopped {
+	for !t.stopped {
+		n, err := t.readWritten(p)
+		if n > 0 || err != nil {
+			return n, err
+		}
+		if !t.input.Live {
+			break
+		}
+		if err := t.input.BeforePause(); err != nil {
+			return 0, err
+		}
+		t.spout.feed.Flush()
+		t.stopped = !t.pause()
+	}
+	return 0, io.EOF
+}
+
+// readWritten returns 0 at the measured size, at padding, and in a live file that has been truncated.
+func (t *tail) readWritten(p []byte) (int, error) {
+	for !t.truncated {
 		n, err := t.file.ReadAt(p[:max(0, min(int64(len(p)), t.size-t.offset))], t.offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
 		// Checking after the read shows that its bytes followed those before.
-		if t.truncated = !t.intact(); !t.live && (t.truncated || n == 0 && t.offset < t.size) {
+		t.truncated = !t.intact()
+		if !t.input.Live && (t.truncated || n == 0 && t.offset < t.size) {
 			return 0, errRewritten
 		}
-		if t.truncated {
+		if t.truncated || n == 0 {
 			break
 		}
 		written := t.withoutPadding(p[:n])
-		if written == 0 && n > 0 {
+		if written == 0 {
 			found, err := t.findDataAhead()
-			if err != nil {
+			if !found {
+				t.progress.Store(t.size) // padding is no lag
 				return 0, err
 			}
-			if found { // the zeros are read again, since they may have been overwritten by now
-				continue
-			}
-			t.progress.Store(t.size) // padding is no lag
-		}
-		if written == 0 {
-			t.stopped = !t.live || !t.pause()
-			continue
+			continue // the zeros are read again, since they may have been overwritten by now
 		}
 		if n = t.take(p[:written]); n > 0 {
 			return n, nil
 		}
 	}
-	return 0, io.EOF
+	return 0, nil
 }
 
 // take notes bytes that were read. It returns the number that are no part of a hole, which it moves to the front.
@@ -122,15 +202,16 @@ func (t *tail) take(data []byte) int {
 	}
 	t.offset, t.hole, t.inHole = t.offset+int64(len(data)), t.hole+int64(len(data)-n), t.inHole && n == 0
 	t.progress.Store(t.offset)
-	read, hole, size, modified := t.printer.fingerprint, t.hole, t.size, t.modified
-	t.feed.Then(func() {
-		p := t.shown
-		p.Read, p.Hole, p.Size, p.Modified, p.Whole = read, hole, size, modified, false
-	})
+	t.known.Read, t.known.Hole, t.known.Whole = t.printer.fingerprint, t.hole, false
+	t.publish()
 	return n
 }
 
 func (t *tail) intact() bool {
+	if t.offset == 0 {
+		same, _ := t.printer.fits(t.file, false) // like a short read below, an error means that it has changed
+		return same
+	}
 	var now [witnessBytes]byte
 	n, _ := t.file.ReadAt(now[:len(t.witness)], t.offset-int64(len(t.witness)))
 	return bytes.Equal(now[:n], t.witness)
@@ -142,10 +223,4 @@ func (t *tail) skipToEnd() {
 		t.stopped = !t.pause()
 		t.truncated = !t.intact()
 	}
-}
-
-// rewind starts a truncated file again, and reports whether there is anything to go on for.
-func (t *tail) rewind(name string) bool {
-	at := t.began
-	return !t.stopped && t.start(place{Name: name, Origin: at.Origin, Repeat: at.Repeat + 1, Partition: at.Partition, Inode: at.Inode, Born: at.Born}) == nil
 }

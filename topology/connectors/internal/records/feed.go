@@ -28,6 +28,8 @@ type Feed struct {
 	// filling is the producer's. The source has current, of which it has taken some.
 	filling, current []Record
 	taken            int
+	// discarding is the producer's.
+	discarding bool
 
 	pace pace
 
@@ -69,7 +71,17 @@ func (r flushingReader) Read(p []byte) (int, error) {
 	return r.r.Read(p)
 }
 
+// Discard drops the records that are decoded while do runs. It is for the producer.
+func (f *Feed) Discard(do func()) {
+	f.discarding = true
+	do()
+	f.discarding = false
+}
+
 func (f *Feed) add(r Record) {
+	if f.discarding && r.then == nil {
+		return
+	}
 	if f.filling = append(f.filling, r); len(f.filling) == chunkRecords {
 		f.Flush()
 	}
@@ -82,6 +94,12 @@ func (f *Feed) Then(do func()) { f.add(Record{then: do}) }
 func (f *Feed) Flush() {
 	if len(f.filling) == 0 {
 		return
+	}
+	for i := len(f.filling) - 1; i >= 0; i-- { // all are of one input, since each read begins with a flush
+		if last := &f.filling[i]; last.then == nil {
+			last.Position.Input.Flushed = last.End
+			break
+		}
 	}
 	select {
 	case f.full <- f.filling:

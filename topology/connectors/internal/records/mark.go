@@ -1,6 +1,7 @@
 package records
 
 import (
+	"bufio"
 	"errors"
 	"io"
 
@@ -35,6 +36,37 @@ type Dialect struct {
 	Width     int
 	// DecimalMarks has those that each column has shown so far.
 	DecimalMarks []byte
+}
+
+// IsVerbatim reports whether the mark's Offset is exactly the number of the input's bytes before it.
+func (m Mark) IsVerbatim() bool {
+	if m.Dialect == nil {
+		return true
+	}
+	e, _ := findEncoding(m.Dialect.Encoding) // it was found when the mark was made
+	return e == nil && !m.Dialect.Gzip
+}
+
+// Gzipped returns the same place in a gzipped copy of the input. It is given the input's bytes.
+func (m Mark) Gzipped(input io.Reader) (Mark, error) {
+	if m.Dialect == nil {
+		return m, nil
+	}
+	e, err := findEncoding(m.Dialect.Encoding)
+	before := m.Offset
+	if e != nil {
+		before, err = io.Copy(io.Discard, e.NewDecoder().Reader(io.LimitReader(input, m.Offset)))
+	}
+	m.Offset, m.Skip, m.Dialect = 0, before+m.Skip, new(*m.Dialect)
+	m.Dialect.Gzip = true
+	return m, err
+}
+
+// MarkAt returns the mark that has this many bytes and lines of an uncompressed input before it.
+func MarkAt(input io.Reader, offset, lines int64) (Mark, error) {
+	t := text{dialect: new(Dialect)}
+	err := t.readTop(bufio.NewReader(input), "")
+	return Mark{Offset: offset, Line: lines, Dialect: t.dialect}, err
 }
 
 var errShortOfMark = errors.New("it ends before the place up to which it was read")

@@ -38,6 +38,8 @@ type Options struct {
 	// Checked and CheckAll are the arguments of their CheckNumbers.
 	Checked  []string
 	CheckAll bool
+	// Chunks, unless nil, takes the place of the format.
+	Chunks *Chunking
 }
 
 // Extension returns a name's extension in lower case, looking past ".gz".

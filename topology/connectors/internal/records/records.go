@@ -20,6 +20,8 @@ import (
 
 // Input is one file or pipe.
 type Input struct {
+	// ID is for the spout's own use.
+	ID int
 	// Name is what positions and messages call it.
 	Name string
 	// Live input may pause for any time, so no more of it is awaited than a record needs.
@@ -35,15 +37,31 @@ type Input struct {
 
 	// Reached is the End of the last record that [Feed.Next] returned. It is the source's, and not the producer's.
 	Reached Mark
+	// Flushed is the End of the last record that the feed has handed over. It is the producer's.
+	Flushed Mark
+	// Unread returns the bytes that can be read without a pause. [Chunking] needs it.
+	Unread func() int64
 
-	codeUnit int64
-	gzip     bool
+	codeUnit    int64
+	gzip        *gzipReader
+	beforePause func() error
 }
+
+// BeforePause is called by the reader of a live input when it is about to wait, so that no chunk waits with it.
+func (in *Input) BeforePause() error {
+	if in.beforePause == nil {
+		return nil
+	}
+	return in.beforePause()
+}
+
+// InGzipMember reports whether the bytes so far end in the middle of compressed data. It is for the producer.
+func (in *Input) InGzipMember() bool { return in.gzip != nil && in.gzip.inside }
 
 // CodeUnit returns the bytes in a code unit of the input's encoding, or 0 if the input is compressed.
 // It is 1 until the encoding is known. It is for the producer.
 func (in *Input) CodeUnit() int64 {
-	if in.gzip {
+	if in.gzip != nil {
 		return 0
 	}
 	return max(in.codeUnit, 1)
@@ -108,10 +126,12 @@ func Decode(r io.Reader, input *Input, o Options, emit func(Record)) error {
 	text, err := openText(r, o.Encoding, input)
 	if err == nil {
 		d := decoder{o, input, text, &lineQueue{source: newLineReader(text, input.From, o.MaxRecordBytes)}, emit, input.From.Unended}
-		switch o.FormatOf(input.Name) {
-		case CSV:
+		switch format := o.FormatOf(input.Name); {
+		case o.Chunks != nil:
+			err = d.readChunks()
+		case format == CSV:
 			err = d.readCSV()
-		case JSONLines:
+		case format == JSONLines:
 			err = d.readJSON()
 		default:
 			err = d.readLines()

@@ -74,10 +74,9 @@ func openText(r io.Reader, encodingName string, input *Input) (*text, error) {
 	if from.Dialect == nil {
 		t.dialect = &Dialect{Gzip: begins(packed, gzipMagic)}
 	}
-	input.gzip = t.dialect.Gzip
 	in, unpacked := packed, &gzipReader{in: packed, ended: func(int64) {}}
 	if t.dialect.Gzip {
-		in = bufio.NewReader(&stickyReader{Reader: unpacked})
+		in, input.gzip = bufio.NewReader(&stickyReader{Reader: unpacked}), unpacked
 	}
 	if from.Dialect == nil {
 		if err := t.readTop(in, encodingName); err != nil {
