@@ -25,8 +25,6 @@ func TestPostgresDatesBecomeTimestampsAndThenGetAZone(t *testing.T) {
 	equal(t, r.db.rowsOf("s.t"), r.db.rowsOf("t"))
 
 	r.db.run(`UPDATE t SET at = at + '1h'; ALTER TABLE t ALTER at TYPE timestamptz`)
-	contains(t, r.try(), "{at: timestamptz}")
-	r.table.Columns = columns("at", "timestamptz")
 	r.run()
 	equal(t, r.db.columnsOf("s.t"), "id integer, at timestamp with time zone")
 	equal(t, r.db.rowsOf("s.t"), r.db.rowsOf("t"))

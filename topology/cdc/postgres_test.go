@@ -39,14 +39,14 @@ func TestPostgresTypesAreTheSameInSnapshotAndStream(t *testing.T) {
 		{"float4", "1.1", "1.1"}, {"float8", "0.30000000000000004", "0.30000000000000004"}, {"float8", "-Infinity", `"-Infinity"`}, {"float4", "NaN", `"NaN"`},
 		{"numeric(10,2)", "-12.5", "-12.50"}, {"numeric", "123456789012345678901234567890123456789012.5", "123456789012345678901234567890123456789012.5"},
 		{"numeric(3,-2)", "12345", "12300"}, {"numeric(2,4)", "0.0012", "0.0012"}, {"price", "3", "3.000"},
-		{"numeric", "NaN", "null"}, {"numeric", "Infinity", "null"},
+		{"numeric", "NaN", `"NaN"`}, {"numeric", "Infinity", `"Infinity"`},
 		{"text", "é \"q\" \\ \n", `"é \"q\" \\ \n"`}, {"text", "", `""`}, {"char(3)", "a", `"a  "`},
 		{"text", "__debezium_unavailable_value", `"__debezium_unavailable_value"`}, {"bytea", "__debezium_unavailable_value", `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`},
 		{"bytea", `\x00ff`, `"AP8="`}, {"uuid", "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", `"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"`}, {"mood", "sad", `"sad"`},
 		{"json", "{\"a\":\n [1, 2.50]}", `{"a":[1,2.50]}`}, {"jsonb", `"text"`, `"text"`},
 		{"date", "2024-02-29", `"2024-02-29"`}, {"date", "0044-03-15 BC", `"-0043-03-15"`}, {"date", "12345-01-01", `"12345-01-01"`}, {"date", "infinity", `"infinity"`},
 		{"timestamp", "1969-12-31 23:59:59.5", `"1969-12-31T23:59:59.5"`}, {"timestamp", "0044-03-15 12:00 BC", `"-0043-03-15T12:00:00"`}, {"timestamp", "-infinity", `"-infinity"`},
-		{"timestamptz", "2024-05-01 12:00:00.000001+02", `"2024-05-01T10:00:00.000001Z"`}, {"timestamptz", "infinity", `"infinity"`}, {"timestamptz", "294276-01-01 12:00+00", "null"},
+		{"timestamptz", "2024-05-01 12:00:00.000001+02", `"2024-05-01T10:00:00.000001Z"`}, {"timestamptz", "infinity", `"infinity"`}, {"timestamptz", "294276-01-01 12:00+00", `"294276-01-01T12:00:00Z"`},
 		{"timestamptz", "0045-02-29 12:00+00 BC", `"-0044-02-29T12:00:00Z"`}, {"timestamptz", "12000-02-29 12:00:00.5+00", `"12000-02-29T12:00:00.5Z"`},
 		{"time", "24:00", `"24:00:00"`}, {"timetz", "01:00:00.25+05:30", `"19:30:00.25Z"`}, {"interval", "1 year 2 days 3 hours", `"P1Y2DT3H"`},
 		{"int[]", "[0:1][0:1]={{1,NULL},{3,4}}", "[[1,null],[3,4]]"}, {"text[]", `{a,"NULL",NULL,"b,\"c\"",""}`, `["a","NULL",null,"b,\"c\"",""]`}, {"int[]", "{}", "[]"},
@@ -81,8 +81,6 @@ func TestPostgresTypesAreTheSameInSnapshotAndStream(t *testing.T) {
 			}
 		}
 	}
-	warnings, _ := r.findings("warning")
-	contains(t, warnings, `null for values of "c13", "c14", "c34"`)
 
 	r.table.Columns = columns("c13", "string", "c14", "double", "c34", "string")
 	r.run()

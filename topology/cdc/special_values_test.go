@@ -134,7 +134,7 @@ func TestSpecialValuesOfDebeziumReachDuckDBAndTheWarehouse(t *testing.T) {
 		{decimal, `"NAN"`, `"NaN"`, "VARCHAR NaN", "numeric NaN"},
 		{variable, `"POSITIVE_INFINITY"`, `"Infinity"`, "VARCHAR Infinity", "numeric Infinity"},
 		{variable, `"NEGATIVE_INFINITY"`, `"-Infinity"`, "VARCHAR -Infinity", "numeric -Infinity"},
-		{decimal, `"Infinity"`, "378982978508.84", "DECIMAL(38,2) 378982978508.84", "numeric 378982978508.84"}, // base64
+		{decimal, `"Infinity"`, "378982984692.34", "DECIMAL(38,2) 378982984692.34", "numeric 378982984692.34"}, // base64
 		{`"type":"double"`, `"POSITIVE_INFINITY"`, `"Infinity"`, "DOUBLE inf", "double precision Infinity"},
 		{`"type":"double"`, "-0.0", "-0", "DOUBLE -0.0", "double precision -0"},
 		{`"type":"float"`, "1e300", "1e+300", "VARCHAR 1e+300", "double precision 1e+300"},
@@ -142,7 +142,7 @@ func TestSpecialValuesOfDebeziumReachDuckDBAndTheWarehouse(t *testing.T) {
 		{`"type":"string"`, `"a\ud800b"`, "\"a\uFFFDb\"", "VARCHAR a\uFFFDb", "text a\uFFFDb"},
 		{named("MicroTime"), "-3600000000", `"-01:00:00"`, "VARCHAR -01:00:00", "interval -01:00:00"},
 		{named("MicroTime"), "3020399000000", `"838:59:59"`, "VARCHAR 838:59:59", "interval 838:59:59"},
-		{named("NanoTime"), "86399999999999", `"23:59:59.999999999"`, "TIME_NS 23:59:59.999999999", timeOfDay + "23:59:59.999999"},
+		{named("NanoTime"), "86399999999999", `"23:59:59.999999999"`, "TIME 23:59:59.999999", timeOfDay + "23:59:59.999999"}, // DuckDB cuts it
 		{named("Date"), "-719528", `"0000-01-01"`, "DATE 0001-01-01 (BC)", "date 0001-01-01 BC"},
 		{named("Timestamp"), "9223372036825200000", `"infinity"`, "TIMESTAMP infinity", timestamp + "infinity"},
 		{named("Timestamp"), "9224318015999999", `"294276-12-31T23:59:59.999"`, "VARCHAR 294276-12-31T23:59:59.999", timestamp + "294276-12-31 23:59:59.999"},

@@ -252,10 +252,10 @@ func TestVerifyNeverPassesATableThatItCannotVouchFor(t *testing.T) {
 }
 
 func TestVerifyNamesARowThatDoesNotFitTheLake(t *testing.T) {
-	r := tap(t, "t", `CREATE TABLE t (id int PRIMARY KEY, at timestamptz); INSERT INTO t VALUES (1, now()), (2, now())`)
+	r := tap(t, "t", `CREATE TABLE t (id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1), (2, 2)`)
 	r.stopAfterRun()
-	r.unseen(`UPDATE t SET at = '294276-01-01' WHERE id = 2`)
-	contains(t, r.repair(), "s s.t wrong rows=2 wrong=1 behind=0; unfit id=2 | a row of the source does not fit the lake", `"at"`)
+	r.unseen(`UPDATE t SET n = 1e2000 WHERE id = 2`)
+	contains(t, r.repair(), "s s.t wrong rows=2 wrong=1 behind=0; unfit id=2 | a row of the source does not fit the lake", `"n"`)
 }
 
 func TestVerifySaysThatASourceOfEventsWasNotCompared(t *testing.T) {
