@@ -63,12 +63,19 @@ func printTables(s *session, tables []cdc.TableStatus) error {
 }
 
 func printTableNotes(w io.Writer, tables []cdc.TableStatus) {
+	var printed []string
 	for i, t := range tables {
 		if i == 0 || tables[i-1].Source != t.Source {
 			if t.UnreadBytes > 0 {
 				fmt.Fprintf(w, "%s: %d bytes of its files are not in the lake\n", t.Source, t.UnreadBytes)
 			}
-			for _, note := range slices.Concat(t.SourceErrors, t.SourceWarnings) {
+			printed = slices.Concat(t.SourceErrors, t.SourceWarnings)
+			for _, note := range printed {
+				fmt.Fprintln(w, printable(t.Source+": "+note))
+			}
+		}
+		for _, note := range t.SourceErrors { // the source's warnings are bounded, and may lack it
+			if !slices.Contains(printed, note) {
 				fmt.Fprintln(w, printable(t.Source+": "+note))
 			}
 		}

@@ -30,6 +30,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	runCampaignPipeline()
 	_ = errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "30"), flag.Set("rapid.nofailfile", "true"))
 	_ = flag.Set("test.parallel", fmt.Sprint(max(runtime.GOMAXPROCS(0), 6))) // most of these wait for a server or a timer
 	code := m.Run()

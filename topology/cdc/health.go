@@ -69,7 +69,7 @@ func (k *keeper) effects() []progress.Effect {
 	if k.shown.Kind == "files" { // of other sources the status cannot tell
 		unreadBytes = k.shown.Lag + k.shown.PendingBytes
 	}
-	effects := effectsOf(k.health(), unreadBytes)
+	effects := append(effectsOf(k.health(), unreadBytes), k.readersEffects...)
 	for i := range effects {
 		effects[i].Place = k.shown.Place
 	}
@@ -83,6 +83,10 @@ func (s *sourceSpout) setInactive(inactive bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.inactive = inactive
+}
+
+func (o *outlet) Affect(all []progress.Effect) {
+	o.note(func(*progress.Source) { o.readersEffects = all })
 }
 
 func (o *outlet) Warn(all []lake.Warning) {

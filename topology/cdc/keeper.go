@@ -41,6 +41,8 @@ type keeper struct {
 	recorded *lake.Health
 	// warnings are those among the shown that let it go on.
 	warnings []lake.Warning
+	// readersEffects are what its reader has said of the states of tables.
+	readersEffects []progress.Effect
 }
 
 // start waits for the end of a predecessor, which may be nil.

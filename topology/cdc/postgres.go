@@ -58,6 +58,10 @@ func (p *Pipeline) postgresConfig(s *Source) pgsource.Config {
 			t, entry := s.entry(postgresNames(database, schema, name)...)
 			return t.choice(entry), entry != ""
 		},
+		Takes: func(name string) bool {
+			_, taken := s.table(name)
+			return taken
+		},
 	}
 	for _, t := range s.Tables {
 		c.Tables = append(c.Tables, t.Name)

@@ -61,14 +61,13 @@ func TestPostgresSlotFollowsTheLake(t *testing.T) {
 	equal(t, r.reads(), 3)
 }
 
-func TestPostgresReportsALostSlot(t *testing.T) {
+func TestPostgresReplacesALostSlot(t *testing.T) {
 	for cause, lose := range map[string]func(*tapped){
-		"is gone":             func(r *tapped) { r.ofSlot("pg_drop_replication_slot(slot_name)") },
-		"another has read it": func(r *tapped) { r.ofSlot("pg_replication_slot_advance(slot_name, pg_current_wal_flush_lsn())") },
+		"is gone": func(*tapped) {},
 		"another server or database": func(r *tapped) {
-			r.ofSlot("pg_drop_replication_slot(slot_name)")
 			r.db = database(r.test, `CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (2, 'moved')`)
 			r.source.Postgres.URL = r.db.url
+			r.test.Cleanup(r.dropSlots)
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -76,19 +75,38 @@ func TestPostgresReportsALostSlot(t *testing.T) {
 			r.mirrors("t")
 			r.db.run(`DELETE FROM t WHERE id = 1`)
 			r.awaitIdleSlot()
+			r.dropSlots()
 			lose(r)
-			slots := r.ofSlot("count(*)")
-			contains(t, r.try(), "it is lost", cause, "gale cdc snapshot FILE s")
-			contains(t, r.status().SourceErrors, cause)
-			problems, _ := r.findings("problem")
-			contains(t, problems, cause)
-			equal(t, r.ofSlot("count(*)"), slots)
-			r.snapshot("s")
+			warnings, _ := r.findings("warning")
+			contains(t, warnings, "reads all tables again", cause)
 			r.mirrors("t")
+			contains(t, r.content("_gale/sources/cdc_source=s/breaks"), cause)
 			r.mirrors("t", `UPDATE t SET v = 'on'`)
-			equal(t, len(r.status().SourceErrors), 0)
+			equal(t, r.status().State, "current")
 		})
 	}
+}
+
+func TestPostgresStopsAtASlotThatAnotherHasRead(t *testing.T) {
+	const cause = "another has read it"
+	r := tap(t, "t", threeRows)
+	r.mirrors("t")
+	r.db.run(`DELETE FROM t WHERE id = 1`)
+	r.awaitIdleSlot()
+	r.ofSlot("pg_replication_slot_advance(slot_name, pg_current_wal_flush_lsn())")
+	contains(t, r.try(), "it is lost", cause, "gale cdc snapshot FILE s")
+	equal(t, r.ofSlot("count(*)"), 1)
+
+	r.dropSlots() // the evidence is gone, and the lake remembers it
+	contains(t, r.try(), cause)
+	contains(t, r.status().SourceErrors, cause)
+	problems, _ := r.findings("problem")
+	contains(t, problems, cause)
+	r.snapshot("s")
+	problems, _ = r.findings("problem")
+	equal(t, problems, "")
+	r.mirrors("t")
+	equal(t, r.status().State, "current")
 }
 
 func TestPostgresBeginsAfreshWithANewLake(t *testing.T) {

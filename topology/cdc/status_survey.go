@@ -29,9 +29,13 @@ func (s *survey) table(name string) *TableStatus {
 }
 
 func (s *survey) take(ctx context.Context) error {
+	capture, err := s.readCapture(ctx)
+	if err != nil {
+		return err
+	}
 	s.listed = map[string]manifestFacts{}
 	written, folders := map[string]bool{}, map[string]time.Time{}
-	err := s.lake.RawBatches(ctx, s.source.Name, func(table, key string, start time.Time) {
+	err = s.lake.RawBatches(ctx, s.source.Name, func(table, key string, start time.Time) {
 		if written[key] = true; !start.Equal(folders[table]) {
 			s.table(table).Raw++
 			folders[table] = start
@@ -54,6 +58,7 @@ func (s *survey) take(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.selectCaptured(capture)
 	if len(s.tables) == 0 { // a source that has no table yet is shown under its first pattern
 		s.listed[s.table(s.source.Tables[0].Name).Table] = manifestFacts{}
 	}
@@ -63,7 +68,9 @@ func (s *survey) take(ctx context.Context) error {
 		}
 	}
 	s.judge(quarantine)
-	return s.takeHealth(ctx)
+	err = s.takeHealth(ctx)
+	s.applyCapture(capture)
+	return err
 }
 
 func (s *survey) takeTable(ctx context.Context, t *Table, written map[string]bool) error {

@@ -97,6 +97,9 @@ func (s *Standing) applyEffects(reports []*progress.Report) {
 			t.State = progress.Worst(t.State, progress.Unknown)
 		}
 	}
+	s.Tables = slices.DeleteFunc(s.Tables, func(t progress.Table) bool {
+		return effects[tableKey{t.Place, t.Table}].State == progress.Removed
+	})
 }
 
 // keepUnheard adds what the tasks that are now silent had, so that nothing vanishes with them.

@@ -1314,7 +1314,7 @@ components:
         pool: {type: string}
         source: {type: string}
         table: {type: string}
-        state: {type: string, enum: [current, unloaded, quarantined, behind, inactive, paused, failing, unlisted, unknown], description: "As in gale cdc status, or unknown if a task does not answer or cannot tell yet"}
+        state: {type: string, enum: [current, unloaded, quarantined, behind, gone, inactive, paused, failing, unlisted, unknown], description: "As in gale cdc status, or unknown if a task does not answer or cannot tell yet"}
         freshness_seconds: {type: number, description: "How long the oldest change has waited that is in raw and in no delta"}
         latest_event: {type: string, format: date-time}
         raw_folders: {type: integer, description: "Those that wait for the delta stage"}

@@ -42,7 +42,7 @@ var (
 	loadBacklog       = &series{"load_backlog", "Deltas that wait for the warehouse."}
 	loadErrors        = &series{"load_errors_total", "Errors in loading the table into the warehouse."}
 	tableStatesToShow = []string{
-		progress.Current, progress.Behind, progress.Unloaded, progress.Quarantined, progress.Inactive,
+		progress.Current, progress.Behind, progress.Unloaded, progress.Quarantined, progress.Inactive, progress.Gone,
 		progress.Paused, progress.Failing, progress.Unlisted, progress.Unknown,
 	}
 )

@@ -62,6 +62,8 @@ const (
 	Quarantined = "quarantined"
 	// Unloaded says that it is current in the lake and not in a warehouse.
 	Unloaded = "unloaded"
+	// Gone says that a pattern took it, and that its database no longer has a table of that name.
+	Gone = "gone"
 	// Unlisted is that of a table which has messages and no stages.
 	Unlisted = "unlisted"
 )

@@ -4,7 +4,7 @@ import "slices"
 
 // worstFirst orders the states of sources, tables and loads.
 var worstFirst = []string{
-	Paused, Failing, Unknown, Inactive, Snapshotting, Behind, Quarantined, Unloaded, Unlisted,
+	Paused, Failing, Unknown, Inactive, Snapshotting, Behind, Gone, Quarantined, Unloaded, Unlisted,
 	Reading, Current, Finished, Removed, "",
 }
 
@@ -22,7 +22,7 @@ type Effect struct {
 	Place
 	// Table is empty if it concerns all of them.
 	Table string `json:"table,omitempty"`
-	// State is the best that such a table can be in.
+	// State is the best that such a table can be in. One that is Removed is no longer shown.
 	State    string   `json:"state"`
 	Problems []string `json:"problems,omitempty"`
 }

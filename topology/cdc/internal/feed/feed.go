@@ -30,6 +30,8 @@ type Outlet interface {
 	Note(change func(*progress.Source))
 	// Warn replaces the warnings that are shown. Any that Note adds is a problem of the whole source.
 	Warn(all []lake.Warning)
+	// Affect replaces what the reader itself knows of its tables' states, such as that a snapshot is due.
+	Affect(all []progress.Effect)
 }
 
 // Chunk is the tuple: some lines of a file, or some records.

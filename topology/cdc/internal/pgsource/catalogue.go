@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -25,6 +26,9 @@ type server struct {
 	MaxSlots, FreeSlots                 int
 	MaxSenders, FreeSenders             int
 	KeepsAnyWAL, AnyStandbyHoldsCommits bool
+	// Timeline is 0 on a standby, and Started is in microseconds.
+	Timeline int
+	Started  int64
 
 	Encoding string
 	charset  *charset
@@ -35,10 +39,12 @@ func describeServer(ctx context.Context, conn *pgx.Conn) (s server, err error) {
 		(SELECT system_identifier FROM pg_control_system()) || '/' || (SELECT oid FROM pg_database WHERE datname = current_database()),
 		current_setting('wal_level'), pg_is_in_recovery(), rolsuper OR rolreplication, has_database_privilege(current_database(), 'CREATE'),
 		slots, slots - (SELECT count(*) FROM pg_replication_slots), senders, senders - (SELECT count(*) FROM pg_stat_replication),
-		coalesce(current_setting('max_slot_wal_keep_size', true), '-1') = '-1', current_setting('synchronous_standby_names') LIKE '%*%'
+		coalesce(current_setting('max_slot_wal_keep_size', true), '-1') = '-1', current_setting('synchronous_standby_names') LIKE '%*%',
+		CASE WHEN pg_is_in_recovery() THEN 0 ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END,
+		(extract(epoch FROM pg_postmaster_start_time()) * 1000000)::int8
 		FROM pg_roles, CAST(current_setting('max_replication_slots') AS int) slots, CAST(current_setting('max_wal_senders') AS int) senders
 		WHERE rolname = current_user`).Scan(&s.Version, &s.Database, &s.User, &s.System, &s.WALLevel, &s.Standby, &s.MayReplicate, &s.MayCreate,
-		&s.MaxSlots, &s.FreeSlots, &s.MaxSenders, &s.FreeSenders, &s.KeepsAnyWAL, &s.AnyStandbyHoldsCommits)
+		&s.MaxSlots, &s.FreeSlots, &s.MaxSenders, &s.FreeSenders, &s.KeepsAnyWAL, &s.AnyStandbyHoldsCommits, &s.Timeline, &s.Started)
 	if err == nil {
 		s.Encoding = conn.PgConn().ParameterStatus("server_encoding")
 		s.charset, err = loadCharset(ctx, conn)
@@ -103,6 +109,8 @@ type table struct {
 	// Member says how it is in the publication, and is empty if it is not. Listed, if set, has the only columns that are published.
 	Member, Filter string
 	Listed         []int
+	// Traces show that something was done to it or its partitions, even if that was undone.
+	Traces map[string]string
 
 	partitions []storage
 	// fields are the columns that reach the lake. A snapshot reads in the order of some of the key's.
@@ -143,6 +151,7 @@ const (
 			'Money', EXISTS (SELECT FROM pg_type m WHERE m.oid IN (t.oid, t.typelem) AND m.typoutput = 'cash_out'::regproc),
 			'Labels', (SELECT json_object_agg(e.oid::text, enumlabel) FROM pg_enum e WHERE enumtypid IN (t.oid, typelem, typbasetype))) ORDER BY attnum)
 			FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE attrelid = c.oid AND c.oid = root AND attnum > 0 AND NOT attisdropped),
+		'Traces', ` + tracesSQL + `,
 		'Member', coalesce(m.oid::text, {schema}), 'Listed', {columns}, 'Filter', {filter})::text, getdatabaseencoding())
 	FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
 	LEFT JOIN pg_publication_rel m ON prrelid = c.oid AND prpubid = $2 ORDER BY c.oid <> root, nspname, relname`
@@ -213,8 +222,11 @@ func (c *catalogue) describe(ctx context.Context, conn *pgx.Conn, p publication,
 	for _, t := range all {
 		if t.OID == t.Root {
 			t.Choice, byOID[t.OID], tables = chosen[t.OID], t, append(tables, t)
-		} else if root := byOID[t.Root]; root != nil && t.Kind != "p" {
-			root.partitions = append(root.partitions, t.storage)
+		} else if root := byOID[t.Root]; root != nil {
+			maps.Copy(root.Traces, t.Traces)
+			if t.Kind != "p" {
+				root.partitions = append(root.partitions, t.storage)
+			}
 		}
 	}
 	taken := map[string]bool{}

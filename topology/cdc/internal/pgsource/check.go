@@ -80,14 +80,19 @@ func (c *checkup) run(ctx context.Context, l lake.Lake) error {
 	for _, t := range seen.tables {
 		c.judgeMembership(t, seen.publication)
 	}
-	c.found = append(c.found, c.findings(seen.tables)...)
+	absent, err := c.absences(ctx, conn, seen.tables, stored.copyTables())
+	if err != nil {
+		return err
+	}
+	c.found = append(c.found, c.findings(seen.tables, absent)...)
 	for _, t := range seen.tables {
 		if r := stored.Tables[t.Name]; r != nil {
 			c.found = append(c.found, r.rowFindings(t.Name)...)
 		}
 	}
-	c.checkSlot(s, &stored)
-	return nil
+	requests, err := l.SnapshotRequests(ctx, c.Source)
+	c.checkSlot(s, &stored, requests)
+	return err
 }
 
 func existence(exists bool) string {
@@ -110,21 +115,8 @@ func (c *checkup) tryReplication(ctx context.Context) *Finding {
 	return mend("", "%v", err)
 }
 
-func (c *checkup) checkSlot(s slot, stored *record) {
-	problem := c.judgeSlot(s)
-	if gap := c.gap(stored, s); gap != "" {
-		c.note("slot", c.lost(gap), "")
-		if problem == nil {
-			return
-		}
-	}
-	state := existence(s.exists)
-	if s.exists {
-		state = fmt.Sprintf("retains %d MiB of the log", s.retained>>20)
-	}
-	c.note("slot", problem, "%s %s", c.names.Slot, state)
-	c.warn("slot", c.judgeRetention(s))
-	// A snapshot needs a slot and a sender beside the stream's.
+func (c *checkup) checkSlot(s slot, stored *record, requests []lake.SnapshotRequest) {
+	// A snapshot needs a slot and a sender beside the stream's. The room comes first, since a fix may create a slot.
 	slots, senders := 2, 2
 	if s.exists {
 		slots--
@@ -134,6 +126,21 @@ func (c *checkup) checkSlot(s slot, stored *record) {
 	}
 	c.checkRoom("max_replication_slots", c.MaxSlots, c.FreeSlots, slots)
 	c.checkRoom("max_wal_senders", c.MaxSenders, c.FreeSenders, senders)
+
+	problem := c.judgeSlot(s)
+	if lost := c.evidentLoss(stored, s); lost != nil {
+		problem = c.obstacle(lost, s, requests)
+		if problem == nil {
+			c.warn("slot", lost.finding())
+			return
+		}
+	}
+	state := existence(s.exists)
+	if s.exists {
+		state = fmt.Sprintf("retains %d MiB of the log", s.retained>>20)
+	}
+	c.note("slot", problem, "%s %s", c.names.Slot, state)
+	c.warn("slot", c.judgeRetention(s))
 }
 
 func (c *checkup) checkRoom(setting string, most, free, needed int) {

@@ -23,6 +23,7 @@ const (
 func (r *Reader) keepConfirming(ctx context.Context) error {
 	var saved, pinged time.Time
 	for urgent := false; ctx.Err() == nil; {
+		r.settleLandmark(r.PollEvery)
 		r.mu.Lock()
 		due, ending := r.unsaved, r.until != 0
 		if r.mu.Unlock(); due || urgent || time.Since(saved) >= r.PollEvery {
@@ -58,7 +59,8 @@ func (r *Reader) save(ctx context.Context) error {
 		return nil
 	}
 	stored := r.stored
-	r.record.Confirmed, r.unsaved = stored, false
+	r.record.confirm(stored)
+	r.unsaved = false
 	data, err := json.Marshal(&r.record)
 	if r.mu.Unlock(); err == nil {
 		ctx, cancel := context.WithTimeout(ctx, ioTimeout)

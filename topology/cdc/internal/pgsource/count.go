@@ -31,7 +31,7 @@ type count struct {
 // It returns errOutdated if it is worth another try.
 func (f *follower) countRows(ctx context.Context, t *table, changes *spool) (_ *count, err error) {
 	if f.countConn == nil || f.countConn.IsClosed() {
-		if f.countConn, err = f.connectAgain(ctx); err != nil {
+		if f.countConn, err = f.reconnect(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -50,19 +50,6 @@ func (f *follower) countRows(ctx context.Context, t *table, changes *spool) (_ *
 		return nil, err
 	}
 	return c, c.until.Scan(until)
-}
-
-// connectAgain returns a connection to the server that the stream comes from.
-func (r *Reader) connectAgain(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := r.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if at, err := describeServer(ctx, conn); err != nil || at.System != r.System {
-		hangUp(conn)
-		return nil, cmp.Or(err, errors.New("the url has led to another server"))
-	}
-	return conn, nil
 }
 
 func (s *sitting) count(ctx context.Context, t *table, changes *spool) (*count, error) {

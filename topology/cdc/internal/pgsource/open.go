@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 
 // open takes hold of the slot, which is also the lock on the source's record and publication.
 func (r *Reader) open(ctx context.Context) (err error) {
+	r.out.Affect([]progress.Effect{{State: progress.Behind}}) // until the first look
 	if r.conn, err = r.connect(ctx); err != nil {
 		return err
 	}
@@ -37,18 +37,27 @@ func (r *Reader) acquire(ctx context.Context) error {
 	} else if s.holder != 0 {
 		return fmt.Errorf("%w: %s, by the server's process %d", errBusy, r.names.Slot, s.holder)
 	}
-	if err := r.mayGoOn(ctx, &stored, s); err != nil {
+	lost, err := r.findLoss(ctx, &stored, s)
+	if err == nil && lost != nil {
+		err = r.acceptLoss(ctx, &stored, s, lost)
+	}
+	if err != nil {
 		return err
+	}
+	if f := r.judgeSlot(s); f != nil {
+		return errors.New(f.about("slot", Problem).String())
 	}
 	conn, err := r.replicate(ctx)
 	if err != nil {
 		return err
 	}
 	defer hangUp(conn)
-	if r.record = stored; stored.Confirmed == 0 || r.gap(&stored, s) != "" {
+	r.record = stored
+	if stored.Confirmed == 0 || lost != nil {
 		err = r.beginAfresh(ctx, conn)
 	} else {
-		err = r.start(ctx, conn, stored.Confirmed)
+		r.record.Landmark = stored.landmark()
+		err = r.start(ctx, conn, stored.resumeAt(s))
 	}
 	if err != nil {
 		return err
@@ -71,33 +80,15 @@ func (r *Reader) showRetention(s slot) {
 	r.out.Note(func(shown *progress.Source) { shown.RetainedWALBytes = s.retained })
 }
 
-// mayGoOn lets a gap pass only if the user has asked for all tables to be read again.
-func (r *Reader) mayGoOn(ctx context.Context, stored *record, s slot) error {
-	if gap := r.gap(stored, s); gap != "" {
-		requests, err := r.lake.SnapshotRequests(ctx, r.Source)
-		if err != nil {
-			return err
-		} else if !slices.ContainsFunc(requests, func(q lake.SnapshotRequest) bool { return q.Table == "" }) {
-			f := r.lost(gap).about("slot", Problem)
-			r.out.Note(func(shown *progress.Source) { shown.Warnings = append([]string{f.String()}, shown.Warnings...) })
-			return errors.New(f.String())
-		}
-		r.task.Warn("the slot was lost, so all tables are read again as requested", "source", r.Source, "cause", gap)
-	}
-	if f := r.judgeSlot(s); f != nil {
-		return errors.New(f.about("slot", Problem).String())
-	}
-	return nil
-}
-
 // beginAfresh records the slot before it makes it, so that there is never one which the lake does not know of.
 func (r *Reader) beginAfresh(ctx context.Context, conn *pgconn.PgConn) error {
 	if err := r.dropFormer(ctx); err != nil {
 		return err
 	}
 	r.record.Confirmed, r.record.Epoch = 0, max(r.record.Epoch+1, uint64(time.Now().UnixMicro()))
-	for name := range r.record.Tables {
-		r.record.Tables[name] = new(tableRecord)
+	r.record.lineage = lineage{}
+	for name, t := range r.record.Tables {
+		r.record.Tables[name] = &tableRecord{Absence: t.Absence}
 	}
 	if err := r.claim(ctx); err != nil {
 		return err
@@ -110,6 +101,7 @@ func (r *Reader) beginAfresh(ctx context.Context, conn *pgconn.PgConn) error {
 	if err != nil {
 		return err
 	}
+	r.record.Landmark = landmark{From: made.point, To: made.point}
 	return r.start(ctx, conn, made.point)
 }
 
@@ -123,7 +115,11 @@ func (r *Reader) firstPoint(ctx context.Context, conn *pgconn.PgConn) (madeSlot,
 	if err := dropSlot(ctx, r.conn, r.names.Slot); err != nil {
 		return madeSlot{}, err
 	}
-	return r.makeSlot(ctx, conn, r.names.Slot, pglogrepl.CreateReplicationSlotOptions{SnapshotAction: "NOEXPORT_SNAPSHOT"})
+	options := "NOEXPORT_SNAPSHOT"
+	if r.Version >= 170000 { // a standby that synchronizes slots then keeps a copy, which can be read on after a failover
+		options = "(SNAPSHOT 'nothing', FAILOVER true)"
+	}
+	return r.makeSlot(ctx, conn, r.names.Slot, pglogrepl.CreateReplicationSlotOptions{SnapshotAction: options})
 }
 
 // exportView makes a slot only for the view and the point that come with it. The slot goes with its connection, which release closes.
@@ -150,9 +146,13 @@ func (r *Reader) dropFormer(ctx context.Context) error {
 	return former.drop(ctx, r.conn)
 }
 
+func (r *Reader) streamOptions() pglogrepl.StartReplicationOptions {
+	publication := string(r.charset.encode(literal(quote(r.names.Publication))))
+	return pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names " + publication}}
+}
+
 func (r *Reader) start(ctx context.Context, conn *pgconn.PgConn, from lsn) error {
-	options := pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names " + string(r.charset.encode(literal(quote(r.names.Publication))))}}
-	if err := pglogrepl.StartReplication(ctx, conn, quote(r.names.Slot), from, options); err != nil {
+	if err := pglogrepl.StartReplication(ctx, conn, quote(r.names.Slot), from, r.streamOptions()); err != nil {
 		return err
 	}
 	// Another may have come and gone since the slot was looked at.
@@ -161,8 +161,13 @@ func (r *Reader) start(ctx context.Context, conn *pgconn.PgConn, from lsn) error
 		return err
 	} else if s.confirmed > from || latest.generation != r.record.generation || latest.Confirmed != r.record.Confirmed {
 		return errBusy
+	} else if s.holder == 0 {
+		return errors.New("the url leads to more than one server, or the server has ended the stream at once")
 	}
-	r.record.Confirmed = from
+	if r.record.RawAhead {
+		r.killedBefore = s.end
+	}
+	r.record.confirm(from)
 	return r.claim(ctx)
 }
 
@@ -170,6 +175,7 @@ func (r *Reader) claim(ctx context.Context) error {
 	to := &r.record
 	to.Pipeline, to.Pool, to.Revision = r.Pipeline, r.Pool, r.Revision
 	to.URL, to.Database, to.System, to.names = withoutSecrets(r.URL), r.Database, r.System, r.names
+	to.Timeline, to.Started = r.Timeline, r.Started
 	return to.claim(ctx, r.lake, r.Source)
 }
 

@@ -215,7 +215,8 @@ func (p *page) end(limit int, millis int64) {
 	}
 }
 
-// checkStorage is needed since a table that was rewritten after the point looks empty. It runs while the page's lock is held.
+// checkStorage is needed since a table that was rewritten after the point looks empty, and a partition that was attached
+// after it shows its rows. It runs while the page's lock is held.
 func (s *sitting) checkStorage(ctx context.Context, t *table) error {
 	oids := []uint32{t.OID}
 	for _, p := range t.partitions {
@@ -223,6 +224,7 @@ func (s *sitting) checkStorage(ctx context.Context, t *table) error {
 	}
 	var same bool
 	err := s.conn.QueryRow(ctx, `SELECT bool_and(relfilenode = coalesce(pg_relation_filenode(oid), 0)) AND to_regclass($2)::oid IS NOT DISTINCT FROM $3::oid
+		AND NOT EXISTS (SELECT FROM pg_partition_tree($3::oid) WHERE isleaf AND relid <> ALL ($1::oid[]))
 		FROM pg_class WHERE oid = ANY ($1)`, oids, t.quoted(), t.OID).Scan(&same)
 	if err == nil && !same {
 		return errOutdated

@@ -36,6 +36,8 @@ type Config struct {
 	Tables []string
 	// Choose says whether a table is captured, and how.
 	Choose func(database, schema, table string) (Choice, bool)
+	// Takes says whether a name in the lake is listed, or matches a pattern.
+	Takes func(name string) bool
 }
 
 // Choice has the options of a table.

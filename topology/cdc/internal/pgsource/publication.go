@@ -122,13 +122,14 @@ func (c *catalogue) dropOthers(ctx context.Context, conn *pgx.Conn, publication 
 	return warnings, err
 }
 
-// findings says how each table stands. What is a problem for a listed table only warns of one that a pattern takes.
-func (c *catalogue) findings(tables []*table) (found []Finding) {
+// findings says how each table stands. A table that a pattern would take, and that was never captured, only gets a warning.
+func (c *catalogue) findings(tables []*table, absent map[string]*absence) (found []Finding) {
 	taken := map[string]bool{}
 	for _, t := range tables {
-		switch taken[t.Entry] = true; {
-		case t.problem != nil && t.Entry == t.Name:
-			found = append(found, t.problem.about("table "+t.Name, Problem).stopping(t.Name))
+		taken[t.Entry] = true
+		switch {
+		case t.problem != nil && absent[t.Name] != nil:
+			found = append(found, absent[t.Name].finding(t.Name, t.Entry == t.Name))
 		case t.problem != nil:
 			found = append(found, t.problem.about("table "+t.Name+" is skipped", Warning).stopping(t.Name))
 		case t.remark != nil:
@@ -140,10 +141,10 @@ func (c *catalogue) findings(tables []*table) (found []Finding) {
 		}
 	}
 	for _, entry := range slices.DeleteFunc(slices.Clone(c.Tables), func(entry string) bool { return taken[entry] }) {
-		if strings.ContainsAny(entry, "*?") {
+		if isPattern(entry) {
 			found = append(found, Finding{Subject: "pattern " + entry, Text: "it takes no table yet"})
-		} else {
-			found = append(found, mend("", "the database %s has no such table; a name with no schema is in public, and case counts", c.Database).about("table "+entry, Problem).stopping(entry))
+		} else if absent[entry] != nil {
+			found = append(found, absent[entry].finding(entry, true))
 		}
 	}
 	return found

@@ -50,6 +50,9 @@ type Reader struct {
 	unstored int
 	// until is where a single run ends, once its snapshots are sent.
 	until lsn
+	// lastSent is when the stream last sent changes. A reader that was killed may have sent any before killedBefore.
+	lastSent     time.Time
+	killedBefore lsn
 	view
 }
 
@@ -130,6 +133,7 @@ func (r *Reader) Close() error {
 	r.confirming.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*closeTimeout)
 	defer cancel()
+	r.settleLandmark(0)
 	err := r.save(ctx)
 	r.leave()
 	return err

@@ -25,10 +25,14 @@ type record struct {
 	// Confirmed is 0 until the slot is read. Raw has every transaction that was committed before it.
 	Confirmed lsn                     `json:"confirmed"`
 	Tables    map[string]*tableRecord `json:"tables"`
+	lineage
 
 	// generation is that of the reader which wrote it, and is 0 if there is none.
 	generation int64
 }
+
+// NewestVersion is that of the record's format.
+func (*record) NewestVersion() int { return 2 }
 
 // tableRecord has an empty shape while the table's changes are not taken.
 type tableRecord struct {
@@ -42,6 +46,9 @@ type tableRecord struct {
 	EqualKeys bool `json:"equal_keys,omitempty"`
 	// Lossy is only read. Version 1 has in it the columns in which it had left a value null.
 	Lossy []string `json:"lossy,omitempty"`
+	// EmptyAt has where the log was when each new partition was found empty. Any earlier rows of it have vanished.
+	EmptyAt map[uint32]lsn `json:"empty_at,omitempty"`
+	Absence *absence       `json:"absence,omitempty"`
 }
 
 // snapshot is one that is not finished.
@@ -77,9 +84,6 @@ func (t *tableRecord) readAgain() {
 	t.Since, t.Snapshot = 0, &snapshot{Replaces: true}
 	t.Missing, t.EqualKeys, t.Lossy = nil, false, nil
 }
-
-// NewestVersion is that of the record's format.
-func (*record) NewestVersion() int { return 2 }
 
 func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err error) {
 	if r.generation, err = l.SlotRecord(ctx, source, &r); r.Tables == nil {

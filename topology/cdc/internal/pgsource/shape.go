@@ -22,6 +22,7 @@ type shape struct {
 	Versions   string            `json:"versions"`
 	Partitions map[uint32]uint32 `json:"partitions,omitempty"`
 	Labels     map[string]string `json:"labels,omitempty"`
+	Traces     map[string]string `json:"traces,omitempty"`
 }
 
 func digest(text string) string { return fmt.Sprintf("%016x", xxh3.HashString(text)) }
@@ -31,6 +32,7 @@ func shapeOf(t *table, former shape) shape {
 	s := shape{
 		OID: t.OID, File: t.File, Publishing: digest(fmt.Sprintf("%q %q %q %q", t.key, t.order, t.Member, t.Filter)),
 		Columns: map[string]string{}, Partitions: map[uint32]uint32{}, Labels: map[string]string{}, LastColumn: former.LastColumn,
+		Traces: t.Traces,
 	}
 	for name := range former.Columns {
 		s.Columns[name] = ""
@@ -58,7 +60,7 @@ func shapeOf(t *table, former shape) shape {
 }
 
 // outdatedBy says why the table must be read again, if it must. The partitions that are known to be empty bring no rows.
-func (s shape) outdatedBy(t *table, empty []uint32) string {
+func (s shape) outdatedBy(t *table, empty map[uint32]lsn) string {
 	now := shapeOf(t, s)
 	switch {
 	case s.OID != now.OID:
@@ -83,9 +85,9 @@ func (s shape) outdatedBy(t *table, empty []uint32) string {
 			return "a value of an enum was renamed"
 		}
 	}
-	maps.DeleteFunc(now.Partitions, func(oid, _ uint32) bool { return slices.Contains(empty, oid) })
+	maps.DeleteFunc(now.Partitions, func(oid, _ uint32) bool { return empty[oid] != 0 })
 	if !maps.Equal(s.Partitions, now.Partitions) {
 		return "a partition was attached, detached, dropped, truncated or rewritten"
 	}
-	return ""
+	return changedTrace(s.Traces, now.Traces)
 }

@@ -39,6 +39,7 @@ func (r *Reader) show() (problems []string) {
 		warnings = append(slices.Clone(warnings[:maxWarnings]), lake.Warning{Text: fmt.Sprintf("gale cdc check has %d more", len(warnings)-maxWarnings)})
 	}
 	r.task.SetLag(lag)
+	r.out.Affect(r.effects(warnings))
 	r.out.Warn(warnings)
 	r.out.Note(func(shown *progress.Source) {
 		shown.Snapshots, shown.RetainedWALBytes = snapshots, s.retained

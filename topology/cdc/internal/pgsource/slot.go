@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -71,32 +70,11 @@ func (c *catalogue) standing(ctx context.Context, conn *pgx.Conn, l lake.Lake) (
 	if s, err = describeSlot(ctx, conn, c.names.Slot); err != nil || unread != nil {
 		return s, r, cmp.Or(err, unread)
 	}
-	r, err = loadRecord(ctx, l, c.Source)
-	return s, r, err
-}
-
-// gap says why the slot does not go on from where the lake ends, if it does not. The slot was looked at before the record was read.
-func (c *catalogue) gap(r *record, s slot) string {
-	switch {
-	case r.Confirmed == 0:
-	case r.System != c.System:
-		return fmt.Sprintf("the lake was filled from another server or database, %s", r.URL)
-	case r.Slot != c.names.Slot || r.Publication != c.names.Publication:
-		return fmt.Sprintf("the lake was filled through the slot %s and the publication %s", r.Slot, r.Publication)
-	case !s.exists:
-		return fmt.Sprintf("the slot %s is gone, as after a drop, a failover or a restore", r.Slot)
-	case s.invalid:
-		return fmt.Sprintf("the server has invalidated the slot %s, as it does beyond max_slot_wal_keep_size", r.Slot)
-	case s.confirmed > r.Confirmed:
-		return fmt.Sprintf("the slot %s is at %s and the lake only at %s, so another has read it, or the lake is an old copy", r.Slot, s.confirmed, r.Confirmed)
-	case s.holder == 0 && s.end < r.Confirmed:
-		return fmt.Sprintf("the server's log ends at %s and the lake is at %s, so the server was restored", s.end, r.Confirmed)
+	before := r.generation
+	if r, err = loadRecord(ctx, l, c.Source); err == nil && r.generation != before {
+		return c.standing(ctx, conn, l) // another reader has begun, perhaps with a new slot
 	}
-	return ""
-}
-
-func (c *catalogue) lost(gap string) *Finding {
-	return mend("", "it is lost, and changes may be missing: %s; to read all tables again, run gale cdc snapshot FILE %s", gap, c.Source)
+	return s, r, err
 }
 
 // judgeSlot returns what is wrong with a slot of the user's own.

@@ -31,7 +31,7 @@ type job struct {
 	stored *tableRecord
 }
 
-// takeSnapshots ends in a single run, and has the stream go on to where all that was read is consistent.
+// takeSnapshots has the stream of a single run go on to where all that was read is consistent, and end there.
 func (r *Reader) takeSnapshots(ctx context.Context, end lsn) error {
 	for failures := 0; ctx.Err() == nil; {
 		toRead, toClose, waiting := r.jobs()
@@ -40,6 +40,7 @@ func (r *Reader) takeSnapshots(ctx context.Context, end lsn) error {
 		}
 		switch {
 		case len(toRead) > 0:
+			r.setUntil(0)
 			point, failed := r.sit(ctx, toRead)
 			if end = max(end, point); ctx.Err() != nil {
 				return ctx.Err()
@@ -51,19 +52,31 @@ func (r *Reader) takeSnapshots(ctx context.Context, end lsn) error {
 				failures = 0
 			}
 		case r.Once && !waiting:
-			r.mu.Lock()
-			r.until = end
-			r.mu.Unlock()
-			r.confirmNow.Ring() // the server's answer wakes the stream
-			return nil
+			r.setUntil(end)
+			r.confirmNow.Ring()                // the server's answer wakes the stream
+			r.snapshotNow.Wait(ctx, time.Hour) // the rest of the log may show that another is due
 		default:
-			if len(toClose) > 0 {
-				r.show()
-			}
+			r.show()
 			r.snapshotNow.Wait(ctx, time.Hour)
 		}
 	}
 	return nil
+}
+
+func (r *Reader) setUntil(end lsn) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.until = end
+}
+
+// hasSnapshotToSend keeps a single run from ending. It is called with the lock held.
+func (r *Reader) hasSnapshotToSend() bool {
+	for _, t := range r.record.Tables {
+		if s := t.Snapshot; s != nil && !s.closing && s.failures < triesOfOnce {
+			return true
+		}
+	}
+	return false
 }
 
 // jobs puts the small tables first, so that they do not wait for a large one.
@@ -119,6 +132,7 @@ func (r *Reader) sendEnd(ctx context.Context, j job) error {
 		defer r.mu.Unlock()
 		if j.stored.Snapshot == j.snapshot {
 			j.stored.Snapshot, r.unsaved = nil, true
+			r.snapshotNow.Ring()
 		}
 	})
 }
@@ -136,6 +150,9 @@ type sitting struct {
 func (r *Reader) sit(ctx context.Context, jobs []job) (_ lsn, failed bool) {
 	s := &sitting{Reader: r}
 	shared := s.begin(ctx)
+	if shared == nil {
+		shared = r.markSnapshot(ctx, s.point)
+	}
 	if s.conn != nil {
 		defer hangUp(s.conn)
 	}
@@ -173,9 +190,8 @@ func (s *sitting) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A name that has come to mean another server must not bring its rows.
-	if at, err := describeServer(ctx, s.conn); err != nil || at.System != s.System {
-		return cmp.Or(err, errors.New("the url has led to another server"))
+	if err := s.checkSameServer(ctx, s.conn); err != nil {
+		return err
 	}
 	s.point, s.ends = made.point, time.Now().Add(maxSitting)
 	return s.conn.QueryRow(ctx, `SELECT (extract(epoch FROM now()) * 1000)::int8`).Scan(&s.millis)

@@ -22,6 +22,9 @@ type follower struct {
 	aside *pgx.Conn
 	// visible is the last transaction that other sessions were found to see.
 	visible uint32
+	// last is the latest transaction, and described has the relations that the server has described since the last change.
+	last      landmark
+	described []uint32
 	// silence is how long it has waited for the next message.
 	silence time.Duration
 	holding
@@ -52,7 +55,7 @@ func (r *Reader) stream(ctx context.Context) error {
 			return err
 		}
 		r.mu.Lock()
-		ended := d.commit == 0 && r.until != 0 && max(f.settled(d), r.received) >= r.until
+		ended := d.commit == 0 && r.until != 0 && max(f.settled(d), r.received) >= r.until && !r.hasSnapshotToSend()
 		r.mu.Unlock()
 		if ended || d.size == 0 || d.size >= feed.ChunkBytes || d.commit == 0 && r.link.Frontend.ReadBufferLen() == 0 {
 			if err := f.send(d); err != nil {
@@ -84,8 +87,9 @@ func (f *follower) receive(d *decoder) error {
 	case *pgproto3.CopyData:
 		return f.take(d, &wire{rest: m.Data})
 	case *pgproto3.ErrorResponse:
-		if err = pgconn.ErrorResponseToPgError(m); m.Code == undefinedObject {
-			err = fmt.Errorf("%w; the slot cannot get past a time without its publication, so drop the slot, and run gale cdc snapshot FILE %s", err, f.Source)
+		err = pgconn.ErrorResponseToPgError(m)
+		if isUnreadable(err) {
+			return f.giveUpSlot(f.ctx, err)
 		}
 	case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 		err = errors.New("the server has ended it")
@@ -100,7 +104,11 @@ func (f *follower) take(d *decoder, w *wire) error {
 	kind, at := w.byte(), lsn(w.number(8))
 	switch {
 	case kind == 'w' && w.take(8+8) != nil:
-		return d.decode(at, w.rest)
+		err := d.decode(at, w.rest)
+		if err == nil {
+			f.observe(d, w.rest)
+		}
+		return err
 	case kind == 'k' && w.take(8) != nil:
 		if d.commit == 0 { // every transaction that was committed before it has come
 			d.reached = max(d.reached, at)
@@ -117,6 +125,11 @@ func (f *follower) take(d *decoder, w *wire) error {
 func (f *follower) send(d *decoder) error {
 	chunk, hasAny := d.chunk, d.size > 0
 	d.chunk, d.size = feed.Chunk{}, 0
+	if hasAny {
+		if err := f.beforeSending(f.ctx, f.last); err != nil {
+			return err
+		}
+	}
 	f.mu.Lock()
 	reached := max(f.received, f.settled(d))
 	if f.received = reached; hasAny {
@@ -140,7 +153,7 @@ func (f *follower) captured(oid uint32) *table { return (*f.tables.Load())[oid] 
 
 func (f *follower) connectAside() (err error) {
 	if f.aside == nil {
-		f.aside, err = f.connect(f.ctx)
+		f.aside, err = f.reconnect(f.ctx)
 	}
 	return err
 }
@@ -183,11 +196,7 @@ func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, 
 	if renamed := known < len(fields) && known < len(t.fields); renamed || l == nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if stored := f.record.Tables[t.Name]; stored.Shape.OID == t.OID && commit >= stored.Since {
-			stored.readAgain()
-			f.unsaved = true
-			f.snapshotNow.Ring()
-		}
+		f.outdate(t, commit, "it had other columns or another replica identity for a time")
 	}
 	return l, nil
 }

@@ -1,6 +1,7 @@
 package pgsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,8 +110,8 @@ func (in *Inspector) Begin(ctx context.Context, name string) (*Scan, error) {
 		return nil, err
 	}
 	s := &Scan{Inspector: in, stored: stored, OtherServer: stored.System != in.System}
-	if gap := in.gap(&stored, slot); gap != "" {
-		s.Lost = in.lost(gap).about("slot", Problem).String()
+	if lost := in.evidentLoss(&stored, slot); lost != nil {
+		s.Lost = cmp.Or(in.obstacle(lost, slot, nil), lost.finding()).about("slot", Problem).String()
 	}
 	if f := in.judgePublication(p); f != nil {
 		s.Problem = f.about("publication", Problem).String()

@@ -38,7 +38,15 @@ func (r *Reader) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	seen := view{findings: r.catalogue.findings(s.tables)}
+	known, err := r.knownTables(ctx)
+	if err != nil {
+		return err
+	}
+	absent, err := r.absences(ctx, r.conn, s.tables, known)
+	if err != nil {
+		return err
+	}
+	seen := view{findings: r.catalogue.findings(s.tables, absent)}
 	for _, text := range warnings {
 		seen.findings = append(seen.findings, Finding{Subject: "publication", Text: text, Level: Warning})
 	}
@@ -49,11 +57,13 @@ func (r *Reader) look(ctx context.Context) error {
 	if err := r.track(ctx, captured, requests); err != nil {
 		return err
 	}
+	r.noteAbsences(absent)
 	r.mu.Lock()
 	r.slot, r.view.findings = seen.slot, seen.findings
+	changed := r.unsaved
 	r.mu.Unlock()
 	r.show()
-	if len(requests) == 0 {
+	if len(requests) == 0 && !changed {
 		return nil
 	}
 	if err := r.save(ctx); err != nil {
@@ -65,6 +75,7 @@ func (r *Reader) look(ctx context.Context) error {
 // track has the stream take a table's changes before its snapshot can begin, so that none falls between the two.
 func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.SnapshotRequest) error {
 	reasons, inLake := map[string]string{}, map[string]bool{}
+	empty := map[string]map[uint32]lsn{}
 	for _, t := range captured {
 		r.mu.Lock()
 		var former shape
@@ -79,7 +90,8 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 				return err
 			}
 		}
-		reasons[t.Name] = former.outdatedBy(t, r.emptyPartitions(ctx, t, former))
+		empty[t.Name] = r.emptyPartitions(ctx, t, former)
+		reasons[t.Name] = former.outdatedBy(t, empty[t.Name])
 		if slices.ContainsFunc(requests, func(q lake.SnapshotRequest) bool { return q.Table == "" || q.Table == t.Name }) {
 			reasons[t.Name] = "it was asked for"
 		}
@@ -101,6 +113,7 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 			stored.readAgain()
 			stored.Snapshot.Replaces, r.unsaved = inLake[t.Name], true
 		}
+		stored.noteEmpty(empty[t.Name], r.confirmed)
 		now := shapeOf(t, stored.Shape)
 		stored.Shape, r.unsaved = now, r.unsaved || !reflect.DeepEqual(now, stored.Shape)
 	}
@@ -112,17 +125,4 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 	r.tables.Store(&byOID)
 	r.snapshotNow.Ring()
 	return nil
-}
-
-// emptyPartitions returns the new ones that have never had a row, as when they are made ahead of their time.
-func (r *Reader) emptyPartitions(ctx context.Context, t *table, former shape) (empty []uint32) {
-	for _, p := range t.partitions {
-		var isEmpty bool
-		if _, known := former.Partitions[p.OID]; known || former.OID != t.OID {
-			continue
-		} else if r.conn.QueryRow(ctx, `SELECT pg_relation_size($1::oid) = 0`, p.OID).Scan(&isEmpty) == nil && isEmpty {
-			empty = append(empty, p.OID)
-		}
-	}
-	return empty
 }

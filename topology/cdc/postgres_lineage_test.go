@@ -1,0 +1,170 @@
+package cdc_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"testing"
+)
+
+func TestPostgresNeverReadsOnInAnotherHistory(t *testing.T) {
+	h := host(t, []string{"t"}, threeRows)
+	h.mirrors("t")
+	losses := []struct {
+		reason  string
+		restore func()
+	}{
+		{"no longer has the last change", func() { h.restore(); h.growLog() }},
+		{"log ends at", func() { h.restore() }},
+		{"no longer has the last change", func() { h.restore(); h.growLog(); h.whileDown(byCrash) }},
+		{"timeline 2 left timeline 1", func() { h.promoteBackup(); h.growLog() }},
+		{"is gone", func() { h.promoteBackup(withoutSlots); h.growLog() }},
+	}
+	for i, loss := range losses {
+		h.backUp(cleanly)
+		h.db.run(`SELECT pg_logical_emit_message(true, 'filler', repeat('x', 100000))`)
+		h.mirrors("t", fmt.Sprintf(`INSERT INTO t VALUES (%d, 'lost'); UPDATE t SET v = 'lost' WHERE id = 1`, 10+i))
+		loss.restore()
+		h.mirrors("t", fmt.Sprintf(`INSERT INTO t VALUES (%d, 'new')`, 20+i))
+		equal(t, h.breaks(), i+1)
+		stored, err := os.ReadFile(h.files("_gale/sources/*/breaks/*")[i])
+		check(t, err)
+		contains(t, string(stored), loss.reason)
+		h.mirrors("t", `UPDATE t SET v = v || '+'`)
+		equal(t, h.status().State, "current")
+	}
+}
+
+func TestPostgresGoesOnWhereTheHistoryIsTheSame(t *testing.T) {
+	h := host(t, []string{"t"}, threeRows)
+	h.mirrors("t")
+	h.whileDown(byCrash) // the lake has only a snapshot, and the slot goes back to before it
+	h.mirrors("t", `DELETE FROM t WHERE id = 1`)
+	h.whileDown(byCrash)
+	h.mirrors("t", `UPDATE t SET v = 'after a crash'`)
+	h.whileDown(cleanly)
+	h.mirrors("t", `UPDATE t SET v = 'after a restart'`)
+
+	// The restore loses only log that the lake has nothing of. The change after it is below the lake's position.
+	h.backUp(byCrash)
+	h.growLog()
+	h.run()
+	h.restore()
+	h.mirrors("t", `INSERT INTO t VALUES (4, 'after a restore')`)
+	h.backUp(cleanly)
+	h.promoteBackup()
+	h.mirrors("t", `INSERT INTO t VALUES (5, 'on a new timeline')`)
+	equal(t, h.reads(), 3)
+	equal(t, h.breaks(), 0)
+}
+
+func TestPostgresNoticesARestoreToBeforeASnapshot(t *testing.T) {
+	const attach = `CREATE TABLE one (id int PRIMARY KEY); INSERT INTO one VALUES (%d); ALTER TABLE t ATTACH PARTITION one DEFAULT`
+	h := host(t, []string{"t"}, `CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id)`)
+	h.run()
+	h.backUp(cleanly)
+	h.mirrors("t", fmt.Sprintf(attach, 1))
+	h.restore()
+	h.db.run(fmt.Sprintf(attach, 2)) // with the same OIDs and transaction ID, and no event
+	h.growLog()
+	h.mirrors("t")
+	equal(t, h.breaks(), 1)
+}
+
+func TestPostgresDistrustsARestartAfterAKill(t *testing.T) {
+	h := host(t, []string{"t"}, threeRows)
+	h.mirrors("t")
+	h.backUp(cleanly)
+	h.run()
+	before, err := os.ReadFile(h.files("_gale/sources/*/postgres/*")[0])
+	check(t, err)
+	h.mirrors("t", `DELETE FROM t WHERE id = 1`)
+	// A kill leaves the record as it was when the change was sent to raw.
+	killed := regexp.MustCompile(`^\{`).ReplaceAll(before, []byte(`{"raw_ahead":true,`))
+	check(t, os.WriteFile(h.files("_gale/sources/*/postgres/*")[0], killed, 0o600))
+	h.restore()
+	h.growLog()
+	h.mirrors("t")
+	equal(t, h.breaks(), 1)
+}
+
+func TestPostgresFollowsAFailoverWithASynchronizedSlot(t *testing.T) {
+	for _, behind := range []bool{false, true} {
+		t.Run(fmt.Sprint("behind=", behind), func(t *testing.T) {
+			h := host(t, []string{"t"}, threeRows)
+			next := h.standby()
+			standby := &tapped{rig: h.rig, test: t, db: connect(t, next.URL())}
+			h.mirrors("t")
+			eventually(t, "the standby has the slot", func() bool {
+				h.db.run(`UPDATE t SET v = v || '+' WHERE id = 1`, `SELECT pg_log_standby_snapshot()`)
+				h.run()
+				end := h.logEnd()
+				eventually(t, "the standby has the log", func() bool { return standby.ask("pg_last_wal_replay_lsn() >= '"+end+"'") == "true" })
+				_, err := standby.db.Exec(t.Context(), `SELECT pg_sync_replication_slots()`)
+				return err == nil && standby.ofSlot("synced") == "true"
+			})
+			standby.db.run(`SELECT pg_promote()`)
+			reads, breaks := 3, 0
+			if behind {
+				h.mirrors("t", `INSERT INTO t VALUES (4, 'lost')`)
+				reads, breaks = 3+2, 1
+			}
+			h.moveTo(next)
+			h.growLog()
+			h.mirrors("t", `DELETE FROM t WHERE id = 2`)
+			equal(t, []int{h.reads(), h.breaks()}, []int{reads, breaks})
+		})
+	}
+}
+
+func TestPostgresRecoversToAPointInTimeWhileItRuns(t *testing.T) {
+	h := host(t, []string{"t"}, threeRows)
+	h.live(t, "")
+	h.catchesUp("t")
+	h.backUp(cleanly)
+	h.catchesUp("t", `DELETE FROM t WHERE id = 1`, `SELECT pg_create_restore_point('good')`, `UPDATE t SET v = 'mistake'`)
+	h.whileDown(byCrash, []string{"sh", "-ec", `mv data/pg_wal archive; rm -r data; mv backup data; touch data/recovery.signal
+		echo "restore_command = 'cp ../archive/%f %p'
+		recovery_target_name = 'good'
+		recovery_target_action = 'promote'" >> data/postgresql.auto.conf`})
+	eventually(t, "the recovery is over", func() bool { return h.ask("pg_is_in_recovery()") == "false" })
+	equal(t, h.ask("SELECT string_agg(v, '' ORDER BY id) FROM t"), "bc")
+	h.catchesUp("t", `INSERT INTO t VALUES (4, 'new')`)
+	equal(t, h.breaks(), 1)
+}
+
+func TestPostgresReplacesASlotThatTheServerInvalidates(t *testing.T) {
+	h := host(t, []string{"t"}, threeRows, `ALTER SYSTEM SET max_slot_wal_keep_size = 0`, `SELECT pg_reload_conf()`)
+	h.mirrors("t")
+	eventually(t, "the slot is invalidated", func() bool {
+		h.db.run(`UPDATE t SET v = v || '+'`, `SELECT pg_switch_wal()`, `CHECKPOINT`)
+		return h.ofSlot("wal_status") == "lost"
+	})
+	h.mirrors("t", `ALTER SYSTEM RESET max_slot_wal_keep_size`, `SELECT pg_reload_conf()`)
+	contains(t, h.content("_gale/sources/cdc_source=s/breaks"), "has invalidated the slot")
+}
+
+func TestPostgresWaitsForAUsersOwnSlot(t *testing.T) {
+	const create = `SELECT pg_create_logical_replication_slot('mine', 'pgoutput')`
+	h := host(t, []string{"t"}, threeRows, `CREATE PUBLICATION mine FOR TABLE t`, create)
+	h.source.Postgres.Slot, h.source.Postgres.Publication = "mine", "mine"
+	h.mirrors("t")
+	h.whileDown(byCrash)
+	h.mirrors("t", `DELETE FROM t WHERE id = 1`)
+	equal(t, h.reads(), 3)
+
+	// The slot is made again within log that the lake had passed over, and after a change.
+	h.backUp(cleanly)
+	h.growLog()
+	h.run()
+	h.restore(withoutSlots)
+	h.mirrors("t", `DELETE FROM t WHERE id = 2`, create)
+	equal(t, h.breaks(), 1)
+
+	h.awaitIdleSlot()
+	h.db.run(`SELECT pg_drop_replication_slot('mine')`, `UPDATE t SET v = 'missed'`)
+	contains(t, h.try(), "the slot mine is gone", create)
+	equal(t, h.status().State, "failing")
+	h.mirrors("t", create)
+	equal(t, h.breaks(), 2)
+}
