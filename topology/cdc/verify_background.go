@@ -134,13 +134,15 @@ func (b *backgroundVerifier) awaitChange(ctx context.Context, p *revision, sourc
 	}
 }
 
+// noteRepair is called before the scan that proves the repair, which may take long.
+func (j *job) noteRepair(rows int64) {
+	j.task.Counter("cdc.repaired").Add(float64(rows))
+	j.task.Logger().Warn("rows of a table differed from the source, and were read again", "table", j.String(), "rows", rows)
+}
+
 // log names no keys, since they are the user's data.
 func (b *backgroundVerifier) log(v MirrorVerdict) {
 	notes := strings.Join(v.Notes, "; ")
-	if v.Repaired > 0 {
-		b.task.Counter("cdc.repaired").Add(float64(v.Repaired))
-		b.task.Logger().Warn("rows of a table differed from the source, and were read again", "table", v.Table, "rows", v.Repaired)
-	}
 	switch v.State {
 	case stateEqual:
 		b.task.Counter("cdc.verified").Add(1)

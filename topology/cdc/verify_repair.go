@@ -125,6 +125,9 @@ func (r *round) readAgain(ctx context.Context) error {
 		return err
 	}
 	r.changedLake = true
+	if r.job != nil {
+		r.job.noteRepair(r.repaired)
+	}
 	return r.updateRecord(ctx, r.table.TableID, func(record *lake.Verification) { record.Repaired += r.repaired })
 }
 

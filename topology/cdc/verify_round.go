@@ -29,8 +29,9 @@ type round struct {
 	table     *table.Table
 	mayRepair bool
 
-	scan *pgsource.Scan
-	rows *table.Comparison
+	began time.Time
+	scan  *pgsource.Scan
+	rows  *table.Comparison
 	// running says that the source's reader was at work when the scan ended.
 	running bool
 	// undecided is why no difference can be called wrong, if that is so.
@@ -50,6 +51,7 @@ func (r *round) run(ctx context.Context) (err error) {
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
+	r.began = time.Now()
 	r.rows, err = r.table.NewComparison(ctx)
 	if err != nil {
 		return err
@@ -208,6 +210,9 @@ func (r *round) store(ctx context.Context) {
 		return
 	}
 	err := r.updateRecord(ctx, r.table.TableID, func(record *lake.Verification) {
+		if record.Wrong > v.Wrong && record.Verified.After(r.began) { // another has found what this scan was too early for
+			return
+		}
 		record.Wrong, record.Lineage, record.Truncate = v.Wrong, r.joined.Mark.Lineage, r.joined.Mark.Truncate
 		if v.State != stateBehind {
 			record.Verified, record.Rows = time.Now().UTC().Truncate(time.Second), v.Rows
