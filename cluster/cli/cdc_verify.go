@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -51,20 +52,19 @@ func cdcVerifyCommand() *cobra.Command {
 
 func unequalTables(verdicts []cdc.MirrorVerdict) error {
 	var problems []string
-	for _, side := range []struct {
-		with     string
-		verdicts []cdc.MirrorVerdict
-	}{{"their source", ofSources(verdicts, true)}, {"the lake", ofSources(verdicts, false)}} {
-		all := len(side.verdicts)
-		unequal := len(slices.DeleteFunc(side.verdicts, func(v cdc.MirrorVerdict) bool { return v.State == "equal" }))
+	count := func(some []cdc.MirrorVerdict, with string) {
+		all := len(some)
+		unequal := len(slices.DeleteFunc(some, func(v cdc.MirrorVerdict) bool { return v.State == "equal" }))
 		if unequal > 0 {
-			problems = append(problems, fmt.Sprintf("%d of %d tables were not found equal to %s", unequal, all, side.with))
+			problems = append(problems, fmt.Sprintf("%d of %d tables were not found equal to %s", unequal, all, with))
 		}
 	}
+	count(ofSources(verdicts, true), "their source")
+	count(ofSources(verdicts, false), "the lake")
 	if problems == nil {
 		return nil
 	}
-	return fmt.Errorf("%s", strings.Join(problems, ", and "))
+	return errors.New(strings.Join(problems, ", and "))
 }
 
 // ofSources returns a copy of the sources' verdicts, or with false, of the warehouses'.
@@ -132,7 +132,8 @@ func printVerdict(w io.Writer, v cdc.MirrorVerdict, file string, repaired bool) 
 	if more := v.Wrong + v.Behind - int64(len(v.Differences)); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	if v.State == "wrong" && !repaired {
+	isRepairable := func(d cdc.Difference) bool { return d.Kind != "unfit" && d.Kind != "duplicate" }
+	if v.State == "wrong" && !repaired && (v.Source == "" || slices.ContainsFunc(v.Differences, isRepairable)) {
 		lines = append(lines, remedy)
 	}
 	fmt.Fprintln(w, printable(strings.Join(lines, "\n  ")))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 	"github.com/gale-stream/gale/topology/cdc/internal/table"
@@ -48,8 +49,8 @@ type MirrorVerdict struct {
 // VerifyMirror compares the lake with each PostgreSQL source, and then the warehouses with the lake, as [Pipeline.Verify]
 // does. It returns the warehouses' verdicts first. The source may take writes, and the pipeline may be running or not.
 //
-// The mirror is right if all verdicts are equal. A table that is paused or failing, or that was compared with nothing,
-// has one that is not.
+// The mirror is right if all verdicts are equal. A table has one that is not if it is paused or failing,
+// or if nothing of its source was compared.
 func (p Pipeline) VerifyMirror(ctx context.Context, o VerifyOptions) ([]MirrorVerdict, error) {
 	if o.Rate < 0 {
 		return nil, fmt.Errorf("the rate is %d, and must be at least 1", o.Rate)
@@ -95,48 +96,61 @@ func (p Pipeline) VerifyMirror(ctx context.Context, o VerifyOptions) ([]MirrorVe
 func (p Pipeline) addUncompared(ctx context.Context, specs []table.Spec, ofSources, ofWarehouses []MirrorVerdict,
 	o VerifyOptions,
 ) ([]MirrorVerdict, error) {
-	p.Warehouse = nil
-	statuses, err := p.Status(ctx)
+	problems, err := p.problemsByTable(ctx, o.SkipSources)
 	if err != nil {
 		return nil, err
-	}
-	ailments := map[string][]string{}
-	for _, t := range statuses {
-		id := lake.TableID{Source: t.Source, Table: t.Table}
-		if t.State == progress.Paused {
-			ailments[id.String()] = t.Errors
-		}
-		for _, text := range t.SourceErrors {
-			ailments[id.String()] = append(ailments[id.String()], "failing: "+text)
-		}
-		if o.SkipSources && t.WrongRows > 0 {
-			ailments[id.String()] = append(ailments[id.String()], wrongRowsError(t.WrongRows).Error())
-		}
 	}
 	compared := map[string]bool{}
 	for i := range ofSources {
 		v := &ofSources[i]
 		compared[v.Table] = true
-		if len(ailments[v.Table]) > 0 && (v.State == stateEqual || v.State == stateBehind && len(v.Notes) == 0) {
-			v.State, v.Notes = stateUnknown, append(v.Notes, ailments[v.Table]...)
+		if len(problems[v.Table]) > 0 && (v.State == stateEqual || v.State == stateBehind && len(v.Notes) == 0) {
+			v.State, v.Notes = stateUnknown, append(v.Notes, problems[v.Table]...)
 		}
+	}
+	inWarehouses, loadedSources := map[string][]int{}, map[string]bool{}
+	for i, v := range ofWarehouses {
+		source, _, _ := strings.Cut(v.Table, ".")
+		inWarehouses[v.Table], loadedSources[source] = append(inWarehouses[v.Table], i), true
 	}
 	for _, spec := range specs {
 		if compared[spec.String()] {
 			continue
 		}
-		note, inWarehouse := p.notCompared(spec.Source), false
-		for i := range ofWarehouses {
-			if v := &ofWarehouses[i]; v.Table == spec.String() {
-				v.Notes, inWarehouse = append(v.Notes, note), true
-			}
+		note, own := p.notCompared(spec.Source), problems[spec.String()]
+		for _, i := range inWarehouses[spec.String()] {
+			ofWarehouses[i].Notes = append(ofWarehouses[i].Notes, note)
 		}
-		if len(ailments[spec.String()]) > 0 && (inWarehouse || o.Warehouse == "") || !inWarehouse && len(ofWarehouses) == 0 {
-			v := verdictWith(spec.TableID, stateUnknown, append(ailments[spec.String()], note)...)
-			ofSources = append(ofSources, v)
+		askedFor := o.Warehouse == "" || len(inWarehouses[spec.String()]) > 0
+		if askedFor && (len(own) > 0 || !loadedSources[spec.Source]) {
+			ofSources = append(ofSources, verdictWith(spec.TableID, stateUnknown, append(own, note)...))
 		}
 	}
 	return ofSources, nil
+}
+
+// problemsByTable returns why tables are paused or failing, by SOURCE.TABLE. It takes the last verification's
+// findings only if there is no newer one.
+func (p Pipeline) problemsByTable(ctx context.Context, withWrongRows bool) (map[string][]string, error) {
+	p.Warehouse = nil
+	statuses, err := p.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	problems := map[string][]string{}
+	for _, t := range statuses {
+		id := lake.TableID{Source: t.Source, Table: t.Table}
+		if t.State == progress.Paused {
+			problems[id.String()] = t.Errors
+		}
+		for _, text := range t.SourceErrors {
+			problems[id.String()] = append(problems[id.String()], "failing: "+text)
+		}
+		if withWrongRows && t.WrongRows > 0 {
+			problems[id.String()] = append(problems[id.String()], wrongRowsError(t.WrongRows).Error())
+		}
+	}
+	return problems, nil
 }
 
 func (p *Pipeline) notCompared(source string) string {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gale-stream/gale/actors/testdata/servers"
 	"github.com/gale-stream/gale/topology/bucket"
 	"github.com/gale-stream/gale/topology/cdc"
 	"github.com/gale-stream/gale/topology/cdc/internal/event"
@@ -124,6 +125,45 @@ func TestVerifyComparesValuesAsThePipelineConvertsThem(t *testing.T) {
 	contains(t, r.verify(), `wrong=3 behind=0; changed name="B1", day="2020-01-02", doc="1", price=0.125`, ` big,later; extra name="a3", day="infinity"`, " list")
 	equal(t, r.repair(), "s s.t equal rows=498 wrong=0 behind=0 repaired=3")
 	equal(t, strings.Contains(r.content("raw"), "secret"), false)
+}
+
+func TestVerifyRaisesNoFalseAlarmAtAChangeOfType(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (id int PRIMARY KEY, v text, n numeric); INSERT INTO t VALUES (1, '01', 'NaN'), (2, '2', 1.50)`)
+	r.stopAfterRun()
+	r.db.run(`ALTER TABLE t ALTER v TYPE int USING v::int + 1`)
+	contains(t, r.repair(), "s s.t behind rows=2 wrong=0 behind=2", "the pipeline will read it again", "it could not be repaired")
+	r.Window = time.Hour // so that the new rows stay in raw
+	r.follow(t)
+	eventually(t, "it is equal", func() bool {
+		verdict := r.verify()
+		contains(t, verdict, "wrong=0")
+		return strings.Contains(verdict, "s s.t equal")
+	})
+}
+
+func TestVerifyTakesNoCommitThatWaitsForAStandbyForAWrongRow(t *testing.T) {
+	t.Parallel()
+	server, err := servers.StartPostgres("synchronous_standby_names=absent", "synchronous_commit=local", "fsync=off")
+	servers.Require(t, err)
+	t.Cleanup(func() { _ = server.Close() })
+	r := &tapped{rig: newRig(t), test: t, db: connect(t, server.URL())}
+	r.Sources[0] = cdc.Source{Name: "s", Postgres: cdc.Postgres{URL: server.URL()}, Tables: []cdc.Table{{Name: "t"}}}
+	r.table = &r.Sources[0].Tables[0]
+	r.db.run(threeRows)
+	r.stopAfterRun()
+	waiting, ended := connect(t, server.URL()), make(chan error, 1)
+	go func() {
+		_, err := waiting.Exec(t.Context(), `SET synchronous_commit = on; UPDATE t SET v = 'hidden' WHERE id = 1`)
+		ended <- err
+	}()
+	const waiter = " FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+	eventually(t, "the commit waits", func() bool { return r.ask("SELECT count(*)"+waiter) == "1" })
+	r.stopAfterRun()
+	contains(t, r.repair(), "s s.t unknown rows=3 wrong=0", "synchronous standby")
+	contains(t, r.rows(), "hidden")
+	r.ask("SELECT pg_cancel_backend(pid)" + waiter)
+	check(t, <-ended)
+	equal(t, r.verify(), "s s.t equal rows=3 wrong=0 behind=0")
 }
 
 func TestVerifyRepairsRowsWhosePositionsAreTooHigh(t *testing.T) {

@@ -268,7 +268,7 @@ func (j *join) differingColumns(s sourceRow, versions []fold.Version) (names []s
 		var sum value.Value
 		at := j.inLake[column]
 		if at >= 0 {
-			sum = j.checksum(j.row.Values[at], j.view.d.Columns[at].Type)
+			sum = j.checksum(j.row.Values[at], j.Columns[column].Type)
 		}
 		if !sum.Equal(j.sums[column]) && !j.setSince(versions, at) {
 			names = append(names, j.Columns[column].Name)
