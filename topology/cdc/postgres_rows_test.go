@@ -56,6 +56,24 @@ func TestPostgresWithNoKeyFollowsItsColumns(t *testing.T) {
 	r.mirrors("t", `ALTER TABLE t ADD brief int`, `UPDATE t SET brief = 1`, `ALTER TABLE t DROP brief`)
 }
 
+func TestPostgresKeepsTheKindOfKeyThatATableBeganWith(t *testing.T) {
+	r := tap(t, "t gains", threeRows, `CREATE TABLE gains AS TABLE t`,
+		`ALTER TABLE t REPLICA IDENTITY FULL; ALTER TABLE gains REPLICA IDENTITY FULL`)
+	r.run()
+	r.db.run(`ALTER TABLE gains ADD PRIMARY KEY (id); ALTER TABLE t DROP CONSTRAINT t_pkey; DELETE FROM t WHERE id = 1`)
+	contains(t, r.try(), "table t: it has no primary key any more")
+	r.mirrors("gains", `ALTER TABLE t ADD PRIMARY KEY (id); UPDATE gains SET id = 4 WHERE id = 1`)
+	equal(t, r.inLake("t"), r.inSource("t"))
+}
+
+func TestPostgresAdvisesNoIdentityThatWouldFailUpdates(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (n int, v text)`, `CREATE PUBLICATION own FOR TABLE t (n)`)
+	r.source.Postgres.Publication = "own"
+	problems, fixes := r.findings("problem")
+	contains(t, problems, "rules out REPLICA IDENTITY FULL")
+	equal(t, fixes, []string(nil))
+}
+
 func TestPostgresWithNoKeyIsRightThroughRestartsBesideWrites(t *testing.T) {
 	r := tap(t, "t", `CREATE TABLE t (n int, v text) PARTITION BY HASH (n); ALTER TABLE t REPLICA IDENTITY FULL`,
 		`CREATE TABLE a PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0); ALTER TABLE a REPLICA IDENTITY FULL`,
@@ -156,8 +174,8 @@ func (r *tapped) reasons() (all string) {
 func TestPostgresKeepsTheBytesThatACodePageLeavesUndefined(t *testing.T) {
 	r := tap(t, "t *")
 	r.inEncoding("WIN1252")
-	r.db.run("CREATE TYPE mood AS ENUM ('\x81'); CREATE SCHEMA other; CREATE TABLE other.\"\x81\" (id int)",
-		"CREATE TABLE t (id text PRIMARY KEY, \"\x80\x81\" mood); INSERT INTO t SELECT '\xe9\x81' || n FROM generate_series(1, 100) n",
+	r.db.run("CREATE TYPE \"\x81\" AS ENUM ('\x81'); CREATE TABLE \"t\x81\" (id \"\x81\" PRIMARY KEY); INSERT INTO \"t\x81\" VALUES ('\x81')",
+		"CREATE TABLE t (id text PRIMARY KEY, \"\x80\x81\" \"\x81\"); INSERT INTO t SELECT '\xe9\x81' || n FROM generate_series(1, 100) n",
 		"CREATE TABLE \"caf\xe9\" (v text); ALTER TABLE \"caf\xe9\" REPLICA IDENTITY FULL; INSERT INTO \"caf\xe9\" VALUES ('\x81\x80')")
 	r.run()
 	equal(t, strings.Count(r.rows(), "é\u0081"), 100)
@@ -165,6 +183,17 @@ func TestPostgresKeepsTheBytesThatACodePageLeavesUndefined(t *testing.T) {
 	r.run()
 	equal(t, r.rows(), "{\"id\":\"é\u00817\",\"€\u0081\":\"\u0081\"}")
 	equal(t, r.rowsOf(t, "s.café"), "{\"v\":\"\u0081€\"} {\"v\":\"\u0081€\"}")
+	equal(t, r.rowsOf(t, "s.t\u0081"), "{\"id\":\"\u0081\"}")
+}
+
+func TestPostgresSkipsATableWhoseNameHasNoMeaning(t *testing.T) {
+	r := tap(t, "t *")
+	r.inEncoding("WIN1253")
+	r.db.run(threeRows, "CREATE TABLE \"\xaa\" (id int PRIMARY KEY)", "CREATE TABLE u (id int PRIMARY KEY)")
+	r.mirrors("t")
+	contains(t, r.status().SourceWarnings, "a character of WIN1253 that Unicode lacks; rename it")
+	r.mirrors("t", "ALTER TABLE u RENAME TO \"u\xaa\"; DELETE FROM t WHERE id = 1")
+	equal(t, r.ask("SELECT count(*) FROM pg_publication_rel"), "1")
 }
 
 func TestPostgresQuarantinesARowWhoseTextHasNoMeaning(t *testing.T) {

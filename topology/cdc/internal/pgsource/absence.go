@@ -74,10 +74,12 @@ func (c *catalogue) whereabouts(ctx context.Context, conn *pgx.Conn, name string
 	} else if oid == 0 {
 		return fmt.Sprintf("the database %s has no such table; a name with no schema is in public, and case counts", c.Database), nil
 	}
-	var schema, relation string
+	var ownSchema, ownRelation []byte
 	var isPartition bool
-	err := conn.QueryRow(ctx, `SELECT nspname, relname, relispartition FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE c.oid = $1`, oid).Scan(&schema, &relation, &isPartition)
+	err := conn.QueryRow(ctx, `SELECT convert_to(nspname, getdatabaseencoding()), convert_to(relname, getdatabaseencoding()),
+		relispartition FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE c.oid = $1`, oid).Scan(&ownSchema, &ownRelation, &isPartition)
+	schema, relation := c.charset.decodeName(ownSchema), c.charset.decodeName(ownRelation)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
 		return "it was dropped", nil

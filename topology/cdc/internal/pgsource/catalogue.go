@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 
@@ -169,6 +170,8 @@ type catalogue struct {
 	*Config
 	server
 	names
+	// keyless has the record's field of that name, for loops that do not hold its lock.
+	keyless sync.Map
 }
 
 func (c *catalogue) publication(ctx context.Context, conn *pgx.Conn) (p publication, err error) {

@@ -138,6 +138,14 @@ func (c *charset) decodeName(name []byte) string {
 	return string([]rune(string(decoded))) // as encoding/json replaces bytes that are not UTF-8
 }
 
+// verbatim returns a name that encode turns into the same bytes again, even if it is not UTF-8.
+func (c *charset) verbatim(name []byte) string {
+	if decoded, ok := c.decode(name); ok {
+		return string(decoded)
+	}
+	return string(name)
+}
+
 // encode returns a text in the database's encoding. It leaves a character that this lacks as it is.
 func (c *charset) encode(text string) []byte {
 	if c == nil {
@@ -158,6 +166,11 @@ func (c *charset) encode(text string) []byte {
 		text = text[width:]
 	}
 	return encoded
+}
+
+// exec runs a statement that returns no rows, and may have names that the server cannot convert.
+func (c *charset) exec(ctx context.Context, conn *pgx.Conn, sql string) error {
+	return c.query(ctx, conn, sql, nil, func([]cell) bool { return false })
 }
 
 // query runs a statement that is written in UTF-8, and whose parameters and rows have the database's own bytes.

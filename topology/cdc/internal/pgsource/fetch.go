@@ -79,8 +79,11 @@ func findOperators(ctx context.Context, conn *pgx.Conn, key []field) error {
 	for _, f := range key {
 		path = append(path, f.dataType.schema)
 	}
-	_, err := conn.Exec(ctx, `SELECT pg_catalog.set_config('search_path', $1, false)`, quoteAll(path))
-	return err
+	encoding, err := loadCharset(ctx, conn)
+	if err != nil {
+		return err
+	}
+	return encoding.exec(ctx, conn, "SET search_path = "+quoteAll(path))
 }
 
 // from leaves out the tables that inherit from it, as the publication does.

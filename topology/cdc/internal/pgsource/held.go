@@ -20,6 +20,9 @@ const (
 	maxHeldBytes   = 2 << 30
 )
 
+// maxDelay is how long a table's changes are held back before it counts as behind.
+const maxDelay = 10 * time.Second
+
 // heldPoll is how often an idle stream looks whether a count has ended or is due.
 const heldPoll = 25 * time.Millisecond
 
@@ -37,6 +40,8 @@ type held struct {
 	nextCount time.Time
 	// skipped is the commit of a transaction whose further changes are left to a snapshot.
 	skipped lsn
+	// delayed is what the table's record says.
+	delayed bool
 }
 
 func (h *held) spools() []*spool { return []*spool{h.transaction, h.counting, h.uncounted} }
@@ -55,8 +60,11 @@ type holding struct {
 
 // stopHolding frees all. The slot has not been confirmed beyond what is lost by that.
 func (f *follower) stopHolding() {
+	f.stopCounter()
 	for _, h := range f.held {
-		f.dropHeld(h)
+		for _, s := range h.spools() {
+			s.close()
+		}
 	}
 	if f.countConn != nil {
 		hangUp(f.countConn)
@@ -119,7 +127,7 @@ func (f *follower) hold(d *decoder, to **spool, l *layout, c change, id identity
 		return nil
 	}
 	if *to == nil {
-		*to = &spool{from: d.reached}
+		*to = &spool{from: d.reached, began: time.Now()}
 	}
 	before := (*to).bytes()
 	err := (*to).add(l, c, id)
@@ -141,6 +149,19 @@ func (f *follower) dropHeld(h *held) {
 	f.release(&h.counting)
 	f.release(&h.uncounted)
 	h.count = nil
+	f.noteDelay(h)
+}
+
+// noteDelay keeps a table whose changes wait for long from being shown as current.
+func (f *follower) noteDelay(h *held) {
+	delayed := slices.ContainsFunc(h.spools(), func(s *spool) bool { return s != nil && time.Since(s.began) > maxDelay })
+	if delayed == h.delayed {
+		return
+	}
+	h.delayed = delayed
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.record.Tables[h.name].Delayed, f.unsaved = delayed, true
 }
 
 func (f *follower) boundHeld(commit lsn) {
@@ -218,6 +239,7 @@ func (f *follower) sendHeld(ctx context.Context, d *decoder) error {
 				return err
 			}
 		}
+		f.noteDelay(h)
 	}
 	f.startCount(ctx)
 	return nil

@@ -74,7 +74,7 @@ func (c *catalogue) judge(t *table, p publication) *Finding {
 		t.remark = mend("", "its generated columns %s are left out, since the server does not publish them", quoteAll(left))
 	}
 	var found []*Finding
-	if f := cmp.Or(c.judgeNames(t), t.judgeKey()); f != nil {
+	if f := cmp.Or(c.judgeNames(t), c.judgeKindOfKey(t)); f != nil {
 		found = append(found, f)
 	} else {
 		found = c.judgeStorage(t, unpublished)
@@ -134,6 +134,27 @@ func (t *table) uniqueIndexes(deferrable bool) []index {
 			return slices.ContainsFunc(t.Columns, func(c column) bool { return c.Name == name && !c.NotNull })
 		})
 	})
+}
+
+// judgeKindOfKey holds a table to the kind of key that it has in the lake, where another would pause it for good.
+func (c *catalogue) judgeKindOfKey(t *table) *Finding {
+	wasKeyless, known := c.keyless.Load(t.Name)
+	if known && wasKeyless.(bool) && len(t.Key) == 0 {
+		return t.judgeKeyless()
+	}
+	f := t.judgeKey()
+	if known && t.keyless {
+		return mend("", "it has no primary key any more; add it again, or give the source a new name to mirror it with none")
+	}
+	return f
+}
+
+// keepKindOfKey records that of a table which is captured for the first time. It is called with the lock held.
+func (r *Reader) keepKindOfKey(t *table) {
+	if _, known := r.record.Keyless[t.Name]; !known {
+		r.record.Keyless[t.Name], r.unsaved = t.keyless, true
+		r.keyless.Store(t.Name, t.keyless)
+	}
 }
 
 func (t *table) judgeKey() *Finding {
@@ -236,6 +257,9 @@ func (c *catalogue) judgeStorage(t *table, unpublished []string) (found []*Findi
 			found = append(found, mend("", "%s is a foreign table", it))
 		case !s.Logged:
 			found = append(found, mend(alter+" SET LOGGED;", "%s is unlogged", it))
+		case t.keyless && s.ReplicaIdentity != "f" && len(t.uniqueIndexes(false)) > 0:
+			found = append(found, mend(alter+" REPLICA IDENTITY FULL;",
+				"%s had no key when it was first captured, so its changes must have whole rows", it))
 		case t.keyless && s.ReplicaIdentity != "f":
 			found = append(found, mend(alter+" REPLICA IDENTITY FULL;",
 				"%s has no primary key, so its changes must have whole rows", it))

@@ -223,9 +223,10 @@ func (s *sitting) checkStorage(ctx context.Context, t *table) error {
 		oids = append(oids, p.OID)
 	}
 	var same bool
-	err := s.conn.QueryRow(ctx, `SELECT bool_and(relfilenode = coalesce(pg_relation_filenode(oid), 0)) AND to_regclass($2)::oid IS NOT DISTINCT FROM $3::oid
+	err := s.conn.QueryRow(ctx, `SELECT bool_and(relfilenode = coalesce(pg_relation_filenode(oid), 0))
+		AND to_regclass(convert_from($2, getdatabaseencoding()))::oid IS NOT DISTINCT FROM $3::oid
 		AND NOT EXISTS (SELECT FROM pg_partition_tree($3::oid) WHERE isleaf AND relid <> ALL ($1::oid[]))
-		FROM pg_class WHERE oid = ANY ($1)`, oids, t.quoted(), t.OID).Scan(&same)
+		FROM pg_class WHERE oid = ANY ($1)`, oids, s.charset.encode(t.quoted()), t.OID).Scan(&same)
 	if err == nil && !same {
 		return errOutdated
 	}

@@ -89,7 +89,7 @@ func (c *catalogue) maintain(ctx context.Context, conn *pgx.Conn) (s survey, war
 			continue
 		}
 		if wanted = append(wanted, t.OID); t.Member == "" {
-			_, refusals[t.OID] = conn.Exec(ctx, c.alterPublication("ADD TABLE ONLY "+t.quoted()))
+			refusals[t.OID] = c.charset.exec(ctx, conn, c.alterPublication("ADD TABLE ONLY "+t.quoted()))
 			altered = true
 		}
 	}
@@ -112,11 +112,13 @@ func (c *catalogue) maintain(ctx context.Context, conn *pgx.Conn) (s survey, war
 
 // dropOthers matters most for a table that has lost its replica identity, whose updates fail for as long as it is published.
 func (c *catalogue) dropOthers(ctx context.Context, conn *pgx.Conn, publication uint32, wanted []uint32) (warnings []string, _ error) {
-	rows, _ := conn.Query(ctx, `SELECT prrelid::regclass::text FROM pg_publication_rel WHERE prpubid = $1 AND prrelid <> ALL (coalesce($2::oid[], '{}'))`, publication, wanted)
-	others, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	for _, name := range others {
-		if _, err := conn.Exec(ctx, c.alterPublication("DROP TABLE ONLY "+name)); err != nil {
-			warnings = append(warnings, fmt.Sprintf("%s could not be taken out of it yet: %v", name, err))
+	rows, _ := conn.Query(ctx, `SELECT convert_to(prrelid::regclass::text, getdatabaseencoding()) FROM pg_publication_rel
+		WHERE prpubid = $1 AND prrelid <> ALL (coalesce($2::oid[], '{}'))`, publication, wanted)
+	others, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
+	for _, own := range others {
+		name := c.charset.verbatim(own)
+		if err := c.charset.exec(ctx, conn, c.alterPublication("DROP TABLE ONLY "+name)); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%s could not be taken out of it yet: %v", c.charset.decodeName(own), err))
 		}
 	}
 	return warnings, err

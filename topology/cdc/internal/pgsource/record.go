@@ -25,6 +25,8 @@ type record struct {
 	// Confirmed is 0 until the slot is read. Raw has every transaction that was committed before it.
 	Confirmed lsn                     `json:"confirmed"`
 	Tables    map[string]*tableRecord `json:"tables"`
+	// Keyless says of each table that has ever been captured whether it has the synthetic key in the lake.
+	Keyless map[string]bool `json:"keyless,omitempty"`
 	lineage
 
 	// generation is that of the reader which wrote it, and is 0 if there is none.
@@ -44,6 +46,8 @@ type tableRecord struct {
 	Missing map[string]bool `json:"missing,omitempty"`
 	// EqualKeys says that the source has had two rows with one key since then.
 	EqualKeys bool `json:"equal_keys,omitempty"`
+	// Delayed says that its changes have been held back for longer than maxDelay.
+	Delayed bool `json:"delayed,omitempty"`
 	// Lossy is only read. Version 1 has in it the columns in which it had left a value null.
 	Lossy []string `json:"lossy,omitempty"`
 	// EmptyAt has where the log was when each new partition was found empty. Any earlier rows of it have vanished.
@@ -89,7 +93,13 @@ func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err 
 	if r.generation, err = l.SlotRecord(ctx, source, &r); r.Tables == nil {
 		r.Tables = map[string]*tableRecord{}
 	}
+	if r.Keyless == nil {
+		r.Keyless = map[string]bool{}
+	}
 	for name, t := range r.Tables {
+		if r.Version == 1 { // which captured only tables with keys
+			r.Keyless[name] = false
+		}
 		if t == nil {
 			delete(r.Tables, name)
 		} else if len(t.Lossy) > 0 {
@@ -104,6 +114,9 @@ func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err 
 // claim stores the record as the next generation, after which a reader that was thought dead writes in vain.
 func (r *record) claim(ctx context.Context, l lake.Lake, source string) error {
 	r.Version, r.generation = r.NewestVersion(), r.generation+1
+	for _, t := range r.Tables {
+		t.Delayed = false // a new reader holds nothing back yet
+	}
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err

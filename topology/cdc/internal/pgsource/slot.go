@@ -74,6 +74,9 @@ func (c *catalogue) standing(ctx context.Context, conn *pgx.Conn, l lake.Lake) (
 	if r, err = loadRecord(ctx, l, c.Source); err == nil && r.generation != before {
 		return c.standing(ctx, conn, l) // another reader has begun, perhaps with a new slot
 	}
+	for name, keyless := range r.Keyless {
+		c.keyless.Store(name, keyless)
+	}
 	return s, r, err
 }
 

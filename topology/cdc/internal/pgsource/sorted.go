@@ -30,7 +30,7 @@ func (s *sitting) sort(ctx context.Context, l *layout, from cursor) error {
 	}
 	query := fmt.Sprintf("DECLARE sorted SCROLL CURSOR WITH HOLD FOR SELECT %s, %s FROM %s WHERE %s ORDER BY %d",
 		selectList(l.fields), id, l.from(), condition, len(l.fields)+1)
-	if err := l.query(ctx, s.conn, query, nil, nil); err != nil {
+	if err := l.exec(ctx, s.conn, query); err != nil {
 		return err
 	}
 	if err := s.checkStorage(ctx, l.table); err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 )
 
 // spoolMemory is how much of a spool's rows is kept in memory. The rest is in a temporary file.
@@ -15,8 +16,9 @@ const spoolMemory = 256 << 10
 // spool has inserts and deletes of one table that cannot be sent yet, in the order of the log. It need not survive a
 // crash, since the slot is not confirmed beyond them. Its methods accept nil for an empty one.
 type spool struct {
-	// from is how far the stream had come before the first.
+	// from is how far the stream had come before the first, which came at began.
 	from    lsn
+	began   time.Time
 	entries []spooled
 	layouts []*layout
 	// The rows are in file and then in tail.

@@ -50,6 +50,10 @@ func (s Standing) Effect(table string, listed bool) progress.Effect {
 		return effect(progress.Failing, "slot: it is lost, and changes may be missing: "+s.record.Loss.Reason)
 	case t == nil || t.Shape.OID == 0:
 		return effect(progress.Behind, "its snapshot is due")
+	case len(t.rowFindings(table)) > 0:
+		return effect(progress.Failing, t.rowFindings(table)[0].String())
+	case t.Delayed:
+		return effect(progress.Behind, "its changes wait for a count of its rows")
 	case t.Snapshot != nil:
 		return effect(progress.Behind, "its snapshot is not finished")
 	case slices.ContainsFunc(s.requests, func(q lake.SnapshotRequest) bool { return q.Table == "" || q.Table == table }):

@@ -12,6 +12,7 @@ func sampleRecord() record {
 	return record{
 		Version: 1, Pipeline: "shop", Pool: "finance", Revision: 3, URL: "postgres://gale@db/billing", Database: "billing", System: "7000000000000000001",
 		names: names{"gale_shop_billing_feb4e6cd", "mine", true, false}, Epoch: 2, Confirmed: 0x1_0000_0028, generation: 1,
+		Keyless: map[string]bool{"invoices": false},
 		Tables: map[string]*tableRecord{"invoices": {
 			Shape: shape{
 				OID: 16384, Publishing: "publishing", Columns: map[string]string{"id": "1 23 0", "dropped": ""}, LastColumn: 2, File: 16390, Versions: "versions",

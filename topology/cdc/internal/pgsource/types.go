@@ -37,9 +37,16 @@ func (c *typeCache) resolve(ctx context.Context, conn *pgx.Conn, oid uint32) (da
 		return t.(dataType), nil
 	}
 	t := dataType{oid: oid}
+	encoding, err := loadCharset(ctx, conn)
+	if err != nil {
+		return t, err
+	}
 	var base, element uint32
-	err := conn.QueryRow(ctx, `SELECT nspname, typname, typtypmod, typbasetype, CASE WHEN typoutput = 'array_out'::regproc THEN typelem ELSE 0 END, typdelim
-		FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace WHERE t.oid = $1`, oid).Scan(&t.schema, &t.name, &t.modifier, &base, &element, &t.delimiter)
+	var schema, name []byte
+	err = conn.QueryRow(ctx, `SELECT convert_to(nspname, getdatabaseencoding()), convert_to(typname, getdatabaseencoding()),
+		typtypmod, typbasetype, CASE WHEN typoutput = 'array_out'::regproc THEN typelem ELSE 0 END, typdelim
+		FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace WHERE t.oid = $1`, oid).Scan(&schema, &name, &t.modifier, &base, &element, &t.delimiter)
+	t.schema, t.name = encoding.decodeName(schema), encoding.decodeName(name)
 	switch modifier := t.modifier; {
 	case errors.Is(err, pgx.ErrNoRows):
 		err = errNoType

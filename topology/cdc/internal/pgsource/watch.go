@@ -105,6 +105,7 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 			stored = new(tableRecord)
 			r.record.Tables[t.Name] = stored
 		}
+		r.keepKindOfKey(t)
 		if stored.Shape.OID != t.OID {
 			stored.Shape = shape{}
 		}
