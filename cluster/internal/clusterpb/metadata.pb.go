@@ -109,6 +109,7 @@ type Record struct {
 	//	*Record_PutPipeline
 	//	*Record_RemovePipeline
 	//	*Record_ForgetLetterPlaces
+	//	*Record_PutKeys
 	Change        isRecord_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -285,6 +286,15 @@ func (x *Record) GetForgetLetterPlaces() string {
 	return ""
 }
 
+func (x *Record) GetPutKeys() *Keys {
+	if x != nil {
+		if x, ok := x.Change.(*Record_PutKeys); ok {
+			return x.PutKeys
+		}
+	}
+	return nil
+}
+
 type isRecord_Change interface {
 	isRecord_Change()
 }
@@ -335,6 +345,10 @@ type Record_ForgetLetterPlaces struct {
 	ForgetLetterPlaces string `protobuf:"bytes,16,opt,name=forget_letter_places,json=forgetLetterPlaces,proto3,oneof"`
 }
 
+type Record_PutKeys struct {
+	PutKeys *Keys `protobuf:"bytes,17,opt,name=put_keys,json=putKeys,proto3,oneof"`
+}
+
 func (*Record_BeginLog) isRecord_Change() {}
 
 func (*Record_PutTopology) isRecord_Change() {}
@@ -357,6 +371,8 @@ func (*Record_RemovePipeline) isRecord_Change() {}
 
 func (*Record_ForgetLetterPlaces) isRecord_Change() {}
 
+func (*Record_PutKeys) isRecord_Change() {}
+
 // State is what the records up to offset add up to. It is also the snapshot format.
 type State struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -369,7 +385,11 @@ type State struct {
 	Pools      map[string]*Pool       `protobuf:"bytes,7,rep,name=pools,proto3" json:"pools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Pipelines  map[string]*Pipeline   `protobuf:"bytes,8,rep,name=pipelines,proto3" json:"pipelines,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By the names of topologies, which may have been killed. It follows from the records that put them.
-	LetterPlaces  map[string]*LetterPlaces `protobuf:"bytes,9,rep,name=letter_places,json=letterPlaces,proto3" json:"letter_places,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	LetterPlaces map[string]*LetterPlaces `protobuf:"bytes,9,rep,name=letter_places,json=letterPlaces,proto3" json:"letter_places,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Absent while the cluster has the key of an earlier release.
+	Keys *Keys `protobuf:"bytes,10,opt,name=keys,proto3" json:"keys,omitempty"`
+	// Only in the view of the state that a node is given, by the names of a topology and its deployment.
+	Credentials   map[string]*WorkerCredentials `protobuf:"bytes,11,rep,name=credentials,proto3" json:"credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +483,20 @@ func (x *State) GetPipelines() map[string]*Pipeline {
 func (x *State) GetLetterPlaces() map[string]*LetterPlaces {
 	if x != nil {
 		return x.LetterPlaces
+	}
+	return nil
+}
+
+func (x *State) GetKeys() *Keys {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *State) GetCredentials() map[string]*WorkerCredentials {
+	if x != nil {
+		return x.Credentials
 	}
 	return nil
 }
@@ -1309,12 +1343,17 @@ func (x *Node) GetDraining() bool {
 }
 
 type Token struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Sha256        []byte                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
-	Role          string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
-	Pools         []string               `protobuf:"bytes,4,rep,name=pools,proto3" json:"pools,omitempty"`
-	Created       int64                  `protobuf:"varint,5,opt,name=created,proto3" json:"created,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Sha256  []byte                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	Role    string                 `protobuf:"bytes,3,opt,name=role,proto3" json:"role,omitempty"`
+	Pools   []string               `protobuf:"bytes,4,rep,name=pools,proto3" json:"pools,omitempty"`
+	Created int64                  `protobuf:"varint,5,opt,name=created,proto3" json:"created,omitempty"`
+	// The rest is for a node's token. This is the digest of the join token that it enrolled with.
+	JoinedWith []byte `protobuf:"bytes,6,opt,name=joined_with,json=joinedWith,proto3" json:"joined_with,omitempty"`
+	// The cluster's key when it was stored.
+	KeyId         string `protobuf:"bytes,7,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	Revoked       bool   `protobuf:"varint,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1384,6 +1423,195 @@ func (x *Token) GetCreated() int64 {
 	return 0
 }
 
+func (x *Token) GetJoinedWith() []byte {
+	if x != nil {
+		return x.JoinedWith
+	}
+	return nil
+}
+
+func (x *Token) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+func (x *Token) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
+	}
+	return false
+}
+
+// Keys says which of the cluster's keys are in use, by their IDs. The keys themselves are in the nimbuses' files.
+type Keys struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Current string                 `protobuf:"bytes,1,opt,name=current,proto3" json:"current,omitempty"`
+	// Set from a rotation until the old key is retired.
+	Previous string `protobuf:"bytes,2,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The previous key itself, if it is that of an earlier release, which kept it in Consul.
+	LegacyKey []byte `protobuf:"bytes,3,opt,name=legacy_key,json=legacyKey,proto3" json:"legacy_key,omitempty"`
+	// Hashes of the deployments whose secrets come from the previous key.
+	OnPrevious []uint64 `protobuf:"fixed64,4,rep,packed,name=on_previous,json=onPrevious,proto3" json:"on_previous,omitempty"`
+	Retired    []string `protobuf:"bytes,5,rep,name=retired,proto3" json:"retired,omitempty"`
+	// It changes with each rotation of the admin token.
+	AdminSalt string `protobuf:"bytes,6,opt,name=admin_salt,json=adminSalt,proto3" json:"admin_salt,omitempty"`
+	// Digests of the admin tokens that the last rotation replaced, which work until that time.
+	FormerAdmins      [][]byte `protobuf:"bytes,7,rep,name=former_admins,json=formerAdmins,proto3" json:"former_admins,omitempty"`
+	FormerAdminsUntil int64    `protobuf:"varint,8,opt,name=former_admins_until,json=formerAdminsUntil,proto3" json:"former_admins_until,omitempty"`
+	// Digests of admin and join tokens that no longer count, even if a nimbus is given them.
+	Refused       [][]byte `protobuf:"bytes,9,rep,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Keys) Reset() {
+	*x = Keys{}
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Keys) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Keys) ProtoMessage() {}
+
+func (x *Keys) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Keys.ProtoReflect.Descriptor instead.
+func (*Keys) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Keys) GetCurrent() string {
+	if x != nil {
+		return x.Current
+	}
+	return ""
+}
+
+func (x *Keys) GetPrevious() string {
+	if x != nil {
+		return x.Previous
+	}
+	return ""
+}
+
+func (x *Keys) GetLegacyKey() []byte {
+	if x != nil {
+		return x.LegacyKey
+	}
+	return nil
+}
+
+func (x *Keys) GetOnPrevious() []uint64 {
+	if x != nil {
+		return x.OnPrevious
+	}
+	return nil
+}
+
+func (x *Keys) GetRetired() []string {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
+}
+
+func (x *Keys) GetAdminSalt() string {
+	if x != nil {
+		return x.AdminSalt
+	}
+	return ""
+}
+
+func (x *Keys) GetFormerAdmins() [][]byte {
+	if x != nil {
+		return x.FormerAdmins
+	}
+	return nil
+}
+
+func (x *Keys) GetFormerAdminsUntil() int64 {
+	if x != nil {
+		return x.FormerAdminsUntil
+	}
+	return 0
+}
+
+func (x *Keys) GetRefused() [][]byte {
+	if x != nil {
+		return x.Refused
+	}
+	return nil
+}
+
+// WorkerCredentials is what a node needs to start the workers of one deployment.
+type WorkerCredentials struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LinkSecret    []byte                 `protobuf:"bytes,1,opt,name=link_secret,json=linkSecret,proto3" json:"link_secret,omitempty"`
+	Token         string                 `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerCredentials) Reset() {
+	*x = WorkerCredentials{}
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerCredentials) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerCredentials) ProtoMessage() {}
+
+func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerCredentials.ProtoReflect.Descriptor instead.
+func (*WorkerCredentials) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *WorkerCredentials) GetLinkSecret() []byte {
+	if x != nil {
+		return x.LinkSecret
+	}
+	return nil
+}
+
+func (x *WorkerCredentials) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
 type Pool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1395,7 +1623,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +1635,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +1648,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{11}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pool) GetName() string {
@@ -1459,7 +1687,7 @@ type Pipeline struct {
 
 func (x *Pipeline) Reset() {
 	*x = Pipeline{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1699,7 @@ func (x *Pipeline) String() string {
 func (*Pipeline) ProtoMessage() {}
 
 func (x *Pipeline) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1712,7 @@ func (x *Pipeline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pipeline.ProtoReflect.Descriptor instead.
 func (*Pipeline) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{12}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Pipeline) GetName() string {
@@ -1554,7 +1782,7 @@ type PipelineChange struct {
 
 func (x *PipelineChange) Reset() {
 	*x = PipelineChange{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1794,7 @@ func (x *PipelineChange) String() string {
 func (*PipelineChange) ProtoMessage() {}
 
 func (x *PipelineChange) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1807,7 @@ func (x *PipelineChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineChange.ProtoReflect.Descriptor instead.
 func (*PipelineChange) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{13}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PipelineChange) GetPipeline() *Pipeline {
@@ -1610,7 +1838,7 @@ type PipelineVersion struct {
 
 func (x *PipelineVersion) Reset() {
 	*x = PipelineVersion{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1622,7 +1850,7 @@ func (x *PipelineVersion) String() string {
 func (*PipelineVersion) ProtoMessage() {}
 
 func (x *PipelineVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1635,7 +1863,7 @@ func (x *PipelineVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineVersion.ProtoReflect.Descriptor instead.
 func (*PipelineVersion) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{14}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PipelineVersion) GetVersion() uint32 {
@@ -1687,7 +1915,7 @@ type PipelinePool struct {
 
 func (x *PipelinePool) Reset() {
 	*x = PipelinePool{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1927,7 @@ func (x *PipelinePool) String() string {
 func (*PipelinePool) ProtoMessage() {}
 
 func (x *PipelinePool) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1940,7 @@ func (x *PipelinePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelinePool.ProtoReflect.Descriptor instead.
 func (*PipelinePool) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{15}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PipelinePool) GetTopology() string {
@@ -1759,7 +1987,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1999,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +2012,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{16}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Share) GetPipeline() string {
@@ -1835,7 +2063,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +2075,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +2088,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{17}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Removal) GetSource() string {
@@ -1888,7 +2116,7 @@ var File_cluster_internal_clusterpb_metadata_proto protoreflect.FileDescriptor
 
 const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\n" +
-	")cluster/internal/clusterpb/metadata.proto\x12\fgale.cluster\"\x91\x05\n" +
+	")cluster/internal/clusterpb/metadata.proto\x12\fgale.cluster\"\xc2\x05\n" +
 	"\x06Record\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
@@ -1907,8 +2135,9 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\bput_pool\x18\r \x01(\v2\x12.gale.cluster.PoolH\x00R\aputPool\x12A\n" +
 	"\fput_pipeline\x18\x0e \x01(\v2\x1c.gale.cluster.PipelineChangeH\x00R\vputPipeline\x12)\n" +
 	"\x0fremove_pipeline\x18\x0f \x01(\tH\x00R\x0eremovePipeline\x122\n" +
-	"\x14forget_letter_places\x18\x10 \x01(\tH\x00R\x12forgetLetterPlacesB\b\n" +
-	"\x06change\"\xbe\a\n" +
+	"\x14forget_letter_places\x18\x10 \x01(\tH\x00R\x12forgetLetterPlaces\x12/\n" +
+	"\bput_keys\x18\x11 \x01(\v2\x12.gale.cluster.KeysH\x00R\aputKeysB\b\n" +
+	"\x06change\"\x8f\t\n" +
 	"\x05State\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x15\n" +
 	"\x06log_id\x18\x02 \x01(\tR\x05logId\x12\x16\n" +
@@ -1920,7 +2149,10 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x06tokens\x18\x06 \x03(\v2\x1f.gale.cluster.State.TokensEntryR\x06tokens\x124\n" +
 	"\x05pools\x18\a \x03(\v2\x1e.gale.cluster.State.PoolsEntryR\x05pools\x12@\n" +
 	"\tpipelines\x18\b \x03(\v2\".gale.cluster.State.PipelinesEntryR\tpipelines\x12J\n" +
-	"\rletter_places\x18\t \x03(\v2%.gale.cluster.State.LetterPlacesEntryR\fletterPlaces\x1aU\n" +
+	"\rletter_places\x18\t \x03(\v2%.gale.cluster.State.LetterPlacesEntryR\fletterPlaces\x12&\n" +
+	"\x04keys\x18\n" +
+	" \x01(\v2\x12.gale.cluster.KeysR\x04keys\x12F\n" +
+	"\vcredentials\x18\v \x03(\v2$.gale.cluster.State.CredentialsEntryR\vcredentials\x1aU\n" +
 	"\x0fTopologiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
 	"\x05value\x18\x02 \x01(\v2\x16.gale.cluster.TopologyR\x05value:\x028\x01\x1aL\n" +
@@ -1940,7 +2172,10 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x16.gale.cluster.PipelineR\x05value:\x028\x01\x1a[\n" +
 	"\x11LetterPlacesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
-	"\x05value\x18\x02 \x01(\v2\x1a.gale.cluster.LetterPlacesR\x05value:\x028\x01\"\x9a\x04\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.gale.cluster.LetterPlacesR\x05value:\x028\x01\x1a_\n" +
+	"\x10CredentialsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.gale.cluster.WorkerCredentialsR\x05value:\x028\x01\"\x9a\x04\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tsubmitted\x18\x02 \x01(\x03R\tsubmitted\x12\x1a\n" +
@@ -2037,13 +2272,34 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x04host\x18\t \x01(\tR\x04host\x12\x16\n" +
 	"\x06fenced\x18\n" +
 	" \x01(\bR\x06fenced\x12\x1a\n" +
-	"\bdraining\x18\v \x01(\bR\bdraining\"w\n" +
+	"\bdraining\x18\v \x01(\bR\bdraining\"\xc9\x01\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x12\n" +
 	"\x04role\x18\x03 \x01(\tR\x04role\x12\x14\n" +
 	"\x05pools\x18\x04 \x03(\tR\x05pools\x12\x18\n" +
-	"\acreated\x18\x05 \x01(\x03R\acreated\";\n" +
+	"\acreated\x18\x05 \x01(\x03R\acreated\x12\x1f\n" +
+	"\vjoined_with\x18\x06 \x01(\fR\n" +
+	"joinedWith\x12\x15\n" +
+	"\x06key_id\x18\a \x01(\tR\x05keyId\x12\x18\n" +
+	"\arevoked\x18\b \x01(\bR\arevoked\"\xa4\x02\n" +
+	"\x04Keys\x12\x18\n" +
+	"\acurrent\x18\x01 \x01(\tR\acurrent\x12\x1a\n" +
+	"\bprevious\x18\x02 \x01(\tR\bprevious\x12\x1d\n" +
+	"\n" +
+	"legacy_key\x18\x03 \x01(\fR\tlegacyKey\x12\x1f\n" +
+	"\von_previous\x18\x04 \x03(\x06R\n" +
+	"onPrevious\x12\x18\n" +
+	"\aretired\x18\x05 \x03(\tR\aretired\x12\x1d\n" +
+	"\n" +
+	"admin_salt\x18\x06 \x01(\tR\tadminSalt\x12#\n" +
+	"\rformer_admins\x18\a \x03(\fR\fformerAdmins\x12.\n" +
+	"\x13former_admins_until\x18\b \x01(\x03R\x11formerAdminsUntil\x12\x18\n" +
+	"\arefused\x18\t \x03(\fR\arefused\"J\n" +
+	"\x11WorkerCredentials\x12\x1f\n" +
+	"\vlink_secret\x18\x01 \x01(\fR\n" +
+	"linkSecret\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\";\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vmax_workers\x18\x02 \x01(\rR\n" +
@@ -2095,82 +2351,89 @@ func file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_internal_clusterpb_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_internal_clusterpb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_cluster_internal_clusterpb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_cluster_internal_clusterpb_metadata_proto_goTypes = []any{
-	(Deployment_Stage)(0),   // 0: gale.cluster.Deployment.Stage
-	(*Record)(nil),          // 1: gale.cluster.Record
-	(*State)(nil),           // 2: gale.cluster.State
-	(*Topology)(nil),        // 3: gale.cluster.Topology
-	(*Keeping)(nil),         // 4: gale.cluster.Keeping
-	(*LetterPlace)(nil),     // 5: gale.cluster.LetterPlace
-	(*LetterPlaces)(nil),    // 6: gale.cluster.LetterPlaces
-	(*Spec)(nil),            // 7: gale.cluster.Spec
-	(*Deployment)(nil),      // 8: gale.cluster.Deployment
-	(*Assignment)(nil),      // 9: gale.cluster.Assignment
-	(*Node)(nil),            // 10: gale.cluster.Node
-	(*Token)(nil),           // 11: gale.cluster.Token
-	(*Pool)(nil),            // 12: gale.cluster.Pool
-	(*Pipeline)(nil),        // 13: gale.cluster.Pipeline
-	(*PipelineChange)(nil),  // 14: gale.cluster.PipelineChange
-	(*PipelineVersion)(nil), // 15: gale.cluster.PipelineVersion
-	(*PipelinePool)(nil),    // 16: gale.cluster.PipelinePool
-	(*Share)(nil),           // 17: gale.cluster.Share
-	(*Removal)(nil),         // 18: gale.cluster.Removal
-	nil,                     // 19: gale.cluster.State.TopologiesEntry
-	nil,                     // 20: gale.cluster.State.NodesEntry
-	nil,                     // 21: gale.cluster.State.TokensEntry
-	nil,                     // 22: gale.cluster.State.PoolsEntry
-	nil,                     // 23: gale.cluster.State.PipelinesEntry
-	nil,                     // 24: gale.cluster.State.LetterPlacesEntry
-	nil,                     // 25: gale.cluster.Spec.ConfigEntry
-	nil,                     // 26: gale.cluster.Spec.ExecutorsEntry
-	nil,                     // 27: gale.cluster.Spec.TasksEntry
+	(Deployment_Stage)(0),     // 0: gale.cluster.Deployment.Stage
+	(*Record)(nil),            // 1: gale.cluster.Record
+	(*State)(nil),             // 2: gale.cluster.State
+	(*Topology)(nil),          // 3: gale.cluster.Topology
+	(*Keeping)(nil),           // 4: gale.cluster.Keeping
+	(*LetterPlace)(nil),       // 5: gale.cluster.LetterPlace
+	(*LetterPlaces)(nil),      // 6: gale.cluster.LetterPlaces
+	(*Spec)(nil),              // 7: gale.cluster.Spec
+	(*Deployment)(nil),        // 8: gale.cluster.Deployment
+	(*Assignment)(nil),        // 9: gale.cluster.Assignment
+	(*Node)(nil),              // 10: gale.cluster.Node
+	(*Token)(nil),             // 11: gale.cluster.Token
+	(*Keys)(nil),              // 12: gale.cluster.Keys
+	(*WorkerCredentials)(nil), // 13: gale.cluster.WorkerCredentials
+	(*Pool)(nil),              // 14: gale.cluster.Pool
+	(*Pipeline)(nil),          // 15: gale.cluster.Pipeline
+	(*PipelineChange)(nil),    // 16: gale.cluster.PipelineChange
+	(*PipelineVersion)(nil),   // 17: gale.cluster.PipelineVersion
+	(*PipelinePool)(nil),      // 18: gale.cluster.PipelinePool
+	(*Share)(nil),             // 19: gale.cluster.Share
+	(*Removal)(nil),           // 20: gale.cluster.Removal
+	nil,                       // 21: gale.cluster.State.TopologiesEntry
+	nil,                       // 22: gale.cluster.State.NodesEntry
+	nil,                       // 23: gale.cluster.State.TokensEntry
+	nil,                       // 24: gale.cluster.State.PoolsEntry
+	nil,                       // 25: gale.cluster.State.PipelinesEntry
+	nil,                       // 26: gale.cluster.State.LetterPlacesEntry
+	nil,                       // 27: gale.cluster.State.CredentialsEntry
+	nil,                       // 28: gale.cluster.Spec.ConfigEntry
+	nil,                       // 29: gale.cluster.Spec.ExecutorsEntry
+	nil,                       // 30: gale.cluster.Spec.TasksEntry
 }
 var file_cluster_internal_clusterpb_metadata_proto_depIdxs = []int32{
 	3,  // 0: gale.cluster.Record.put_topology:type_name -> gale.cluster.Topology
 	10, // 1: gale.cluster.Record.put_node:type_name -> gale.cluster.Node
 	11, // 2: gale.cluster.Record.put_token:type_name -> gale.cluster.Token
-	12, // 3: gale.cluster.Record.put_pool:type_name -> gale.cluster.Pool
-	14, // 4: gale.cluster.Record.put_pipeline:type_name -> gale.cluster.PipelineChange
-	19, // 5: gale.cluster.State.topologies:type_name -> gale.cluster.State.TopologiesEntry
-	20, // 6: gale.cluster.State.nodes:type_name -> gale.cluster.State.NodesEntry
-	21, // 7: gale.cluster.State.tokens:type_name -> gale.cluster.State.TokensEntry
-	22, // 8: gale.cluster.State.pools:type_name -> gale.cluster.State.PoolsEntry
-	23, // 9: gale.cluster.State.pipelines:type_name -> gale.cluster.State.PipelinesEntry
-	24, // 10: gale.cluster.State.letter_places:type_name -> gale.cluster.State.LetterPlacesEntry
-	8,  // 11: gale.cluster.Topology.current:type_name -> gale.cluster.Deployment
-	8,  // 12: gale.cluster.Topology.next:type_name -> gale.cluster.Deployment
-	7,  // 13: gale.cluster.Topology.proven:type_name -> gale.cluster.Spec
-	7,  // 14: gale.cluster.Topology.previous:type_name -> gale.cluster.Spec
-	4,  // 15: gale.cluster.Topology.keeping:type_name -> gale.cluster.Keeping
-	17, // 16: gale.cluster.Topology.share:type_name -> gale.cluster.Share
-	5,  // 17: gale.cluster.Keeping.letters:type_name -> gale.cluster.LetterPlace
-	5,  // 18: gale.cluster.LetterPlaces.places:type_name -> gale.cluster.LetterPlace
-	25, // 19: gale.cluster.Spec.config:type_name -> gale.cluster.Spec.ConfigEntry
-	26, // 20: gale.cluster.Spec.executors:type_name -> gale.cluster.Spec.ExecutorsEntry
-	27, // 21: gale.cluster.Spec.tasks:type_name -> gale.cluster.Spec.TasksEntry
-	17, // 22: gale.cluster.Spec.share:type_name -> gale.cluster.Share
-	7,  // 23: gale.cluster.Deployment.spec:type_name -> gale.cluster.Spec
-	0,  // 24: gale.cluster.Deployment.stage:type_name -> gale.cluster.Deployment.Stage
-	9,  // 25: gale.cluster.Deployment.workers:type_name -> gale.cluster.Assignment
-	4,  // 26: gale.cluster.Deployment.keeping:type_name -> gale.cluster.Keeping
-	16, // 27: gale.cluster.Pipeline.pools:type_name -> gale.cluster.PipelinePool
-	18, // 28: gale.cluster.Pipeline.removals:type_name -> gale.cluster.Removal
-	15, // 29: gale.cluster.Pipeline.history:type_name -> gale.cluster.PipelineVersion
-	13, // 30: gale.cluster.PipelineChange.pipeline:type_name -> gale.cluster.Pipeline
-	15, // 31: gale.cluster.PipelineChange.added:type_name -> gale.cluster.PipelineVersion
-	7,  // 32: gale.cluster.PipelinePool.spec:type_name -> gale.cluster.Spec
-	3,  // 33: gale.cluster.State.TopologiesEntry.value:type_name -> gale.cluster.Topology
-	10, // 34: gale.cluster.State.NodesEntry.value:type_name -> gale.cluster.Node
-	11, // 35: gale.cluster.State.TokensEntry.value:type_name -> gale.cluster.Token
-	12, // 36: gale.cluster.State.PoolsEntry.value:type_name -> gale.cluster.Pool
-	13, // 37: gale.cluster.State.PipelinesEntry.value:type_name -> gale.cluster.Pipeline
-	6,  // 38: gale.cluster.State.LetterPlacesEntry.value:type_name -> gale.cluster.LetterPlaces
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	14, // 3: gale.cluster.Record.put_pool:type_name -> gale.cluster.Pool
+	16, // 4: gale.cluster.Record.put_pipeline:type_name -> gale.cluster.PipelineChange
+	12, // 5: gale.cluster.Record.put_keys:type_name -> gale.cluster.Keys
+	21, // 6: gale.cluster.State.topologies:type_name -> gale.cluster.State.TopologiesEntry
+	22, // 7: gale.cluster.State.nodes:type_name -> gale.cluster.State.NodesEntry
+	23, // 8: gale.cluster.State.tokens:type_name -> gale.cluster.State.TokensEntry
+	24, // 9: gale.cluster.State.pools:type_name -> gale.cluster.State.PoolsEntry
+	25, // 10: gale.cluster.State.pipelines:type_name -> gale.cluster.State.PipelinesEntry
+	26, // 11: gale.cluster.State.letter_places:type_name -> gale.cluster.State.LetterPlacesEntry
+	12, // 12: gale.cluster.State.keys:type_name -> gale.cluster.Keys
+	27, // 13: gale.cluster.State.credentials:type_name -> gale.cluster.State.CredentialsEntry
+	8,  // 14: gale.cluster.Topology.current:type_name -> gale.cluster.Deployment
+	8,  // 15: gale.cluster.Topology.next:type_name -> gale.cluster.Deployment
+	7,  // 16: gale.cluster.Topology.proven:type_name -> gale.cluster.Spec
+	7,  // 17: gale.cluster.Topology.previous:type_name -> gale.cluster.Spec
+	4,  // 18: gale.cluster.Topology.keeping:type_name -> gale.cluster.Keeping
+	19, // 19: gale.cluster.Topology.share:type_name -> gale.cluster.Share
+	5,  // 20: gale.cluster.Keeping.letters:type_name -> gale.cluster.LetterPlace
+	5,  // 21: gale.cluster.LetterPlaces.places:type_name -> gale.cluster.LetterPlace
+	28, // 22: gale.cluster.Spec.config:type_name -> gale.cluster.Spec.ConfigEntry
+	29, // 23: gale.cluster.Spec.executors:type_name -> gale.cluster.Spec.ExecutorsEntry
+	30, // 24: gale.cluster.Spec.tasks:type_name -> gale.cluster.Spec.TasksEntry
+	19, // 25: gale.cluster.Spec.share:type_name -> gale.cluster.Share
+	7,  // 26: gale.cluster.Deployment.spec:type_name -> gale.cluster.Spec
+	0,  // 27: gale.cluster.Deployment.stage:type_name -> gale.cluster.Deployment.Stage
+	9,  // 28: gale.cluster.Deployment.workers:type_name -> gale.cluster.Assignment
+	4,  // 29: gale.cluster.Deployment.keeping:type_name -> gale.cluster.Keeping
+	18, // 30: gale.cluster.Pipeline.pools:type_name -> gale.cluster.PipelinePool
+	20, // 31: gale.cluster.Pipeline.removals:type_name -> gale.cluster.Removal
+	17, // 32: gale.cluster.Pipeline.history:type_name -> gale.cluster.PipelineVersion
+	15, // 33: gale.cluster.PipelineChange.pipeline:type_name -> gale.cluster.Pipeline
+	17, // 34: gale.cluster.PipelineChange.added:type_name -> gale.cluster.PipelineVersion
+	7,  // 35: gale.cluster.PipelinePool.spec:type_name -> gale.cluster.Spec
+	3,  // 36: gale.cluster.State.TopologiesEntry.value:type_name -> gale.cluster.Topology
+	10, // 37: gale.cluster.State.NodesEntry.value:type_name -> gale.cluster.Node
+	11, // 38: gale.cluster.State.TokensEntry.value:type_name -> gale.cluster.Token
+	14, // 39: gale.cluster.State.PoolsEntry.value:type_name -> gale.cluster.Pool
+	15, // 40: gale.cluster.State.PipelinesEntry.value:type_name -> gale.cluster.Pipeline
+	6,  // 41: gale.cluster.State.LetterPlacesEntry.value:type_name -> gale.cluster.LetterPlaces
+	13, // 42: gale.cluster.State.CredentialsEntry.value:type_name -> gale.cluster.WorkerCredentials
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_cluster_internal_clusterpb_metadata_proto_init() }
@@ -2190,6 +2453,7 @@ func file_cluster_internal_clusterpb_metadata_proto_init() {
 		(*Record_PutPipeline)(nil),
 		(*Record_RemovePipeline)(nil),
 		(*Record_ForgetLetterPlaces)(nil),
+		(*Record_PutKeys)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2197,7 +2461,7 @@ func file_cluster_internal_clusterpb_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_internal_clusterpb_metadata_proto_rawDesc), len(file_cluster_internal_clusterpb_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   27,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

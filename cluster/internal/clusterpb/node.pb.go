@@ -90,7 +90,9 @@ type Poll struct {
 	// The last snapshots of workers that have finished, as JSON.
 	LastWords [][]byte `protobuf:"bytes,8,rep,name=last_words,json=lastWords,proto3" json:"last_words,omitempty"`
 	// When the supervisor started.
-	Started       int64 `protobuf:"varint,9,opt,name=started,proto3" json:"started,omitempty"`
+	Started int64 `protobuf:"varint,9,opt,name=started,proto3" json:"started,omitempty"`
+	// The supervisor wants its view of the state even if the offset is the latest.
+	NeedsView     bool `protobuf:"varint,10,opt,name=needs_view,json=needsView,proto3" json:"needs_view,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,14 +190,24 @@ func (x *Poll) GetStarted() int64 {
 	return 0
 }
 
+func (x *Poll) GetNeedsView() bool {
+	if x != nil {
+		return x.NeedsView
+	}
+	return false
+}
+
 type PollAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set when the records that follow the offset are gone, or belong to another log.
-	Snapshot      *State      `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
-	Records       []*Record   `protobuf:"bytes,2,rep,name=records,proto3" json:"records,omitempty"`
-	Questions     []*Question `protobuf:"bytes,3,rep,name=questions,proto3" json:"questions,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// A node with a credential of its own gets no records, and here only what concerns its workers.
+	Snapshot  *State      `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Records   []*Record   `protobuf:"bytes,2,rep,name=records,proto3" json:"records,omitempty"`
+	Questions []*Question `protobuf:"bytes,3,rep,name=questions,proto3" json:"questions,omitempty"`
+	// The node should replace its credential, which is from before the last rotation of the cluster's key.
+	RenewCredential bool `protobuf:"varint,4,opt,name=renew_credential,json=renewCredential,proto3" json:"renew_credential,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *PollAnswer) Reset() {
@@ -247,6 +259,13 @@ func (x *PollAnswer) GetQuestions() []*Question {
 		return x.Questions
 	}
 	return nil
+}
+
+func (x *PollAnswer) GetRenewCredential() bool {
+	if x != nil {
+		return x.RenewCredential
+	}
+	return false
 }
 
 type WorkerReport struct {
@@ -1079,7 +1098,7 @@ var File_cluster_internal_clusterpb_node_proto protoreflect.FileDescriptor
 
 const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\n" +
-	"%cluster/internal/clusterpb/node.proto\x12\fgale.cluster\x1a)cluster/internal/clusterpb/metadata.proto\"\xb2\x02\n" +
+	"%cluster/internal/clusterpb/node.proto\x12\fgale.cluster\x1a)cluster/internal/clusterpb/metadata.proto\"\xd1\x02\n" +
 	"\x04Poll\x12\x15\n" +
 	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12&\n" +
@@ -1090,12 +1109,16 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\tpondering\x18\a \x03(\x04R\tpondering\x12\x1d\n" +
 	"\n" +
 	"last_words\x18\b \x03(\fR\tlastWords\x12\x18\n" +
-	"\astarted\x18\t \x01(\x03R\astarted\"\xa3\x01\n" +
+	"\astarted\x18\t \x01(\x03R\astarted\x12\x1d\n" +
+	"\n" +
+	"needs_view\x18\n" +
+	" \x01(\bR\tneedsView\"\xce\x01\n" +
 	"\n" +
 	"PollAnswer\x12/\n" +
 	"\bsnapshot\x18\x01 \x01(\v2\x13.gale.cluster.StateR\bsnapshot\x12.\n" +
 	"\arecords\x18\x02 \x03(\v2\x14.gale.cluster.RecordR\arecords\x124\n" +
-	"\tquestions\x18\x03 \x03(\v2\x16.gale.cluster.QuestionR\tquestions\"\x99\x02\n" +
+	"\tquestions\x18\x03 \x03(\v2\x16.gale.cluster.QuestionR\tquestions\x12)\n" +
+	"\x10renew_credential\x18\x04 \x01(\bR\x0frenewCredential\"\x99\x02\n" +
 	"\fWorkerReport\x12\x1a\n" +
 	"\btopology\x18\x01 \x01(\tR\btopology\x12\x1e\n" +
 	"\n" +

@@ -29,3 +29,6 @@ func AssignedTo(s *pb.State, node string) (workers []Assigned) {
 	slices.SortStableFunc(workers, func(a, b Assigned) int { return cmp.Compare(a.Topology.Name, b.Topology.Name) })
 	return workers
 }
+
+// CredentialsName is the name of a deployment's credentials in a node's view of the state.
+func CredentialsName(t *pb.Topology, d *pb.Deployment) string { return t.Name + "/" + d.Id }

@@ -26,6 +26,9 @@ const (
 	headKey = "head"
 )
 
+// Prefixes cover the names of all that a log stores.
+var Prefixes = []string{"log/", "snapshot/", headKey}
+
 // ErrTooLarge says that a record was refused and the log is unchanged.
 var ErrTooLarge = fmt.Errorf("a record may have at most %d bytes", store.MaxValueBytes)
 

@@ -16,7 +16,7 @@ const Version = 1
 // Apply returns the state after the records. States are never changed in place, so they can be shared freely.
 func Apply(s *pb.State, records ...*pb.Record) (*pb.State, error) {
 	next := &pb.State{
-		Version: Version, LogId: s.GetLogId(), Offset: s.GetOffset(),
+		Version: Version, LogId: s.GetLogId(), Offset: s.GetOffset(), Keys: s.GetKeys(),
 		Topologies: copyOf(s.GetTopologies()), Nodes: copyOf(s.GetNodes()), Tokens: copyOf(s.GetTokens()), Pools: copyOf(s.GetPools()),
 		Pipelines: copyOf(s.GetPipelines()), LetterPlaces: copyOf(s.GetLetterPlaces()),
 	}
@@ -47,6 +47,8 @@ func Apply(s *pb.State, records ...*pb.Record) (*pb.State, error) {
 			next.Tokens[c.PutToken.Name] = c.PutToken
 		case *pb.Record_RemoveToken:
 			delete(next.Tokens, c.RemoveToken)
+		case *pb.Record_PutKeys:
+			next.Keys = c.PutKeys
 		case *pb.Record_PutPool:
 			next.Pools[c.PutPool.Name] = c.PutPool
 		case *pb.Record_PutPipeline:
