@@ -2,6 +2,7 @@ package cdc_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +32,12 @@ func TestPostgresEmptyTablesAreMirrored(t *testing.T) {
 	equal(t, r.db.columnsOf("s.t"), "n numeric, id uuid, tags text[]")
 	equal(t, r.queryCurrent(t, `SELECT column_name, column_type FROM (DESCRIBE t); SELECT count(*) FROM t;`), "n|DECIMAL(5,2)\nid|VARCHAR\ntags|JSON\n0")
 	contains(t, r.verdict(), "{w s.t equal 0 ")
+
+	for _, folder := range r.files("_gale/tables/*/cdc_table=t") { // as in a lake from before descriptions
+		check(t, os.RemoveAll(folder))
+	}
+	r.run()
+	equal(t, r.status().Deltas+r.status().Snapshots > 0, true)
 
 	r.mirrors("other", `ALTER TABLE other DROP id, ADD code text PRIMARY KEY`)
 	r.mirrors("other", `INSERT INTO other VALUES ('a')`)

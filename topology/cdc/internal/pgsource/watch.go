@@ -83,15 +83,21 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 		if known {
 			former = stored.Shape
 		}
+		// A table that was empty at a snapshot with no description is in the record and not in the lake.
+		mayBeUnseen := known && stored.Snapshot == nil && r.tables.Load() == nil
 		r.mu.Unlock()
 		var err error
-		if inLake[t.Name] = known; !known {
+		inLake[t.Name] = known
+		if !known || mayBeUnseen {
 			if inLake[t.Name], err = r.lake.HasTable(ctx, lake.TableID{Source: r.Source, Table: t.Name}); err != nil {
 				return err
 			}
 		}
 		empty[t.Name] = r.emptyPartitions(ctx, t, former)
 		reasons[t.Name] = former.outdatedBy(t, empty[t.Name])
+		if mayBeUnseen && !inLake[t.Name] {
+			reasons[t.Name] = "the lake does not have it"
+		}
 		if slices.ContainsFunc(requests, func(q lake.SnapshotRequest) bool { return q.Table == "" || q.Table == t.Name }) {
 			reasons[t.Name] = "it was asked for"
 		}
