@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -23,8 +24,9 @@ const mostReported = 10
 // fileReader runs the file connector's follower from where the lake says that it left off.
 type fileReader struct {
 	reading
-	lake  lake.Lake
-	saver *positionSaver
+	lake     lake.Lake
+	saver    *positionSaver
+	watching sync.WaitGroup
 
 	task *topology.Task
 	out  feed.Outlet
@@ -62,6 +64,7 @@ func (r *fileReader) Read(task *topology.Task, out feed.Outlet) error {
 		return err
 	}
 	r.task, r.out, r.saver = task, out, startPositionSaver(task, r.lake, r.source.Name, positions)
+	r.watching.Go(func() { r.watchUnread(ctx) })
 	lines := r.pipeline.lineReader(r.source, positions)
 	lines.PollEvery = r.pollEvery()
 	if err := lines.Read(task, r.take); err != nil {
@@ -128,6 +131,7 @@ func (r *fileReader) Close() error {
 	if r.saver == nil {
 		return nil
 	}
+	r.watching.Wait()
 	return r.saver.close()
 }
 

@@ -79,6 +79,7 @@ func (s *Standing) applyEffects(reports []*progress.Report) {
 			}
 		}
 	}
+	s.addAwaited(effects)
 	heard := map[progress.Place]bool{}
 	for i := range s.Sources {
 		heard[s.Sources[i].Place] = s.Sources[i].State != progress.Unknown
@@ -100,6 +101,19 @@ func (s *Standing) applyEffects(reports []*progress.Report) {
 	s.Tables = slices.DeleteFunc(s.Tables, func(t progress.Table) bool {
 		return effects[tableKey{t.Place, t.Table}].State == progress.Removed
 	})
+}
+
+// addAwaited adds the tables that only their source knows, because a pattern has taken them and none of their rows has come.
+func (s *Standing) addAwaited(effects map[tableKey]progress.Effect) {
+	known := make(map[tableKey]bool, len(s.Tables))
+	for i := range s.Tables {
+		known[tableKey{s.Tables[i].Place, s.Tables[i].Table}] = true
+	}
+	for key, e := range effects {
+		if key.table != "" && !known[key] && (e.State == progress.Behind || e.State == progress.Failing) {
+			s.Tables = append(s.Tables, progress.Table{Place: key.Place, Table: key.table, State: e.State})
+		}
+	}
 }
 
 // keepUnheard adds what the tasks that are now silent had, so that nothing vanishes with them.

@@ -244,6 +244,7 @@ func TestNoTableIsBetterThanItsSourceAllows(t *testing.T) {
 		Sources: []progress.Source{{Place: eu, State: progress.Failing}, {Place: us, State: progress.Reading}},
 		Effects: []progress.Effect{
 			{Place: eu, State: progress.Failing, Problems: []string{"refused"}},
+			{Place: us, Table: "waiting", State: progress.Behind},
 			{Place: us, Table: "stopped", State: progress.Failing, Problems: []string{"it has no key"}},
 		},
 	}, &progress.Report{Tasks: 3, Tables: []progress.Table{
@@ -252,7 +253,7 @@ func TestNoTableIsBetterThanItsSourceAllows(t *testing.T) {
 		{Place: us, Table: "sound", State: progress.Current, Quarantined: 1}, {Place: us, Table: "stopped", State: progress.Current},
 		{Place: silent, Table: "z", State: progress.Current},
 	}})
-	p := b.want(t, "sort=name", "shop-a:running | eu@a:failing us@a:reading | a@a:failing b@a:paused sound@a:current stopped@a:failing z@a:unknown")
+	p := b.want(t, "sort=name", "shop-a:running | eu@a:failing us@a:reading | a@a:failing b@a:paused sound@a:current stopped@a:failing waiting@a:behind z@a:unknown")
 	wantJSON(t, [][]string{p.Tables[0].Problems, p.Tables[3].Problems}, `[["its source is failing"],["it has no key"]]`)
 	b.want(t, "filter=quarantined", "shop-a:running | | sound@a:current")
 }

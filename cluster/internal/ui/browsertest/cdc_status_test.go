@@ -26,6 +26,7 @@ cdc:
       files: [eu.jsonl]
       tables: [{name: items, key: [id]}, {name: orders, key: [id], exclude: [card], columns: {"%s": %s}}]
     - {name: us, files: [us.jsonl], tables: [{name: orders, key: [id]}]}
+    - {name: za, files: [za.jsonl], tables: [{name: orders, key: [id]}]}
 `
 
 // shownTables gives the name, the state and the quarantine's count of each row.
@@ -70,11 +71,12 @@ func TestThePageOfAPipelineAgreesWithItsStatus(t *testing.T) {
 		events += event("orders", fmt.Sprintf(`{"id":%d,"card":"4111",%q:"private"}`, i, markup))
 	}
 	write("eu.jsonl", events)
+	write("za.jsonl", `{"half a line`)
 	write("shop.yaml", fmt.Sprintf(quarantining, markup, "int32"))
 	gale(t, c, "cdc", "apply", m.file)
 	b.open(gale(t, c, "ui"))
 	b.click(".top a[href='#/cdc']")
-	tables := []string{"eu._none unlisted 1", "eu.items current 0", "eu.orders quarantined 12", "us.orders failing 0"}
+	tables := []string{"eu._none unlisted 1", "eu.items current 0", "eu.orders quarantined 12", "us.orders failing 0", "za.orders behind 0"}
 	m.agree(b, tables...)
 
 	b.step("the events are listed as text, without their content", func(_ *testing.T, b tab) {
@@ -100,14 +102,14 @@ func TestThePageOfAPipelineAgreesWithItsStatus(t *testing.T) {
 		b.sees("[aria-label=Sources] tr", "eu", "inactive")
 		b.sees("[aria-label=Tables] tr", "eu.items", "inactive")
 		b.expect(`!document.querySelector('main .state.good')`)
-		m.agree(b, "eu._none unlisted 1", "eu.items inactive 0", "eu.orders inactive 12", "us.orders failing 0")
+		m.agree(b, "eu._none unlisted 1", "eu.items inactive 0", "eu.orders inactive 12", "us.orders failing 0", "za.orders inactive 0")
 		gale(t, c, "activate", "shop")
 	})
 	b.step("a replay empties the quarantine", func(t *testing.T, b tab) {
 		write("shop.yaml", fmt.Sprintf(quarantining, markup, "string"))
 		gale(t, c, "cdc", "apply", m.file)
 		gale(t, c, "cdc", "replay", m.file, "eu.orders")
-		m.agree(b, "eu._none unlisted 1", "eu.items current 0", "eu.orders current 0", "us.orders failing 0")
+		m.agree(b, "eu._none unlisted 1", "eu.items current 0", "eu.orders current 0", "us.orders failing 0", "za.orders behind 0")
 	})
 	b.expectQuiet("http://" + dev.Address)
 }

@@ -42,7 +42,7 @@ export const sourceNotes = (s) => notes([
 
 function problem(t, text, i) {
   if (text.startsWith(PAUSED)) return note(`problem${i}`, 'bad', 'Paused', text.slice(PAUSED.length));
-  return note(`problem${i}`, [...ILL, 'quarantined'].includes(t.state) ? 'bad' : 'warn', 'Problem', text);
+  return [...ILL, 'quarantined'].includes(t.state) ? note(`problem${i}`, 'bad', 'Problem', text) : note(`problem${i}`, 'warn', 'Note', text);
 }
 
 function quarantine({ quarantined, latest_quarantined: latest }) {

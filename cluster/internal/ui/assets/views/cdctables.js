@@ -12,7 +12,7 @@ export const TROUBLES = { paused: 'bad', failing: 'bad', quarantined: 'bad', unk
 const none = h('span.muted', NONE);
 const unlessZero = (n, format = count) => h('span', { class: !n && 'muted' }, format(n));
 // An old freshness would pass for a good one.
-const freshness = (row, s = row.freshness_seconds) => (['unknown', 'down', 'inactive', 'unlisted'].includes(row.state) ? none : unlessZero(s, seconds));
+const freshness = (row, s = row.freshness_seconds) => (['unknown', 'down', 'inactive', 'gone', 'unlisted'].includes(row.state) ? none : unlessZero(s, seconds));
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const label = (title, cell) => ({ title, cell, class: 'label' });
 const keyOf = (row) => ({ key: JSON.stringify([row.pipeline, row.source, row.table]), class: row.state === 'unknown' && 'muted' });
