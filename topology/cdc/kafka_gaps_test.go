@@ -155,7 +155,7 @@ func TestTheLakeAndNotTheGroupSaysWhereKafkaIsRead(t *testing.T) {
 	equal(t, []int{r.rawLines(), r.breaks()}, []int{2, 0})
 
 	check(t, os.RemoveAll(r.Lake))
-	r.pauses(rigTopic+"/0@0", "1 offsets were deleted")
+	r.pauses(rigTopic+"/0@0", "that offset was deleted")
 }
 
 func TestALakeWithoutOffsetsGoesOnFromThoseOfItsGroup(t *testing.T) {
@@ -164,7 +164,8 @@ func TestALakeWithoutOffsetsGoesOnFromThoseOfItsGroup(t *testing.T) {
 	r.run()
 	check(t, os.RemoveAll(filepath.Join(r.Lake, kafkaRecords)))
 	commitAsReleased := func() {
-		released := kadm.Offset{Topic: rigTopic, At: 2, LeaderEpoch: -1, Metadata: `{"topologyId":"test","taskId":1,"threadName":"gale"}`}
+		const metadata = `{"topologyId":"test","taskId":1,"threadName":"gale"}`
+		released := kadm.Offset{Topic: rigTopic, At: 2, LeaderEpoch: -1, Metadata: metadata}
 		check(t, kadm.NewClient(r.client).CommitAllOffsets(t.Context(), rigTopic, kadm.Offsets{rigTopic: {0: released}}))
 	}
 	commitAsReleased()
@@ -222,7 +223,7 @@ func TestARunningPipelinePausesAtAGapAndAtATopicThatIsCreatedAgain(t *testing.T)
 		status := r.status()
 		return len(status.Breaks) == 2 && status.State != "paused" && r.rows() == `{"id":2} {"id":3}`
 	})
-	contains(t, r.status().Breaks, "1 offsets were deleted", "deleted and created again")
+	contains(t, r.status().Breaks, "that offset was deleted", "deleted and created again")
 }
 
 func TestEventsOfATopicThatWasCreatedAgainOutrankThoseOfTheOldOne(t *testing.T) {

@@ -49,7 +49,9 @@ func (o *lakeOffsets) Load(ctx context.Context, a kafka.Assignment) (kafka.Offse
 		record = o.firstRecord(a, topic, record.Clock)
 		err = o.lake.SaveKafkaPartition(ctx, o.source, a.Topic, a.Partition, record)
 	}
-	start := kafka.Offset{TopicID: topic.ID, Next: record.Next, LeaderEpoch: record.LeaderEpoch, CaughtUp: record.CaughtUp}
+	start := kafka.Offset{
+		TopicID: topic.ID, Next: record.Next, LeaderEpoch: record.LeaderEpoch, CaughtUp: record.CaughtUp,
+	}
 	return start, o.partition(a, topic, record), err
 }
 
@@ -87,7 +89,7 @@ type lakePartition struct {
 }
 
 // stamp gives a record its topic's id and its clock, and returns the latter in milliseconds.
-// Within a millisecond the higher partition wins, since keys move to new partitions and never back.
+// Within a millisecond the higher partition wins, which is right for a key that has moved to a new partition.
 func (p *lakePartition) stamp(r *feed.Record, now time.Time) (millis int64) {
 	p.clock = max(p.clock, min(r.Millis, now.UnixMilli()))
 	r.TopicID = cmp.Or(p.assignment.TopicID, noTopicID)
@@ -139,7 +141,8 @@ func (p *lakePartition) NoteGap(ctx context.Context, g kafka.Gap) (kafka.Partiti
 	record := lake.KafkaPartition{
 		Generation: topic.Generation, Next: g.To, LeaderEpoch: -1, Clock: max(clock, topic.Clock), CaughtUp: now.UTC(),
 	}
-	return p.partition(p.assignment, topic, record), p.lake.SaveKafkaPartition(ctx, p.source, g.Topic, g.Partition, record)
+	err := p.lake.SaveKafkaPartition(ctx, p.source, g.Topic, g.Partition, record)
+	return p.partition(p.assignment, topic, record), err
 }
 
 // recordBreak stores one break for all the partitions of a topic that was created again. A gap that has grown since it

@@ -48,7 +48,9 @@ func (c *consumer) findTopics(ctx context.Context, admin *kadm.Client) (map[stri
 }
 
 // describeTopics takes no names for all topics that match the pattern.
-func (c *consumer) describeTopics(ctx context.Context, admin *kadm.Client, names []string) (map[string]topicInfo, error) {
+func (c *consumer) describeTopics(
+	ctx context.Context, admin *kadm.Client, names []string,
+) (map[string]topicInfo, error) {
 	details, err := admin.ListTopics(ctx, names...)
 	if err != nil {
 		return nil, err

@@ -23,8 +23,8 @@ func (c *consumer) commitAll(ctx context.Context, last bool) {
 	c.commit(ctx, c.claims.all(), last)
 }
 
-// commit stores the offsets that have moved. One that fails is sent again with the next, unless this is the claims' last.
-// The caller holds c.committing.
+// commit stores the offsets that have moved. One that fails is sent again with the next.
+// Last says that the claims are being given up. The caller holds c.committing.
 func (c *consumer) commit(ctx context.Context, held []*claim, last bool) {
 	if c.store != nil {
 		c.save(ctx, held, last)
@@ -58,7 +58,8 @@ func (c *consumer) commit(ctx context.Context, held []*claim, last bool) {
 // threadName has the topic's id, and how many partitions it had when the group first read it. The 1 is a version.
 const threadName = "gale/1 partitions=%d topic_id=%s"
 
-// metadata is in the form that Storm's spout writes and expects, should it take the group back. That allows no more members.
+// metadata is in the form that Storm's spout writes and expects, should it take the group back.
+// That form has no room for other members, so what Gale adds is in the thread's name.
 func (c *consumer) metadata(held *claim) string {
 	return fmt.Sprintf(`{"topologyId":%q,"taskId":%d,"threadName":"`+threadName+`"}`,
 		c.task.Topology(), c.task.ID(), held.firstPartitions, held.topicID)
@@ -105,7 +106,8 @@ func (c *consumer) commitFromOutside(ctx context.Context, moved map[*claim]Offse
 	var request kadm.Offsets
 	for held, to := range moved {
 		request.Add(kadm.Offset{
-			Topic: held.topic, Partition: held.number, At: to.Next, LeaderEpoch: to.LeaderEpoch, Metadata: c.metadata(held),
+			Topic: held.topic, Partition: held.number, At: to.Next, LeaderEpoch: to.LeaderEpoch,
+			Metadata: c.metadata(held),
 		})
 	}
 	err := c.admin.CommitAllOffsets(ctx, c.Group, request)

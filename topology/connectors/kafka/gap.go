@@ -44,6 +44,9 @@ func (g Gap) String() string {
 	at := fmt.Sprintf("%s/%d@%d", g.Topic, g.Partition, g.From)
 	switch g.Kind {
 	case Deleted:
+		if g.To == g.From+1 {
+			return at + " is out of range: that offset was deleted before it was read"
+		}
 		return fmt.Sprintf("%s is out of range: %d offsets were deleted before they were read (%d to %d)",
 			at, g.To-g.From, g.From, g.To-1)
 	case Truncated:
@@ -63,7 +66,9 @@ func (c *claim) gap(kind GapKind, from, to int64) Gap {
 
 // passGap tells the store, if there is one, and returns that for the records after the gap. It reports the gap if
 // reading may go on, and otherwise returns it as a permanent error.
-func (c *consumer) passGap(ctx context.Context, admin *kadm.Client, g Gap, store PartitionStore) (PartitionStore, error) {
+func (c *consumer) passGap(
+	ctx context.Context, admin *kadm.Client, g Gap, store PartitionStore,
+) (PartitionStore, error) {
 	if store != nil {
 		g.Until = c.endOfLoss(ctx, admin, g)
 		err := c.access.within(ctx, func(ctx context.Context) (err error) {

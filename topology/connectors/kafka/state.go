@@ -47,7 +47,8 @@ func restore(tasks []storedOffsets) (restored, error) {
 			if task.Version == 1 {
 				o.LeaderEpoch = -1
 			}
-			r.offsets[partition{o.Topic, o.Partition}] = Offset{TopicID: o.TopicID, Next: o.Next, LeaderEpoch: o.LeaderEpoch}
+			p := partition{o.Topic, o.Partition}
+			r.offsets[p] = Offset{TopicID: o.TopicID, Next: o.Next, LeaderEpoch: o.LeaderEpoch}
 			r.topics[o.Topic] = true
 		}
 	}

@@ -19,7 +19,8 @@ func TestOffsetsOfVersion1AreRestored(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, err := restore([]storedOffsets{task}); err != nil || fmt.Sprint(got.offsets) != fmt.Sprint(map[partition]Offset{{"orders", 3}: {Next: 42, LeaderEpoch: -1}}) {
+	got, err := restore([]storedOffsets{task})
+	if err != nil || len(got.offsets) != 1 || got.offsets[partition{"orders", 3}] != (Offset{Next: 42, LeaderEpoch: -1}) {
 		t.Errorf("got %v, %v", got.offsets, err)
 	}
 	task.Version = 99

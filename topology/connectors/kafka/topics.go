@@ -107,7 +107,8 @@ func (m *memory) passRecreated(topics map[string]topicInfo, pass func(Gap) error
 		if !idsDiffer(last.TopicID, id) {
 			continue
 		}
-		if err := pass(Gap{Kind: Recreated, Topic: p.topic, TopicID: id, Partition: p.number, From: last.Next}); err != nil {
+		gap := Gap{Kind: Recreated, Topic: p.topic, TopicID: id, Partition: p.number, From: last.Next}
+		if err := pass(gap); err != nil {
 			return err
 		}
 		delete(m.offsets, p)

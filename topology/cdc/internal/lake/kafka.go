@@ -118,7 +118,7 @@ func (l Lake) KafkaPartition(ctx context.Context, source, topic string, partitio
 	return p, orAbsent(err)
 }
 
-// SaveKafkaPartition replaces it. That of a writer which was cut off can only be behind, so that records are read again.
+// SaveKafkaPartition replaces it. A writer that was cut off can only set it back, so that records are read again.
 func (l Lake) SaveKafkaPartition(ctx context.Context, source, topic string, partition int32, p KafkaPartition) error {
 	p.Version = Version
 	return l.putJSON(ctx, partitionKey(source, topic, partition), p)
