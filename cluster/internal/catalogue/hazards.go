@@ -30,7 +30,7 @@ func judge(d api.Difference) (text string, hazard bool) {
 	case removed:
 		return "its data stays in the lake and the warehouses, and is no longer kept current", false
 	case d.Option == "kafka.group":
-		return "the offsets are the old group's, so the topics are read from their beginning", false
+		return "the offsets are the lake's, so the topics are not read again", false
 	case d.Option == "postgres.slot" && d.Kind == api.Added, d.Option == "postgres" && d.Kind == api.Removed:
 		return "the old slot is not dropped, and keeps its database's log; remove the source first to have it dropped", true
 	case d.Option == "postgres.url" && d.From != d.To:
