@@ -186,6 +186,14 @@ func TestPostgresKeepsTheBytesThatACodePageLeavesUndefined(t *testing.T) {
 	equal(t, r.rowsOf(t, "s.t\u0081"), "{\"id\":\"\u0081\"}")
 }
 
+func TestPostgresNamesATableAsTheServerEncodesIt(t *testing.T) {
+	r := tap(t, "≒Ⅰ∵") // EUC_JP has several codes for each
+	r.inEncoding("EUC_JP")
+	r.db.run(`SET client_encoding = 'UTF8'`, `CREATE TABLE "≒Ⅰ∵" ("№℡㈱" text PRIMARY KEY); INSERT INTO "≒Ⅰ∵" VALUES ('№')`)
+	r.run()
+	equal(t, r.rows(), `{"№℡㈱":"№"}`)
+}
+
 func TestPostgresSkipsATableWhoseNameHasNoMeaning(t *testing.T) {
 	r := tap(t, "t *")
 	r.inEncoding("WIN1253")

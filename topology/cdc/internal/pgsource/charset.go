@@ -27,11 +27,13 @@ type charset struct {
 var charsets sync.Map
 
 // listCharacters tries each sequence of bytes that can be a character. A server's encoding is EUC or has single bytes.
+// Where several have one meaning, gale.preferred has the one that the server writes for it.
 const listCharacters = `DO $$
 DECLARE
 	encoding name := getdatabaseencoding();
 	starts text[] := '{""}';
-	start text; last int; line text; lines text[] := '{}';
+	start text; last int; own bytea; meaning bytea; back bytea;
+	line text; lines text[] := '{}'; preferred text := '';
 BEGIN
 	IF encoding LIKE 'EUC%' THEN
 		starts := '{8e}'::text[] || ARRAY(
@@ -43,14 +45,20 @@ BEGIN
 		line := '';
 		FOR last IN 128..255 LOOP
 			BEGIN
-				line := line || ' ' || start || to_hex(last) || ' '
-					|| encode(convert(decode(start || to_hex(last), 'hex'), encoding, 'UTF8'), 'hex');
+				own := decode(start || to_hex(last), 'hex');
+				meaning := convert(own, encoding, 'UTF8');
+				line := concat_ws(' ', line, encode(own, 'hex'), encode(meaning, 'hex'));
+				back := convert(meaning, 'UTF8', encoding);
+				IF back <> own THEN
+					preferred := concat_ws(' ', preferred, encode(back, 'hex'), encode(meaning, 'hex'));
+				END IF;
 			EXCEPTION WHEN untranslatable_character OR character_not_in_repertoire THEN
 			END;
 		END LOOP;
 		lines := lines || line;
 	END LOOP;
 	PERFORM set_config('gale.characters', array_to_string(lines, ''), false);
+	PERFORM set_config('gale.preferred', preferred, false);
 END $$`
 
 func loadCharset(ctx context.Context, conn *pgx.Conn) (*charset, error) {
@@ -61,26 +69,33 @@ func loadCharset(ctx context.Context, conn *pgx.Conn) (*charset, error) {
 	if known, ok := charsets.Load(name); ok {
 		return known.(*charset), nil
 	}
-	var list string
+	var list, preferred string
 	_, err := conn.Exec(ctx, listCharacters)
 	if err == nil {
-		err = conn.QueryRow(ctx, `SELECT current_setting('gale.characters')`).Scan(&list)
+		err = conn.QueryRow(ctx, `SELECT current_setting('gale.characters'), current_setting('gale.preferred')`).
+			Scan(&list, &preferred)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listing the characters of the encoding %s: %w", name, err)
 	}
 	c := &charset{name: name, toUTF8: map[string]string{}, fromUTF8: map[string]string{}}
-	for pair := range slices.Chunk(strings.Fields(list), 2) {
-		own, _ := hex.DecodeString(pair[0]) // the server has just encoded both
-		converted, _ := hex.DecodeString(pair[len(pair)-1])
-		c.add(string(own), string(converted))
-	}
+	eachPair(list, c.add)
+	eachPair(preferred, func(own, converted string) { c.fromUTF8[converted] = own })
 	// Windows takes the bytes of this range that its code pages leave undefined for the controls of the same numbers.
 	for b := byte(0x80); b < 0xa0 && strings.HasPrefix(name, "WIN"); b++ {
 		c.add(string([]byte{b}), string(rune(b)))
 	}
 	charsets.Store(name, c)
 	return c, nil
+}
+
+// eachPair visits the characters of a list from listCharacters.
+func eachPair(list string, visit func(own, converted string)) {
+	for pair := range slices.Chunk(strings.Fields(list), 2) {
+		own, _ := hex.DecodeString(pair[0]) // the server has just encoded both
+		converted, _ := hex.DecodeString(pair[len(pair)-1])
+		visit(string(own), string(converted))
+	}
 }
 
 // add keeps the first meaning that it is given of a character.

@@ -48,8 +48,8 @@ func (s *sitting) read(ctx context.Context, j job) error {
 		return err
 	}
 	if l.keyless {
-		sorted := new(sortedRows)
-		return s.readPages(ctx, j, func(limit int) (page, error) { return sorted.readPage(ctx, s, l, j.sent, limit) })
+		sorted := new(cursorRows)
+		return s.readPages(ctx, j, func(limit int) (page, error) { return s.readSorted(ctx, sorted, l, j.sent, limit) })
 	}
 	sending, cancel := context.WithDeadline(ctx, s.ends)
 	defer cancel()

@@ -7,15 +7,8 @@ import (
 	"time"
 )
 
-// sortedRows reads a table with no key in the order of its rows' identities, which brings equal rows together.
+// A table with no key is read in the order of its rows' identities, which brings equal rows together.
 // No index has that order, so the server sorts the table once and keeps the result, with no lock and no view.
-type sortedRows struct {
-	// last is the identity of the last row, and copies is how many have had it.
-	last   identity
-	copies int64
-	// taken is how many rows have been read from the server's cursor.
-	taken int64
-}
 
 // sort ends the sitting's transaction. The snapshot goes on from the first copy of the last row that it had sent,
 // so that all copies of a row are always from one view.
@@ -40,7 +33,7 @@ func (s *sitting) sort(ctx context.Context, l *layout, from cursor) error {
 	return err
 }
 
-func (r *sortedRows) readPage(ctx context.Context, s *sitting, l *layout, from cursor, limit int) (page, error) {
+func (s *sitting) readSorted(ctx context.Context, r *cursorRows, l *layout, from cursor, limit int) (page, error) {
 	p := page{at: from}
 	if _, err := s.conn.Exec(ctx, fmt.Sprintf("MOVE ABSOLUTE %d IN sorted", r.taken)); err != nil {
 		return p, err
@@ -52,12 +45,9 @@ func (r *sortedRows) readPage(ctx context.Context, s *sitting, l *layout, from c
 			differs = fmt.Errorf("the server's digest of a row is %s, and Gale's is %s; give the table a key", sorted, id)
 			return false
 		}
-		if id != r.last {
-			r.last, r.copies = id, 0
-		}
-		r.copies, r.taken = r.copies+1, r.taken+1
+		r.taken++
 		p.at.After = []string{id.String()}
-		return s.addRow(&p, l, row, r.copies)
+		return s.addRow(&p, l, row, r.number(id))
 	})
 	p.end(limit, s.millis)
 	return p, cmp.Or(err, differs)
