@@ -170,6 +170,7 @@ type catalogue struct {
 	*Config
 	server
 	names
+	probe prober
 	// keyless has the record's field of that name, for loops that do not hold its lock.
 	keyless sync.Map
 }

@@ -72,6 +72,9 @@ func (c *checkup) run(ctx context.Context, l lake.Lake) error {
 	if err != nil {
 		return err
 	}
+	if c.probe, err = newProber(ctx, conn); err != nil {
+		return err
+	}
 	seen, err := c.survey(ctx, conn)
 	if err != nil {
 		return err
@@ -110,7 +113,7 @@ func (c *checkup) tryReplication(ctx context.Context) *Finding {
 		hangUp(conn)
 		return nil
 	case !c.MayReplicate:
-		return mend(fmt.Sprintf("ALTER ROLE %s REPLICATION;", quote(c.User)), "%s may not replicate", c.User)
+		return mend(fmt.Sprintf("ALTER ROLE %s REPLICATION;", printedName(c.User)), "%s may not replicate", c.User)
 	}
 	return mend("", "%v", err)
 }

@@ -19,6 +19,8 @@ type Finding struct {
 	Level Level
 	// stops is the table that it keeps from being read, if any.
 	stops string
+	// partial says that Fix leaves some of the problem.
+	partial bool
 }
 
 // Level says how bad a finding is.
@@ -74,22 +76,24 @@ func (c *catalogue) judge(t *table, p publication) *Finding {
 		t.remark = mend("", "its generated columns %s are left out, since the server does not publish them", quoteAll(left))
 	}
 	var found []*Finding
-	if f := cmp.Or(c.judgeNames(t), c.judgeKindOfKey(t)); f != nil {
-		found = append(found, f)
-	} else {
-		found = c.judgeStorage(t, unpublished)
+	ofKey := cmp.Or(c.judgeNames(t), c.judgeKindOfKey(t))
+	if ofKey != nil {
+		found = append(found, ofKey)
+	}
+	if ofKey == nil || ofKey.Fix != "" {
+		found = append(found, c.judgeStorage(t, unpublished)...)
 	}
 	if !t.Reachable {
-		found = append(found, mend(fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", quote(t.Schema), quote(c.User)), "the user may not use its schema"))
+		found = append(found, mend(fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s;", printedName(t.Schema), printedName(c.User)), "the user may not use its schema"))
 	}
-	if grant := fmt.Sprintf("GRANT SELECT ON %s TO %s;", t.quoted(), quote(c.User)); len(unreadable) > 0 {
+	if grant := fmt.Sprintf("GRANT SELECT ON %s TO %s;", t.printed(), printedName(c.User)); len(unreadable) > 0 {
 		if len(t.Exclude) > 0 {
-			grant = strings.Replace(grant, "SELECT", "SELECT ("+quoteAll(unreadable)+")", 1)
+			grant = strings.Replace(grant, "SELECT", "SELECT ("+printedNames(unreadable)+")", 1)
 		}
 		found = append(found, mend(grant, "the user may not read it"))
 	}
 	if t.HidesRows {
-		found = append(found, mend(fmt.Sprintf("ALTER ROLE %s BYPASSRLS;", quote(c.User)), "row-level security would hide rows from its snapshot"))
+		found = append(found, mend(fmt.Sprintf("ALTER ROLE %s BYPASSRLS;", printedName(c.User)), "row-level security would hide rows from its snapshot"))
 	}
 	return joined(found)
 }
@@ -106,7 +110,9 @@ func joined(found []*Finding) *Finding {
 	} else if texts == nil {
 		return nil
 	}
-	return mend(strings.Join(fixes, "\n"), "%s", strings.Join(texts, ", and "))
+	all := mend(strings.Join(fixes, "\n"), "%s", strings.Join(texts, ", and "))
+	all.partial = len(fixes) < len(found)
+	return all
 }
 
 // carries reports whether a delete has these columns.
@@ -142,7 +148,7 @@ func (c *catalogue) judgeKindOfKey(t *table) *Finding {
 	if known && wasKeyless.(bool) && len(t.Key) == 0 {
 		return t.judgeKeyless()
 	}
-	f := t.judgeKey()
+	f := t.judgeKey(c.probe)
 	if known && t.keyless {
 		return mend("", "it has no primary key any more; add it again, or give the source a new name to mirror it with none")
 	}
@@ -157,7 +163,7 @@ func (r *Reader) keepKindOfKey(t *table) {
 	}
 }
 
-func (t *table) judgeKey() *Finding {
+func (t *table) judgeKey(probe prober) *Finding {
 	unique := t.uniqueIndexes(false)
 	if len(unique) == 0 {
 		unique = t.uniqueIndexes(true)
@@ -173,21 +179,21 @@ func (t *table) judgeKey() *Finding {
 	if len(t.key) == 0 {
 		return t.judgeKeyless()
 	}
+	var nullable []string
 	for _, name := range t.key {
 		if c, ok := t.column(name); !ok {
 			return mend("", "its key column %q is missing, excluded or not published", name)
 		} else if !c.NotNull {
-			return mend(fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;", t.quoted(), quote(name)), "its key column %q may be null", name)
+			nullable = append(nullable, name)
 		}
+	}
+	if nullable != nil {
+		return probe.notNullKey(t, nullable)
 	}
 	if !t.unenforcedKey {
 		return nil
 	}
-	fix := fmt.Sprintf("CREATE UNIQUE INDEX ON %s (%s);", t.quoted(), quoteAll(t.key))
-	if t.Kind == "p" { // whose unique indexes must have the columns that it is partitioned by
-		fix = ""
-	}
-	t.remark = mend(fix, "its key has no unique index, so Gale checks with queries that no two rows have the same")
+	t.remark = mend(probe.uniqueIndex(t), "its key has no unique index, so Gale checks with queries that no two rows have the same")
 	return nil
 }
 
@@ -240,23 +246,27 @@ func (c *catalogue) judgeStorage(t *table, unpublished []string) (found []*Findi
 		return []*Finding{f}
 	}
 	for i, s := range append([]storage{t.storage}, t.partitions...) {
-		it, alter := "it", "ALTER TABLE "+s.quoted()
+		it, alter := "it", "ALTER TABLE "+s.printed()
 		if i > 0 {
 			it = "its partition " + s.Relation
 		}
 		identity := "FULL"
 		isOfKey := func(x index) bool { return !x.Deferrable && isSubset(t.key, x.Columns) && isSubset(x.Columns, t.key) }
 		if i := slices.IndexFunc(s.Indexes, isOfKey); i >= 0 {
-			if identity = "USING INDEX " + quote(s.Indexes[i].Name); s.Indexes[i].Primary {
+			if identity = "USING INDEX " + printedName(s.Indexes[i].Name); s.Indexes[i].Primary {
 				identity = "DEFAULT"
 			}
 		}
 		fix := alter + " REPLICA IDENTITY " + identity + ";"
+		if !s.Logged && s.Kind == "r" {
+			found = append(found, mend(c.probe.setLogged(&s), "%s is unlogged", it))
+		}
+		needsWholeRows := t.keyless || t.looseKey || identity == "FULL" && !s.carries(t.key)
 		switch {
 		case s.Kind == "f":
 			found = append(found, mend("", "%s is a foreign table", it))
-		case !s.Logged:
-			found = append(found, mend(alter+" SET LOGGED;", "%s is unlogged", it))
+		case c.Version >= 180000 && needsWholeRows && len(unpublished) > 0: // the server would refuse its updates
+			found = append(found, mend("", "%s needs whole rows as its replica identity, and has a generated column that is not published", it))
 		case t.keyless && s.ReplicaIdentity != "f" && len(t.uniqueIndexes(false)) > 0:
 			found = append(found, mend(alter+" REPLICA IDENTITY FULL;",
 				"%s had no key when it was first captured, so its changes must have whole rows", it))

@@ -16,6 +16,8 @@ type loss struct {
 	Reason string `json:"reason"`
 	// OtherReader says that someone else may depend on the slot, so that Gale replaces it only when it is asked to.
 	OtherReader bool `json:"other_reader,omitempty"`
+	// Recorded says that the lake has it. Until then, a slot that is created again looks as if another had read it.
+	Recorded bool `json:"recorded"`
 }
 
 func lostSince(format string, args ...any) *loss { return &loss{Reason: fmt.Sprintf(format, args...)} }
@@ -97,13 +99,19 @@ func (r *Reader) findLoss(ctx context.Context, stored *record, s slot) (*loss, e
 func (c *catalogue) obstacle(lost *loss, s slot, requests []lake.SnapshotRequest) *Finding {
 	const text = "it is lost, and changes may be missing: %s; %s"
 	asked := slices.ContainsFunc(requests, func(q lake.SnapshotRequest) bool { return q.Table == "" })
-	if f := c.judgeSlot(s); f != nil && f.Fix != "" {
-		return mend(f.Fix, text, lost.Reason, "Gale reads all tables again once it is created anew")
-	} else if f != nil || !lost.OtherReader || asked {
-		return f
+	request := "to read all tables again, run gale cdc snapshot FILE " + c.Source
+	unusable := c.judgeSlot(s)
+	switch {
+	case unusable != nil && unusable.Fix == "":
+		return unusable
+	case unusable != nil && (asked || lost.Recorded && !lost.OtherReader):
+		return mend(unusable.Fix, text, lost.Reason, "Gale reads all tables again once it is created anew")
+	case unusable != nil:
+		return mend(unusable.Fix, text, lost.Reason, "create it anew, and then, "+request)
+	case lost.OtherReader && !asked:
+		return mend("", text, lost.Reason, "make sure that nothing else needs the slot, and then, "+request)
 	}
-	return mend("", text, lost.Reason, "make sure that nothing else needs the slot, and then, to read all tables again, "+
-		"run gale cdc snapshot FILE "+c.Source)
+	return nil
 }
 
 // acceptLoss stores the break. It returns an error unless all tables may be read again now.
@@ -130,6 +138,7 @@ func (r *Reader) acceptLoss(ctx context.Context, stored *record, s slot, lost *l
 
 // recordBreak names the break after the epoch that it ends.
 func (r *Reader) recordBreak(ctx context.Context, epoch uint64, lost *loss) error {
+	lost.Recorded = true
 	found := lake.Break{ID: fmt.Sprintf("postgres-%d", epoch), Found: time.Now().UTC(), Reason: lost.Reason}
 	return r.lake.RecordBreak(ctx, r.Pipeline, r.Source, found)
 }

@@ -33,11 +33,11 @@ func (c *catalogue) createPublication() string {
 	if c.Version >= 180000 {
 		options += ", publish_generated_columns = stored"
 	}
-	return fmt.Sprintf("CREATE PUBLICATION %s WITH (%s);", quote(c.names.Publication), options)
+	return fmt.Sprintf("CREATE PUBLICATION %s WITH (%s);", printedName(c.names.Publication), options)
 }
 
 func (c *catalogue) alterPublication(how string) string {
-	return "ALTER PUBLICATION " + quote(c.names.Publication) + " " + how + ";"
+	return "ALTER PUBLICATION " + printedName(c.names.Publication) + " " + how + ";"
 }
 
 // judgePublication returns what Gale cannot mend by itself, and keeps every table from being captured.
@@ -60,8 +60,8 @@ func (c *catalogue) judgeMembership(t *table, p publication) {
 		found = append(found, t.problem)
 	}
 	// Of a table whose problem no SQL mends, publishing could only do harm.
-	if mayAdd := c.OwnsPublication && p.Owned && t.Owned && (p.OID != 0 || c.MayCreate); t.Member == "" && !mayAdd && (t.problem == nil || t.problem.Fix != "") {
-		found = append(found, mend(c.alterPublication("ADD TABLE ONLY "+t.quoted()), "it is not in the publication"))
+	if mayAdd := c.OwnsPublication && p.Owned && t.Owned && (p.OID != 0 || c.MayCreate); t.Member == "" && !mayAdd && (t.problem == nil || t.problem.Fix != "" && !t.problem.partial) {
+		found = append(found, mend(c.alterPublication("ADD TABLE ONLY "+t.printed()), "it is not in the publication"))
 	}
 	if t.Kind == "p" && !p.ViaRoot {
 		found = append(found, mend(c.alterPublication("SET (publish_via_partition_root = true)"), "the publication has its partitions in its place"))
