@@ -66,9 +66,7 @@ type campaign struct {
 	input    io.Closer
 	log      *os.File
 	// disturbed says that the running pipeline has lost its server, for which it counts as failing for a while.
-	disturbed bool
-	// slotTaken says that another reader has advanced the slot.
-	slotTaken       bool
+	disturbed       bool
 	current, judged int
 }
 
@@ -87,7 +85,7 @@ func TestPostgresCampaign(t *testing.T) {
 				c.round()
 			}
 			t.Logf("%d of %d tables were current; breaks: %d", c.current, c.judged, c.breaks())
-			if c.current*3 < c.judged*2 {
+			if c.current*4 < c.judged*3 {
 				t.Fatal("too few tables were current")
 			}
 			c.mendAll()
@@ -140,7 +138,7 @@ func (c *campaign) stop() {
 
 func (c *campaign) round() {
 	c.note("a new round")
-	if c.pipeline == nil && c.random.IntN(5) > 0 {
+	if c.pipeline == nil && c.random.IntN(5) > 0 && !c.needsRequest() {
 		c.launch()
 		c.awaitLook()
 	}
@@ -153,20 +151,27 @@ func (c *campaign) round() {
 		c.disturb()
 	}
 	stopWriting()
-	if c.pipeline != nil && !c.disturbed {
+	stopped := c.needsRequest()
+	if c.pipeline != nil && !c.disturbed && !stopped {
 		c.judgeRunning()
 		return
 	}
 	pick(c.random, c.kill, c.stop)()
 	err := c.try()
 	c.note(fmt.Sprint("a single run ended with: ", err))
-	if behind := c.judge(true); err == nil && len(behind) > 0 {
+	if behind := c.judge(!stopped); err == nil && len(behind) > 0 {
 		c.t.Fatalf("a single run succeeded, and these are not current: %v", behind)
 	}
-	if c.slotTaken {
+	if stopped {
+		contains(c.t, err, "another has read it")
 		c.snapshot("s")
-		c.slotTaken = false
 	}
+}
+
+// needsRequest says that another reader has advanced the slot, after which the source waits for its user.
+func (c *campaign) needsRequest() bool {
+	problems, _ := c.findings("problem")
+	return strings.Contains(problems, "gale cdc snapshot FILE s")
 }
 
 // attempt lets the server refuse a statement, since a random one may not fit the tables as they are.
@@ -237,8 +242,7 @@ func (c *campaign) disturb() {
 	case 11:
 		c.kill()
 		c.awaitNoReader()
-		c.slotTaken = c.slotTaken || c.random.IntN(2) == 0
-		if c.slotTaken {
+		if c.random.IntN(2) == 0 {
 			c.attempt(`SELECT pg_replication_slot_advance(slot_name, pg_current_wal_flush_lsn()) FROM pg_replication_slots WHERE NOT temporary`)
 		} else {
 			c.attempt(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE NOT temporary`)
@@ -247,7 +251,6 @@ func (c *campaign) disturb() {
 		c.note("request a snapshot")
 		c.snapshot(pick(c.random, "plain", "parts"))
 	}
-	c.disturbed = c.disturbed || c.slotTaken
 }
 
 func (c *campaign) awaitNoReader() {

@@ -1,10 +1,12 @@
 package cdc_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
-	"regexp"
+	"strings"
 	"testing"
+	"time"
 )
 
 func TestPostgresNeverReadsOnInAnotherHistory(t *testing.T) {
@@ -71,17 +73,52 @@ func TestPostgresNoticesARestoreToBeforeASnapshot(t *testing.T) {
 	equal(t, h.breaks(), 1)
 }
 
+func (r *tapped) record() (fields map[string]json.RawMessage) {
+	check(r.t, json.Unmarshal([]byte(r.content("_gale/sources/cdc_source=s/postgres")), &fields))
+	return fields
+}
+
+func (r *tapped) setRecord(fields map[string]json.RawMessage) {
+	data, err := json.Marshal(fields)
+	check(r.t, err)
+	check(r.t, os.WriteFile(r.files("_gale/sources/*/postgres/*")[0], data, 0o600))
+}
+
+func TestPostgresGoesOnFromARecordWithNoLineage(t *testing.T) {
+	r := tap(t, "t", threeRows)
+	r.mirrors("t")
+	old := r.record()
+	old["version"] = json.RawMessage("1")
+	for _, name := range []string{"timeline", "started", "landmark"} {
+		delete(old, name)
+	}
+	r.setRecord(old)
+	r.mirrors("t", `DELETE FROM t WHERE id = 1`)
+	equal(t, r.reads(), 3)
+	equal(t, string(r.record()["timeline"]), "1")
+}
+
+func TestPostgresRecordsThatRawMayBeAhead(t *testing.T) {
+	r := tap(t, "t", threeRows)
+	r.mirrors("t")
+	r.source.Postgres.PollEvery = time.Hour
+	r.live(t, "")
+	r.catchesUp("t", `DELETE FROM t WHERE id = 1`)
+	eventually(t, "the record says so", func() bool {
+		data, _ := os.ReadFile(r.files("_gale/sources/*/postgres/[0-9]*.json")[0])
+		return strings.Contains(string(data), `"raw_ahead":true`)
+	})
+}
+
 func TestPostgresDistrustsARestartAfterAKill(t *testing.T) {
 	h := host(t, []string{"t"}, threeRows)
 	h.mirrors("t")
 	h.backUp(cleanly)
 	h.run()
-	before, err := os.ReadFile(h.files("_gale/sources/*/postgres/*")[0])
-	check(t, err)
+	before := h.record()
 	h.mirrors("t", `DELETE FROM t WHERE id = 1`)
-	// A kill leaves the record as it was when the change was sent to raw.
-	killed := regexp.MustCompile(`^\{`).ReplaceAll(before, []byte(`{"raw_ahead":true,`))
-	check(t, os.WriteFile(h.files("_gale/sources/*/postgres/*")[0], killed, 0o600))
+	before["raw_ahead"] = json.RawMessage("true") // a kill leaves the record as it was when the change was sent to raw
+	h.setRecord(before)
 	h.restore()
 	h.growLog()
 	h.mirrors("t")

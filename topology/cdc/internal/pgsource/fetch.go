@@ -45,7 +45,7 @@ func (f *follower) fetch(l *layout, row []cell, xid uint32) error {
 		case err != nil:
 			return fmt.Errorf("reading the large values of a row of %s: %w", l.Name, err)
 		}
-		return nil
+		return f.noteReadAhead()
 	}
 }
 

@@ -85,11 +85,21 @@ func (r *Reader) beforeSending(ctx context.Context, last landmark) error {
 	return r.save(ctx)
 }
 
+// noteReadAhead follows a query whose result goes to raw, and may show commits that the stream has not reached.
+func (f *follower) noteReadAhead() error {
+	var end lsn
+	err := f.aside.QueryRow(f.ctx, `SELECT pg_catalog.pg_current_wal_flush_lsn()::text`).Scan(&end)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.aheadUntil = max(f.aheadUntil, end)
+	return err
+}
+
 // settleLandmark lets the next save say that raw has nothing after the landmark, if nothing was sent for a while.
 func (r *Reader) settleLandmark(quiet time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.record.RawAhead && r.received >= r.killedBefore && time.Since(r.lastSent) >= quiet {
+	if r.record.RawAhead && r.received >= r.aheadUntil && time.Since(r.lastSent) >= quiet {
 		r.record.RawAhead, r.unsaved = false, true
 	}
 }

@@ -165,7 +165,7 @@ func (r *Reader) start(ctx context.Context, conn *pgconn.PgConn, from lsn) error
 		return errors.New("the url leads to more than one server, or the server has ended the stream at once")
 	}
 	if r.record.RawAhead {
-		r.killedBefore = s.end
+		r.aheadUntil = s.end
 	}
 	r.record.confirm(from)
 	return r.claim(ctx)

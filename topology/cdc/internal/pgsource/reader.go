@@ -50,9 +50,10 @@ type Reader struct {
 	unstored int
 	// until is where a single run ends, once its snapshots are sent.
 	until lsn
-	// lastSent is when the stream last sent changes. A reader that was killed may have sent any before killedBefore.
-	lastSent     time.Time
-	killedBefore lsn
+	// lastSent is when the stream last sent changes. Raw may have some that the stream has yet to read, before
+	// aheadUntil: those that a killed reader had sent, and values that were fetched from a table.
+	lastSent   time.Time
+	aheadUntil lsn
 	view
 }
 
