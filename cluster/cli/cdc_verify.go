@@ -15,7 +15,7 @@ import (
 func cdcVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify FILE.yaml [[SOURCE.]TABLE]",
-		Short: "Compare the lake with the source databases and the warehouses with the lake, and name the keys that differ",
+		Short: "Compare the lake with its sources and its warehouses, and name the keys that differ",
 		Args:  cobra.RangeArgs(1, 2),
 	}
 	var o cdc.VerifyOptions
@@ -69,7 +69,8 @@ func unequalTables(verdicts []cdc.MirrorVerdict) error {
 
 // ofSources returns a copy of the sources' verdicts, or with false, of the warehouses'.
 func ofSources(verdicts []cdc.MirrorVerdict, wanted bool) []cdc.MirrorVerdict {
-	return slices.DeleteFunc(slices.Clone(verdicts), func(v cdc.MirrorVerdict) bool { return (v.Source != "") != wanted })
+	isOther := func(v cdc.MirrorVerdict) bool { return (v.Source != "") != wanted }
+	return slices.DeleteFunc(slices.Clone(verdicts), isOther)
 }
 
 func printVerdicts(w io.Writer, verdicts []cdc.MirrorVerdict, file string, repaired bool) error {

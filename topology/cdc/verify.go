@@ -9,11 +9,12 @@ import (
 	"strings"
 
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
+	"github.com/gale-stream/gale/topology/cdc/internal/pgsource"
 	"github.com/gale-stream/gale/topology/cdc/internal/table"
 	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
-// DefaultVerifyRate is the most rows in a second that [Pipeline.VerifyMirror] reads from a source, unless told otherwise.
+// DefaultVerifyRate is the most rows in a second that [Pipeline.VerifyMirror] reads from a source by default.
 const DefaultVerifyRate = 100_000
 
 // The states of a verdict.
@@ -36,7 +37,8 @@ type VerifyOptions struct {
 	SkipSources bool
 }
 
-// MirrorVerdict is how the lake's table compares with its source, if Source is set, or else a warehouse's with the lake's.
+// MirrorVerdict is how the lake's table compares with its source, if Source is set.
+// Otherwise it is how a warehouse's table compares with the lake's.
 type MirrorVerdict struct {
 	Source string `json:"source,omitempty"`
 	// In the verdict of a source, Rows counts the source's, and a difference is that of the lake's row.
@@ -46,8 +48,9 @@ type MirrorVerdict struct {
 	Repairs  []Difference `json:"repairs,omitempty"`
 }
 
-// VerifyMirror compares the lake with each PostgreSQL source, and then the warehouses with the lake, as [Pipeline.Verify]
-// does. It returns the warehouses' verdicts first. The source may take writes, and the pipeline may be running or not.
+// VerifyMirror compares the lake with each PostgreSQL source, and then the warehouses with the lake, as
+// [Pipeline.Verify] does. It returns the warehouses' verdicts first. The source may take writes, and the pipeline may
+// be running or not.
 //
 // The mirror is right if all verdicts are equal. A table has one that is not if it is paused or failing,
 // or if nothing of its source was compared.
@@ -65,6 +68,9 @@ func (p Pipeline) VerifyMirror(ctx context.Context, o VerifyOptions) ([]MirrorVe
 		specs = make([]table.Spec, 1)
 		specs[0], err = p.find(ctx, l, o.Table)
 	}
+	if o.Table == "" && err == nil {
+		specs, err = p.withoutLongGone(ctx, l, specs)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +84,8 @@ func (p Pipeline) VerifyMirror(ctx context.Context, o VerifyOptions) ([]MirrorVe
 		s := &p.Sources[i]
 		own := slices.DeleteFunc(slices.Clone(specs), func(spec table.Spec) bool { return spec.Source != s.Name })
 		if s.isPostgres() && !o.SkipSources && (o.Table == "" || len(own) > 0) {
-			v := &sourceVerifier{pipeline: &p, source: s, lake: l, rate: cmp.Or(o.Rate, DefaultVerifyRate), repair: o.Repair}
+			v := &sourceVerifier{pipeline: &p, source: s, lake: l}
+			v.rate, v.repair = cmp.Or(o.Rate, DefaultVerifyRate), o.Repair
 			ofSources = append(ofSources, v.verifyAll(ctx, own, o.Table == "")...)
 		}
 	}
@@ -90,6 +97,23 @@ func (p Pipeline) VerifyMirror(ctx context.Context, o VerifyOptions) ([]MirrorVe
 		err = errors.New("the pipeline has no table yet, so nothing was compared")
 	}
 	return append(ofWarehouses, ofSources...), cmp.Or(ctx.Err(), err)
+}
+
+// withoutLongGone leaves out the tables that the status no longer shows, since they left their source long ago.
+func (p *Pipeline) withoutLongGone(ctx context.Context, l lake.Lake, specs []table.Spec) ([]table.Spec, error) {
+	for _, s := range p.Sources {
+		if !s.isPostgres() || !s.hasPatterns() {
+			continue
+		}
+		standing, err := pgsource.ReadStanding(ctx, l, s.Name)
+		if err != nil {
+			return nil, err
+		}
+		specs = slices.DeleteFunc(specs, func(spec table.Spec) bool {
+			return spec.Source == s.Name && standing.Effect(spec.Table, !spec.Matched).State == progress.Removed
+		})
+	}
+	return specs, nil
 }
 
 // addUncompared says where a source was not compared, and lets no table pass that is paused or failing.
@@ -140,11 +164,14 @@ func (p Pipeline) problemsByTable(ctx context.Context, withWrongRows bool) (map[
 	problems := map[string][]string{}
 	for _, t := range statuses {
 		id := lake.TableID{Source: t.Source, Table: t.Table}
+		if !slices.Contains([]string{progress.Paused, progress.Failing, progress.Gone}, t.State) {
+			continue
+		}
 		if t.State == progress.Paused {
 			problems[id.String()] = t.Errors
 		}
 		for _, text := range t.SourceErrors {
-			problems[id.String()] = append(problems[id.String()], "failing: "+text)
+			problems[id.String()] = append(problems[id.String()], t.State+": "+text)
 		}
 		if withWrongRows && t.WrongRows > 0 {
 			problems[id.String()] = append(problems[id.String()], wrongRowsError(t.WrongRows).Error())

@@ -122,7 +122,8 @@ func (b *backgroundVerifier) verify(ctx context.Context, p *revision, j *job) {
 	}
 }
 
-// awaitChange returns when a revision gives a source other options, which may exclude columns that a repair would store.
+// awaitChange returns when a revision gives a source other options.
+// Those may exclude columns that a repair would store.
 func (b *backgroundVerifier) awaitChange(ctx context.Context, p *revision, source *Source) {
 	for reflect.DeepEqual(p.byName[source.Name], source) {
 		select {
@@ -137,7 +138,8 @@ func (b *backgroundVerifier) awaitChange(ctx context.Context, p *revision, sourc
 // noteRepair is called before the scan that proves the repair, which may take long.
 func (j *job) noteRepair(rows int64) {
 	j.task.Counter("cdc.repaired").Add(float64(rows))
-	j.task.Logger().Warn("rows of a table differed from the source, and were read again", "table", j.String(), "rows", rows)
+	j.task.Logger().Warn("rows of a table differed from the source, and were read again",
+		"table", j.String(), "rows", rows)
 }
 
 // log names no keys, since they are the user's data.

@@ -14,6 +14,7 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/internal/pgsource"
 	"github.com/gale-stream/gale/topology/cdc/internal/table"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
+	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
 const (
@@ -48,6 +49,11 @@ type round struct {
 }
 
 func (r *round) run(ctx context.Context) (err error) {
+	if r.job != nil {
+		if err := r.checkCaptured(ctx); err != nil {
+			return err
+		}
+	}
 	if err := r.connect(ctx); err != nil {
 		return err
 	}
@@ -81,6 +87,15 @@ func (r *round) run(ctx context.Context) (err error) {
 	return nil
 }
 
+// checkCaptured keeps the background away from a table that the reader is about to read, or has lost and says so.
+func (r *round) checkCaptured(ctx context.Context) error {
+	standing, err := pgsource.ReadStanding(ctx, r.lake, r.source.Name)
+	if err == nil && standing.Effect(r.table.Table, !r.table.Matched).State != progress.Current {
+		return pgsource.ErrNotRead
+	}
+	return err
+}
+
 // compare waits for the changes that are on their way only if there are differences that they might explain.
 func (r *round) compare(ctx context.Context) error {
 	err := r.scan.Read(ctx, r.rate, func(row *feed.Record) error { return r.rows.AddRow(messageOf(row)) })
@@ -92,7 +107,7 @@ func (r *round) compare(ctx context.Context) error {
 		if errors.Is(err, pgsource.ErrUndecided) {
 			r.undecided, err = err, nil
 		} else if r.scan.Unsettled {
-			r.undecided = fmt.Errorf("%w: a transaction on the table may be waiting for a synchronous standby", pgsource.ErrUndecided)
+			r.undecided = fmt.Errorf("%w: a commit may be waiting for a synchronous standby", pgsource.ErrUndecided)
 		}
 		if err == nil {
 			err = r.count(ctx)
@@ -210,8 +225,8 @@ func (r *round) store(ctx context.Context) {
 		return
 	}
 	err := r.updateRecord(ctx, r.table.TableID, func(record *lake.Verification) {
-		if record.Wrong > v.Wrong && record.Verified.After(r.began) { // another has found what this scan was too early for
-			return
+		if record.Wrong > v.Wrong && record.Verified.After(r.began) {
+			return // another scan has found what this one was too early for
 		}
 		record.Wrong, record.Lineage, record.Truncate = v.Wrong, r.joined.Mark.Lineage, r.joined.Mark.Truncate
 		if v.State != stateBehind {

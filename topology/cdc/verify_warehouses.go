@@ -17,7 +17,7 @@ func (p *Pipeline) verifyWarehouses(ctx context.Context, specs []table.Spec, o V
 		return nil, nil
 	}
 	var verdicts []MirrorVerdict
-	err := p.inWarehouses(ctx, o.Table, o.Warehouse, func(name string, client *warehouse.Client, tables []*table.Table) {
+	compare := func(name string, client *warehouse.Client, tables []*table.Table) {
 		v := verifier{client: client, patience: catchUpWithin}
 		for _, t := range tables {
 			var verdict MirrorVerdict
@@ -29,7 +29,8 @@ func (p *Pipeline) verifyWarehouses(ctx context.Context, specs []table.Spec, o V
 			verdict.Warehouse, verdict.Table = name, t.String()
 			verdicts = append(verdicts, verdict)
 		}
-	})
+	}
+	err := p.inWarehouses(ctx, o.Table, o.Warehouse, compare)
 	return verdicts, err
 }
 

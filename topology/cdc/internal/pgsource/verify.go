@@ -148,7 +148,7 @@ func (in *Inspector) findTable(ctx context.Context, name string) (*table, public
 	case err != nil:
 		return nil, p, err
 	case t == nil:
-		return nil, p, fmt.Errorf("the database %s has no such table; it may have been dropped, renamed or moved", in.Database)
+		return nil, p, fmt.Errorf("the database %s has no such table, as after a drop or a rename", in.Database)
 	}
 	in.judgeMembership(t, p)
 	if t.problem != nil {

@@ -6,7 +6,7 @@ import (
 )
 
 // A table with no unique index cannot be read by ranges of keys without a scan for each. So the server reads it once
-// into a cursor that outlives its transaction, and thus holds neither a lock nor a view. Its pages are fetched from there.
+// into a cursor that outlives its transaction, and thus holds neither a lock nor a view.
 
 // cursorRows is how far that cursor has been read.
 type cursorRows struct {

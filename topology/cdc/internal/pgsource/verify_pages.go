@@ -67,7 +67,8 @@ func (s *Scan) Read(ctx context.Context, rate int, visit func(*feed.Record) erro
 
 // Mark notes that the range of the row with a number is to be read again. Rows are numbered from 0 as Read visits them.
 func (s *Scan) Mark(number int64) {
-	i, found := slices.BinarySearchFunc(s.ranges, number, func(r keyRange, n int64) int { return cmp.Compare(r.number, n) })
+	byNumber := func(r keyRange, n int64) int { return cmp.Compare(r.number, n) }
+	i, found := slices.BinarySearchFunc(s.ranges, number, byNumber)
 	if !found {
 		i--
 	}
@@ -132,8 +133,9 @@ func (p *scanPage) add(l *layout, c change) bool {
 	return p.size < maxPageBytes
 }
 
-// readPaced reads pages until one is not full. It holds no lock while it visits a page or waits.
-func readPaced(ctx context.Context, rate int, visit func(*scanPage) error, read func(limit int) (*scanPage, error)) error {
+// readPaced calls read with a limit of rows until a page is not full.
+// It holds no lock while it visits a page or waits.
+func readPaced(ctx context.Context, rate int, visit func(*scanPage) error, read func(int) (*scanPage, error)) error {
 	most := min(maxScanRows, max(rate/4, 1))
 	for limit := min(firstPageRows, most); ; {
 		began := time.Now()

@@ -74,7 +74,8 @@ func (s *Scan) peek(ctx context.Context, from, end lsn, visit func(*feed.Record)
 	}
 	defer hangUp(conn)
 	slot := "gale_verify_" + strings.ToLower(rand.Text())
-	if _, err := conn.Exec(ctx, `SELECT pg_copy_logical_replication_slot($1, $2, true)`, s.names.Slot, slot); err != nil {
+	_, err = conn.Exec(ctx, `SELECT pg_copy_logical_replication_slot($1, $2, true)`, s.names.Slot, slot)
+	if err != nil {
 		slot = s.names.Slot
 	} else {
 		defer func() { _ = dropSlot(ctx, conn, slot) }()
@@ -92,7 +93,8 @@ func (s *Scan) peek(ctx context.Context, from, end lsn, visit func(*feed.Record)
 		return err
 	}
 	query := fmt.Sprintf(`SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%s', %d,
-		'proto_version', '1', 'publication_names', %s)`, literal(slot), end, maxPeeked, literal(quote(s.names.Publication)))
+		'proto_version', '1', 'publication_names', %s)`,
+		literal(slot), end, maxPeeked, literal(quote(s.names.Publication)))
 	var refusal error
 	err = s.charset.query(ctx, conn, query, nil, func(row []cell) bool {
 		count++

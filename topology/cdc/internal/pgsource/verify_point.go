@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// repairPlace follows the LSN in the position of a repair. It is above a snapshot's 1, and below that of any change.
+	// repairPlace follows the LSN in the position of a repair. It is above a snapshot's 1, and below any change's.
 	repairPlace = 2
 	// settleWithin is how long a scan waits for the transactions that were writing to its table at its point.
 	settleWithin = 5 * time.Second

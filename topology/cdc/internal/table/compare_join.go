@@ -176,7 +176,8 @@ func (j *join) readRaw(batches []lake.Batch) error {
 func (j *join) prepare() (err error) {
 	d := j.view.d
 	for _, column := range j.Columns {
-		j.inLake = append(j.inLake, slices.IndexFunc(d.Columns, func(c lake.Column) bool { return c.Name == column.Name }))
+		isSame := func(c lake.Column) bool { return c.Name == column.Name }
+		j.inLake = append(j.inLake, slices.IndexFunc(d.Columns, isSame))
 	}
 	j.row, j.sums = d.newRow(), make([]value.Value, len(j.Columns))
 	j.source, err = j.rows.cursor()
