@@ -177,6 +177,9 @@ func (w *repairWriter) flush() error {
 	if err := w.scan.Check(w.ctx); err != nil {
 		return err
 	}
+	if err := w.scan.MarkRepair(w.ctx); err != nil {
+		return err
+	}
 	start := lake.Floor(w.at, w.table.Interval)
 	folder := lake.Folder{TableID: w.table.TableID, Start: start, End: start.Add(w.table.Interval)}
 	if err := w.lake.WriteBatch(w.ctx, folder, w.lines); err != nil {

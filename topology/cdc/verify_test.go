@@ -351,3 +351,21 @@ func TestAVerificationOfVersion1IsRead(t *testing.T) {
 	check(t, os.WriteFile(path, []byte(strings.Replace(record, ":1,", ":2,", 1)), 0o600))
 	contains(t, r.status().Errors, "it has version 2, and this program reads version 1")
 }
+
+func TestARestoreToBeforeARepairIsNoticed(t *testing.T) {
+	h := host(t, []string{"t"}, threeRows)
+	h.stopAfterRun()
+	h.db.run(`UPDATE t SET v = 'kept' WHERE id = 1`)
+	contains(t, h.repair(), "s s.t equal", "repaired=1")
+	h.whileDown(byCrash)
+	h.mirrors("t")
+	equal(t, h.breaks(), 0)
+
+	h.backUp(cleanly)
+	h.db.run(`UPDATE t SET v = 'lost' WHERE id = 2`)
+	contains(t, h.repair(), "s s.t equal", "repaired=1")
+	h.restore()
+	h.growLog()
+	h.mirrors("t")
+	equal(t, h.breaks(), 1)
+}

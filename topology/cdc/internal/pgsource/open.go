@@ -38,6 +38,9 @@ func (r *Reader) acquire(ctx context.Context) error {
 		return fmt.Errorf("%w: %s, by the server's process %d", errBusy, r.names.Slot, s.holder)
 	}
 	lost, err := r.findLoss(ctx, &stored, s)
+	if err == nil && lost == nil && stored.Confirmed != 0 {
+		lost, err = r.findLostRepair(ctx, &stored, s)
+	}
 	if err == nil && lost != nil {
 		err = r.acceptLoss(ctx, &stored, s, lost)
 	}
