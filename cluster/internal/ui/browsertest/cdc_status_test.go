@@ -71,7 +71,7 @@ func TestThePageOfAPipelineAgreesWithItsStatus(t *testing.T) {
 		events += event("orders", fmt.Sprintf(`{"id":%d,"card":"4111",%q:"private"}`, i, markup))
 	}
 	write("eu.jsonl", events)
-	write("za.jsonl", `{"half a line`)
+	write("za.jsonl", event("orders", `{"id":1}`)+`{"half a line`)
 	write("shop.yaml", fmt.Sprintf(quarantining, markup, "int32"))
 	gale(t, c, "cdc", "apply", m.file)
 	b.open(gale(t, c, "ui"))
