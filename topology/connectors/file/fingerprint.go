@@ -36,6 +36,13 @@ func (p fingerprint) fits(file io.ReaderAt, thorough bool) (bool, error) {
 	return same, err
 }
 
+// edgesOf returns a fingerprint with no checksum of the whole. After an error it fits no file.
+func edgesOf(file io.ReaderAt, size int64) fingerprint {
+	head, _ := before(file, min(size, edgeBytes), edgeBytes)
+	tail, _ := before(file, size, edgeBytes)
+	return fingerprint{Size: size, Head: crc32.Checksum(head, castagnoli), Tail: crc32.Checksum(tail, castagnoli)}
+}
+
 // printer keeps the fingerprint of a file that is being read.
 type printer struct {
 	fingerprint

@@ -191,7 +191,7 @@ func (r LineReader) Unread() (bytes int64) {
 	x.locate(files, true)
 	var rotated []string
 	for _, k := range files {
-		if k.isRotated(true) {
+		if k.isRotated() {
 			rotated = append(rotated, k.Name)
 		}
 		if k.home != nil {

@@ -36,11 +36,11 @@ type known struct {
 	failure error
 }
 
-// isRotated reports whether the last search has shown that other files may have had the file's name since.
-func (k *known) isRotated(start bool) bool {
+// isRotated reports whether, going by the last search, other files may have had the file's name since.
+func (k *known) isRotated() bool {
 	switch {
-	case k.Missing || k.Retired:
-		return start && !k.foreign
+	case k.foreign:
+		return false
 	case k.home == nil || k.home.stray || k.home.name != k.Name:
 		return true
 	}

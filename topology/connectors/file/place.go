@@ -45,6 +45,8 @@ type place struct {
 	// Retired says that the file was finished and no longer matches.
 	// The place is kept so that neither the file nor its gzipped copy is taken for a new one.
 	Retired bool
+	// RotatedInto names the folder inside its own in which the file was found, if any.
+	RotatedInto string
 }
 
 // isOf goes by the inode, and not the device, whose number may change when it is mounted again.

@@ -92,6 +92,45 @@ func TestFilesThatCameAndWentWhileStoppedAreRead(t *testing.T) {
 	must(t, running.Wait())
 	r.add("app.log", "6\n")
 	r.reads(1, "6")
+
+	// In a copy of the folder every file is new, and none has been rotated.
+	moved := t.TempDir()
+	must(t, os.CopyFS(moved, os.DirFS(r.options.Dir)))
+	r.options.Dir = moved
+	r.add("app.log", "7\n")
+	r.reads(1, "7")
+}
+
+func TestFilesThatCameAndWentBetweenPollsAreRead(t *testing.T) {
+	r := newRereader(t, true, "app.log")
+	r.add("app.log", "1\n")
+	r.backdate("app.log", 3*time.Hour)
+	running := r.start(1)
+	r.expect(t, "1")
+	r.add("other/app.log.1", "another program's\n")
+	r.rename("app.log", "old/app.log.1")
+	for i, name := range []string{"2", "3"} {
+		r.add(".unseen", name+"\n")
+		r.backdate(".unseen", time.Duration(2-i)*time.Hour)
+		r.rename(".unseen", "old/app.log."+name)
+		r.expect(t, name)
+	}
+	running.Drain()
+	must(t, running.Wait())
+	same(t, r.all())
+}
+
+func TestACopyThatMatchesGoesOnWhenItsOriginalIsTruncated(t *testing.T) {
+	dir := t.TempDir()
+	w := follow(t, dir, "*", 1)
+	path := add(t, dir, "app.log", "1\nha")
+	w.expect(t, "1")
+	add(t, dir, "app.log.1", "1\nha")
+	add(t, dir, "z", "the copy has been seen\n")
+	w.expect(t, "the copy has been seen")
+	add(t, dir, "app.log.1", "lf\n")
+	must(t, os.WriteFile(path, []byte("2\n"), 0))
+	w.expect(t, "half", "2")
 }
 
 func TestAGzippedCopyThatMatchesIsNotReadAgain(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -201,47 +200,6 @@ func (x *search) gzipsBySecond() map[int64][]match {
 		}
 	}
 	return x.gzips
-}
-
-// rotatedUnseen takes the files that had a name after all its known files, and were rotated before any poll saw them.
-func (x *search) rotatedUnseen(name string, namesakes []*known) (unseen []match) {
-	after := lastChange(namesakes)
-	for _, m := range x.folders.related(filepath.Dir(locate(x.spout.options.Dir, name)), name) {
-		id := identify(m.info)
-		if x.matched[id] || x.taken[id] || !isRotationOf(name, m.path) || m.info.ModTime().UnixNano() <= after {
-			continue
-		}
-		if x.spout.skips(m) || m.hasUnpackedTwin() || slices.ContainsFunc(namesakes, m.isCopyOf) {
-			continue
-		}
-		m.name, m.stray, x.taken[id] = name, true, true
-		unseen = append(unseen, m)
-	}
-	slices.SortStableFunc(unseen, olderFirst)
-	return unseen
-}
-
-// lastChange returns the latest time at which any of the files was seen to have been written.
-func lastChange(files []*known) (nanos int64) {
-	for _, k := range files {
-		nanos = max(nanos, k.Modified)
-		if k.Digest != "" && k.home != nil { // such a place has no time of its own
-			nanos = max(nanos, k.home.info.ModTime().UnixNano())
-		}
-	}
-	return cmp.Or(nanos, math.MaxInt64)
-}
-
-// isCopyOf recognizes the copies that no place goes on in: those of files that are still open, or are retired.
-func (m match) isCopyOf(k *known) bool {
-	switch {
-	case k.open != nil && k.open.isDeleted():
-		k = k.open.whole()
-	case !k.Retired || k.home != nil || !m.isGzipOf(k.Name):
-		return false
-	}
-	holds, _ := k.isHeldBy(m) // opening it as a new file reports the error
-	return holds && k.Read.Size > 0
 }
 
 func olderFirst(a, b match) int {

@@ -3,14 +3,15 @@ package file
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/topology/connectors/internal/records"
 )
 
-// gzipSettles is how long a .gz file is taken to be a copy in the making, if the file without .gz is there too.
-const gzipSettles = 5 * time.Second
+// copySettles is how long after its last change a copy is held back, if its original stays as it is.
+const copySettles = 5 * time.Second
 
 // survey is one look at a follower's files.
 type survey struct {
@@ -19,7 +20,7 @@ type survey struct {
 	start bool
 	// complete is false if some files could not be listed, so that their absence means nothing.
 	complete bool
-	// rotated has the names whose files have been renamed, truncated or deleted since the last look.
+	// rotated has the names of files that have been renamed, truncated or deleted.
 	rotated []string
 }
 
@@ -34,7 +35,7 @@ func (f *follower) survey(start bool) (changed []*known, problems []error) {
 	s.locate(closed, start)
 	var idle []*known
 	for _, k := range closed {
-		if k.isRotated(start) {
+		if k.isRotated() && (start || !k.Missing || f.lines != nil) { // a spout may have thousands of missing ones
 			s.rotated = append(s.rotated, k.Name)
 		}
 		switch {
@@ -77,15 +78,13 @@ func (s *survey) checkOpenFiles() {
 		if s.matched[file.id] {
 			file.quiet = 0
 			s.rename(k, s.asFound(*k.home).name)
-			return false
+			return s.closeIfTruncated(file)
 		}
 		if !s.complete {
 			return false
 		}
 		file.measure()
-		if file.quiet == 0 {
-			s.rotated = append(s.rotated, k.Name)
-		}
+		s.rotated = append(s.rotated, k.Name)
 		file.quiet++
 		if file.isDeleted() {
 			file.sinceDeleted++
@@ -97,6 +96,16 @@ func (s *survey) checkOpenFiles() {
 		s.suspend(file)
 		return true
 	})
+}
+
+// closeIfTruncated comes before new files are looked at, since one of them may be the file's copy.
+func (s *survey) closeIfTruncated(file *followed) bool {
+	file.measure()
+	if file.truncated {
+		s.closeTruncated(file)
+		delete(s.taken, file.id)
+	}
+	return file.truncated
 }
 
 // hasMatchingCopy reports whether a file that would be read as a new one has all that a deleted file has.
@@ -179,16 +188,21 @@ func (s *survey) registerNewFiles() (added []*known) {
 		}
 	}
 	for _, m := range s.found {
-		if !s.taken[identify(m.info)] && s.ownsFile(m) && !s.isBeingGzipped(m) {
+		if !s.taken[identify(m.info)] && s.ownsFile(m) && !s.isCopyInProgress(m) {
 			register(m)
 		}
 	}
 	return added
 }
 
-// isBeingGzipped holds a .gz file back until gzip has deleted the original, whose place it then takes.
-func (s *survey) isBeingGzipped(m match) bool {
-	return !s.once() && m.hasUnpackedTwin() && time.Since(m.touched()) < gzipSettles
+// isCopyInProgress holds a rotation's copy back until the original is deleted or truncated. It then takes its place.
+func (s *survey) isCopyInProgress(m match) bool {
+	hasOriginal := m.hasUnpackedTwin() || slices.ContainsFunc(s.files, func(file *followed) bool {
+		name := file.known.Name
+		return file.quiet == 0 && m.name != name && isRotationOf(name, m.name) &&
+			filepath.Dir(m.name) == filepath.Dir(name) && file.beginsWith(m)
+	})
+	return hasOriginal && !s.once() && time.Since(m.touched()) < copySettles
 }
 
 // sort puts rotated files first, by age. A spout reads the others by age too.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 	"sync/atomic"
@@ -128,6 +127,17 @@ func (t *tail) noteProgress(caughtUp bool) {
 	}
 }
 
+// beginsWith reports whether another file is a copy of this one's beginning.
+func (t *tail) beginsWith(m match) bool {
+	other, err := os.Open(m.path)
+	if err != nil {
+		return false
+	}
+	defer other.Close()
+	same, _ := edgesOf(other, m.info.Size()).fits(t.file, false) // reading the file reports the error
+	return same
+}
+
 func (t *tail) isDeleted() bool {
 	info, err := t.file.Stat()
 	return err == nil && info.Sys().(*syscall.Stat_t).Nlink == 0
@@ -136,10 +146,8 @@ func (t *tail) isDeleted() bool {
 // whole returns a place at the end of the file, by which to recognize a copy that has all of it.
 func (t *tail) whole() *known {
 	p := t.known.place
-	head, _ := before(t.file, min(t.size, edgeBytes), edgeBytes) // after an error no copy is recognized
-	end, _ := before(t.file, t.size, edgeBytes)
-	p.Read = fingerprint{Size: t.size, Head: crc32.Checksum(head, castagnoli), Tail: crc32.Checksum(end, castagnoli)}
-	p.Mark.Dialect = &records.Dialect{Gzip: bytes.HasPrefix(head, []byte(gzipMagic))}
+	top, _ := before(t.file, 2, 2) // a shorter file is not gzipped
+	p.Read, p.Mark.Dialect = edgesOf(t.file, t.size), &records.Dialect{Gzip: string(top) == gzipMagic}
 	return &known{Position: Position{place: p}}
 }
 

@@ -14,7 +14,7 @@ import (
 // Chunking makes each record a run of lines with their endings, as the bytes of its one field. Only LF ends a line.
 // The position is that of the first line, and a line that is too long is a bad record of its own.
 type Chunking struct {
-	// Bytes is the size at which a chunk is full.
+	// Bytes is the size at which a chunk is full. It is at most half of MaxRecordBytes.
 	Bytes int
 	// IsWhole reports whether a last line is complete although nothing ends it.
 	IsWhole func(line []byte) bool
@@ -61,7 +61,7 @@ func (d *decoder) readChunks() error {
 func (c *chunker) space() []byte {
 	unread := int(min(c.input.Unread(), int64(c.Chunks.Bytes)))
 	if unread <= 0 {
-		return make([]byte, smallRead)
+		return make([]byte, min(smallRead, c.Chunks.Bytes))
 	}
 	if cap(c.pending)-len(c.pending) < min(unread, smallRead) {
 		c.pending = slices.Grow(c.pending, unread+smallRead)

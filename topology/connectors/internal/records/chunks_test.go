@@ -1,0 +1,53 @@
+package records
+
+import (
+	"bytes"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+)
+
+// FuzzChunks checks that chunks have every line that is short enough once, with its number, from any mark on.
+func FuzzChunks(f *testing.F) {
+	f.Add("a\nb\r\n\n"+strings.Repeat("x", 40)+"\nc", uint8(3))
+	f.Add(strings.Repeat("x", 15)+"\n"+strings.Repeat("y", 16)+"\n"+strings.Repeat("line\n", 9), uint8(7))
+	f.Fuzz(func(t *testing.T, text string, size uint8) {
+		const limit = 16
+		text = "top\n" + text + "\n" // so that it is no other encoding, and its last line has an end
+		lines := strings.SplitAfter(text, "\n")
+		chunks := &Chunking{
+			Bytes: int(size)%(limit/2) + 1, IsWhole: func([]byte) bool { return false }, CheckTop: func([]byte) error { return nil },
+		}
+		read := func(from Mark) (marks []Mark) {
+			rest, next := strings.NewReader(text[from.Offset:]), from.Line
+			input := &Input{From: from, Unread: func() int64 { return int64(rest.Len()) }}
+			var reader io.Reader = rest
+			if size%2 == 0 {
+				reader = iotest.OneByteReader(rest)
+			}
+			err := Decode(reader, input, Options{MaxRecordBytes: limit, Chunks: chunks}, func(r Record) {
+				if r.Position.Line != next+1 || (r.Bad != nil) != (len(lines[next]) > limit) {
+					t.Fatalf("line %d came as %+v", next+1, r)
+				}
+				data, _ := r.Tuple.Get(LineField).([]byte)
+				for line := range bytes.Lines(data) {
+					if string(line) != lines[next] || len(line) > limit {
+						t.Fatalf("line %d is %q", next+1, line)
+					}
+					next++
+				}
+				if r.Bad != nil {
+					next++
+				}
+				marks = append(marks, r.End)
+			})
+			if err != nil || int(next) != len(lines)-1 {
+				t.Fatalf("it ended after line %d with %v", next, err)
+			}
+			return marks
+		}
+		marks := read(Mark{})
+		read(marks[len(marks)/2])
+	})
+}
