@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gale-stream/gale/actors/testdata/stored"
 	"github.com/gale-stream/gale/topology/bucket"
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 )
@@ -178,4 +179,13 @@ func TestOnlyAFileThatIsGoneWithUnreadLinesIsABreak(t *testing.T) {
 		equal(t, r.losses(), "[the file unread.jsonl had more after its first 2 lines, "+
 			"and was deleted, truncated or moved away before that was read]")
 	}
+}
+
+func TestPositionsOfVersion2AreGoneOnFrom(t *testing.T) {
+	r := lakeOfVersion1(t)
+	check(t, os.WriteFile(r.files("_gale/sources/*/files.json")[0], stored.Read(t, "testdata/v2/files.json"), 0o600))
+	before := r.stored()
+	r.run(pg("c", 200, 4, `{"id":20}`), "{")
+	equal(t, r.stored()-before, 1)
+	contains(t, r.content("quarantine"), `"offset":15,`)
 }
