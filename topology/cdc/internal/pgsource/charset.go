@@ -18,7 +18,7 @@ import (
 //
 // A nil charset converts nothing. It is that of UTF8, and of SQL_ASCII, whose bytes have no known meaning.
 type charset struct {
-	name string
+	encoding string
 	// The maps have the characters beyond ASCII, as the server itself converts them.
 	toUTF8, fromUTF8 map[string]string
 }
@@ -78,7 +78,7 @@ func loadCharset(ctx context.Context, conn *pgx.Conn) (*charset, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the characters of the encoding %s: %w", name, err)
 	}
-	c := &charset{name: name, toUTF8: map[string]string{}, fromUTF8: map[string]string{}}
+	c := &charset{encoding: name, toUTF8: map[string]string{}, fromUTF8: map[string]string{}}
 	eachPair(list, c.add)
 	eachPair(preferred, func(own, converted string) { c.fromUTF8[converted] = own })
 	// Windows takes the bytes of this range that its code pages leave undefined for the controls of the same numbers.
@@ -112,9 +112,9 @@ func (c *charset) add(own, converted string) {
 // width returns the length of the character that begins with a byte beyond ASCII.
 func (c *charset) width(first byte) int {
 	switch {
-	case !strings.HasPrefix(c.name, "EUC"):
+	case !strings.HasPrefix(c.encoding, "EUC"):
 		return 1
-	case first == 0x8e && c.name == "EUC_TW":
+	case first == 0x8e && c.encoding == "EUC_TW":
 		return 4
 	case first == 0x8f:
 		return 3

@@ -46,7 +46,8 @@ func (f *follower) countRows(ctx context.Context, t *table, changes *spool) (_ *
 	}
 	// The commit of this empty transaction has the server flush its log, so the stream is sure to get that far.
 	var until string
-	if err := s.conn.QueryRow(ctx, `SELECT pg_current_wal_insert_lsn()::text, txid_current()`).Scan(&until, nil); err != nil {
+	err = s.conn.QueryRow(ctx, `SELECT pg_current_wal_insert_lsn()::text, txid_current()`).Scan(&until, nil)
+	if err != nil {
 		return nil, err
 	}
 	return c, c.until.Scan(until)
@@ -125,7 +126,8 @@ func (s *sitting) countedLayout(ctx context.Context, t *table, changes *spool) (
 // isPartOf reports whether a later layout has all of its columns.
 func (l *layout) isPartOf(later *layout) bool {
 	return !slices.ContainsFunc(l.fields, func(f field) bool {
-		return !slices.ContainsFunc(later.fields, func(other field) bool { return other.name == f.name && other.oid == f.oid })
+		same := later.pick([]string{f.name})
+		return same == nil || same[0].oid != f.oid
 	})
 }
 

@@ -235,7 +235,7 @@ func (l *layout) appendValue(buf []byte, f *field, text []byte, room int) (_ []b
 	}
 	text, ok := l.decode(text)
 	if !ok {
-		return nil, "a character of " + l.charset.name + " that Unicode lacks"
+		return nil, "a character of " + l.encoding + " that Unicode lacks"
 	}
 	longer, ok := f.convert(buf, text)
 	switch {

@@ -78,9 +78,8 @@ func (s *sitting) readPages(sending context.Context, j job, next func(limit int)
 			wait.For(sending, time.Duration(p.rows)*time.Second/time.Duration(s.SnapshotRate)-time.Since(began))
 		}
 		if time.Since(shown) > min(time.Second, s.PollEvery) {
-			if _, toClose, _ := s.jobs(); s.finish(sending, toClose) != nil { // so that those before it do not wait for this one
-				break
-			}
+			_, toClose, _ := s.jobs()
+			_ = s.finish(sending, toClose) // so that they do not wait for this one; it fails only when sending ends
 			s.show()
 			shown = time.Now()
 			if s.yields(j) {

@@ -100,11 +100,12 @@ func loadRecord(ctx context.Context, l lake.Lake, source string) (r record, err 
 		if r.Version == 1 { // which captured only tables with keys
 			r.Keyless[name] = false
 		}
-		if t == nil {
+		switch {
+		case t == nil:
 			delete(r.Tables, name)
-		} else if len(t.Lossy) > 0 {
+		case len(t.Lossy) > 0:
 			t.readAgain()
-		} else if t.Snapshot != nil && !t.Snapshot.Stored.isGarbled() {
+		case t.Snapshot != nil && !t.Snapshot.Stored.isGarbled():
 			t.Snapshot.sent = t.Snapshot.Stored
 		}
 	}

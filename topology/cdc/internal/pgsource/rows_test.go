@@ -64,7 +64,7 @@ func TestAViewSeesTransactionsAcrossAWraparound(t *testing.T) {
 
 // FuzzCharset holds that any bytes become UTF-8, and that those which are accepted can be had back.
 func FuzzCharset(f *testing.F) {
-	c := &charset{name: "EUC_JP", toUTF8: map[string]string{}, fromUTF8: map[string]string{}}
+	c := &charset{encoding: "EUC_JP", toUTF8: map[string]string{}, fromUTF8: map[string]string{}}
 	c.add("\xa4\xa2", "あ")
 	c.add("\xa4\xab", "か")
 	c.add("\xa4\xf7", "か\u309a")

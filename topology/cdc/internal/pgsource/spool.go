@@ -60,8 +60,8 @@ func (s *spool) add(l *layout, c change, id identity) error {
 	if !slices.Contains(s.layouts[max(len(s.layouts)-1, 0):], l) {
 		s.layouts = append(s.layouts, l)
 	}
-	start, row := len(s.tail), c.row()
-	buf := append(s.tail, 0, 0, 0, 0, c.op)
+	buf, start, row := s.tail, len(s.tail), c.row()
+	buf = append(buf, 0, 0, 0, 0, c.op) // the size comes first, and is set below
 	for _, n := range []uint64{uint64(len(s.layouts) - 1), uint64(c.at), uint64(c.millis), uint64(len(row))} {
 		buf = binary.BigEndian.AppendUint64(buf, n)
 	}
