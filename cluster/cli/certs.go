@@ -12,6 +12,7 @@ import (
 func certsCommand() *cobra.Command {
 	var dir, name string
 	var hosts []string
+	var renew, newCA, dropOldCA bool
 	cmd := &cobra.Command{
 		Use: "certs", Short: "Make a certificate for a machine, and a CA if there is none", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -19,7 +20,15 @@ func certsCommand() *cobra.Command {
 				return marked{fmt.Errorf("--name %q cannot be the name of a certificate's files", name), errUsage}
 			}
 			dir, err := filepath.Abs(dir)
-			if err == nil {
+			switch {
+			case err != nil:
+			case newCA:
+				return changeCA(cmd, dir, security.AddCA, "then renew each certificate with --renew")
+			case dropOldCA:
+				return changeCA(cmd, dir, security.DropOldCAs, "new connections then need a certificate of the new CA")
+			case renew:
+				err = security.RenewCertificate(dir, name, hosts)
+			default:
 				err = security.MakeCertificates(dir, name, hosts)
 			}
 			if err != nil {
@@ -34,5 +43,17 @@ func certsCommand() *cobra.Command {
 	cmd.Flags().StringVar(&dir, "dir", "certs", "the `DIR` of the CA and the certificates")
 	cmd.Flags().StringVar(&name, "name", "node", "the `NAME` of the certificate and its files")
 	cmd.Flags().StringSliceVar(&hosts, "host", nil, "a `NAME` or address that the machine advertises, beside loopback; may be repeated")
+	cmd.Flags().BoolVar(&renew, "renew", false, "replace the certificate NAME, keeping its hosts unless --host is given")
+	cmd.Flags().BoolVar(&newCA, "new-ca", false, "add a new CA to ca.pem, and sign with it from now on")
+	cmd.Flags().BoolVar(&dropOldCA, "drop-old-ca", false, "leave only the newest CA in ca.pem")
+	cmd.MarkFlagsMutuallyExclusive("renew", "new-ca", "drop-old-ca")
 	return cmd
+}
+
+func changeCA(cmd *cobra.Command, dir string, change func(dir string) error, next string) error {
+	if err := change(dir); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "copy %s to every machine and client; %s\n", filepath.Join(dir, "ca.pem"), next)
+	return err
 }

@@ -60,7 +60,7 @@ func rootCommand() *cobra.Command {
 		}},
 		{"cdc", "Change data capture:", []*cobra.Command{cdcCommand()}},
 		{"inside", "Inside a running topology:", []*cobra.Command{topCommand(), traceCommand(), errorsCommand(), tapCommand(), uiCommand(), logLevelCommand()}},
-		{"cluster", "The cluster:", []*cobra.Command{nodesCommand(), drainCommand(), poolsCommand(), tokenCommand(), metadataCommand(), certsCommand()}},
+		{"cluster", "The cluster:", []*cobra.Command{nodesCommand(), drainCommand(), poolsCommand(), tokenCommand(), keyCommand(), metadataCommand(), certsCommand()}},
 		{"daemons", "Daemons:", []*cobra.Command{devCommand(), nimbusCommand(), supervisorCommand()}},
 		{"itself", "This gale:", []*cobra.Command{configCommand(), versionCommand()}},
 	} {

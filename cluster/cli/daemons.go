@@ -18,6 +18,7 @@ import (
 
 	"github.com/gale-stream/gale/cluster/internal/api"
 	"github.com/gale-stream/gale/cluster/internal/nimbus"
+	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
 	"github.com/gale-stream/gale/cluster/internal/supervisor"
 	"github.com/gale-stream/gale/topology/config"
@@ -76,6 +77,9 @@ func (d *daemon) runSupervisor(ctx context.Context, s store.Store, o supervisor.
 		return marked{err, errUsage}
 	}
 	o.Store, o.Data, o.Token, o.Insecure, o.Config, o.Log, o.Level = s, cmp.Or(o.Data, d.data), d.token, d.insecure, d.config, d.log, d.level
+	if o.JoinToken != "" && o.StopWorkers { // in gale dev, the admin token is for the nimbus
+		o.Token = ""
+	}
 	return supervisor.Run(ctx, o)
 }
 
@@ -96,9 +100,14 @@ func nimbusCommand() *cobra.Command {
 	var d daemon
 	var o nimbus.Options
 	cmd := d.onConsul("nimbus", "Run a nimbus, which places workers and serves the API", func(ctx context.Context, s store.Store) error {
+		o.KeyFile = cmp.Or(o.KeyFile, os.Getenv("GALE_KEY_FILE"))
 		return d.runNimbus(ctx, s, o)
 	})
 	nimbusFlags(cmd, &o)
+	cmd.Flags().StringVar(&o.KeyFile, "key-file", "",
+		"the `FILE` of the cluster's keys (default $GALE_KEY_FILE, then cluster-key in --data, which a new cluster creates)")
+	cmd.Flags().StringVar(&o.JoinTokens, "join-tokens", "", "a `DIR` with a join token for each pool, in a file of the pool's name")
+	cmd.Flags().BoolVar(&o.Upgrade, "upgrade", false, "with a new --data, trust the unencrypted metadata of an earlier release")
 	return cmd
 }
 
@@ -110,10 +119,14 @@ func supervisorCommand() *cobra.Command {
 		if o.Ports, err = parsePorts(ports); err != nil {
 			return marked{err, errUsage}
 		}
+		o.JoinTokenFile = cmp.Or(o.JoinTokenFile, os.Getenv("GALE_JOIN_TOKEN_FILE"))
+		o.JoinToken = strings.TrimSpace(os.Getenv("GALE_JOIN_TOKEN"))
 		return d.runSupervisor(ctx, s, o)
 	})
 	nodeFlags(cmd, &o, 4)
 	cmd.Flags().StringVar(&o.Name, "name", "", "the node's `NAME` (default the host's name and a suffix)")
+	cmd.Flags().StringVar(&o.JoinTokenFile, "join-token-file", "",
+		"a `FILE` with the token by which the node first enrols (default $GALE_JOIN_TOKEN_FILE, then $GALE_JOIN_TOKEN)")
 	cmd.Flags().StringVar(&o.Bind, "bind", "127.0.0.1", "the `HOST` on which workers listen for each other")
 	cmd.Flags().StringVar(&o.Advertise, "advertise", "", "the `HOST` by which other nodes reach the workers, if not that of --bind")
 	cmd.Flags().StringVar(&o.Health, "health", "", "a `HOST:PORT` on which to serve /healthz and /readyz")
@@ -152,6 +165,8 @@ func devCommand() *cobra.Command {
 		defer s.Close()
 		ctx, stop := context.WithCancel(ctx)
 		node.Data = filepath.Join(d.data, "node")
+		node.JoinToken = security.NewToken()
+		server.OwnJoinToken, server.Alone = node.JoinToken, true
 		ended := make(chan error, 2)
 		go func() { ended <- d.runNimbus(ctx, s, server) }()
 		go func() { ended <- d.runSupervisor(ctx, s, node) }()

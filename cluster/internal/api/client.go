@@ -20,6 +20,7 @@ import (
 
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/pause"
+	"github.com/gale-stream/gale/cluster/internal/security"
 )
 
 const (
@@ -38,13 +39,16 @@ type Client struct {
 	// Patience is how long to keep trying through a change of leader, once some nimbus has answered.
 	Patience time.Duration
 	// Fixed keeps the client from turning to other nimbuses that it hears of.
-	Fixed bool
-	http  *http.Client
-	// watchful is used while there is another nimbus to turn to.
-	watchful *http.Client
-	scheme   string
+	Fixed  bool
+	config *tls.Config
+	scheme string
+	// verifies is set if each server must prove that it knows the token.
+	verifies bool
 
-	mu        sync.Mutex
+	mu   sync.Mutex
+	http *http.Client
+	// watchful is used while there is another nimbus to turn to.
+	watchful  *http.Client
 	token     string
 	addresses []string
 	// known has the cluster's nimbuses, as the last answer that named any had them.
@@ -59,6 +63,10 @@ func NewTransport(config *tls.Config) (transport *http.Transport, scheme string)
 		TLSHandshakeTimeout: 5 * time.Second, ResponseHeaderTimeout: answerWithin, IdleConnTimeout: 30 * time.Second, MaxIdleConnsPerHost: 16,
 	}
 	if config != nil {
+		transport.DialTLSContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: 5 * time.Second}, Config: security.Latest(config)}
+			return dialer.DialContext(ctx, network, address)
+		}
 		return transport, "https"
 	}
 	return transport, "http"
@@ -66,15 +74,16 @@ func NewTransport(config *tls.Config) (transport *http.Transport, scheme string)
 
 // NewClient returns a client that uses TLS if config is set.
 func NewClient(config *tls.Config, token string, addresses ...string) *Client {
-	transport, scheme := NewTransport(config)
-	return &Client{http: &http.Client{Transport: transport}, watchful: &http.Client{Transport: Watchful{transport}}, scheme: scheme, token: token, addresses: addresses}
+	c := &Client{config: config, token: token, addresses: addresses}
+	c.connect()
+	return c
 }
 
-// Aim replaces the token, and the addresses with the leader's and those that the cluster last named.
-func (c *Client) Aim(token, leader string) {
+// Aim replaces the addresses with the leader's and those that the cluster last named.
+func (c *Client) Aim(leader string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.token, c.addresses = token, leading(leader, c.known)
+	c.addresses = leading(leader, c.known)
 }
 
 // Addresses returns those of the nimbuses that the client knows, in order of their names.
@@ -99,24 +108,29 @@ func (c *Client) Origin() string {
 }
 
 // Close drops idle connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.http.CloseIdleConnections()
+}
 
 // Do returns the body of a successful response. The function body, which may be nil, is called for each try.
 func (c *Client) Do(ctx context.Context, method, path string, body func() (io.Reader, error)) (io.ReadCloser, error) {
 	for began := time.Now(); ; {
 		c.mu.Lock()
-		addresses, token := c.addresses, c.token
-		c.mu.Unlock()
-		problem, client, patience := errors.New("no nimbus is known"), c.http, time.Duration(0)
+		addresses, token, client := c.addresses, c.token, c.http
 		if len(addresses) > 1 {
 			client = c.watchful
 		}
+		c.mu.Unlock()
+		problem, patience := errors.New("no nimbus is known"), time.Duration(0)
 		for _, address := range addresses {
 			content, err := c.try(ctx, client, method, address, path, token, body)
 			if refusal, ok := errors.AsType[*Error](err); err == nil || ok && refusal.Status != http.StatusServiceUnavailable {
 				return content, err
 			}
-			if !HasStatus(problem, http.StatusServiceUnavailable) { // what a nimbus says beats another's silence
+			// What a nimbus says beats another's silence.
+			if !HasStatus(problem, http.StatusServiceUnavailable) && !errors.Is(problem, ErrUnproven) {
 				problem = err
 			}
 			if errors.Is(err, errSilent) { // it may only be overloaded

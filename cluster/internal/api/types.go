@@ -184,7 +184,9 @@ type Token struct {
 	Name    string    `json:"name"`
 	Role    string    `json:"role"`
 	Pools   []string  `json:"pools"`
-	Created time.Time `json:"created"`
+	Created time.Time `json:"created,omitzero"`
+	// Expires is set only for an admin token that has been replaced.
+	Expires time.Time `json:"expires,omitzero"`
 	// SHA256 is set only in the request that creates it.
 	SHA256 []byte `json:"sha256,omitempty"`
 }

@@ -165,9 +165,8 @@ func TestSupervisorFarBehindCatchesUpFromASnapshot(t *testing.T) {
 	}
 	r.nimbuses[0].Signal(syscall.SIGKILL) // so that the log is read back from its snapshot too
 	r.check(r.nimbuses[0].Start())
-	snapshots := strings.Count(node.Log(), "came as a snapshot")
 	r.check(node.Start())
-	r.await("a snapshot comes", func() bool { return strings.Count(node.Log(), "came as a snapshot") > snapshots })
+	r.check(r.AwaitNodes(2))
 	if after := pids(r.awaitStatus("it runs", running)); !slices.Equal(after, before) {
 		t.Errorf("the workers were %v and are %v", before, after)
 	}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/gale-stream/gale/actors/testdata/servers"
 	"github.com/gale-stream/gale/cluster/internal/api"
-	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/testdata/clustertest"
 )
 
@@ -336,13 +335,8 @@ func TestAWorkersTokenReachesOnlyItsOwnDeadLetters(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	dev := r.startDev()
-	keys, _ := filepath.Glob(filepath.Join(dev.Data, "*", "key"))
-	if len(keys) != 1 {
-		t.Fatalf("the supervisor's key is not one of %q", keys)
-	}
-	key, err := os.ReadFile(keys[0])
-	r.check(err)
-	token := security.Key(key).WorkerToken("probe", "default")
+	r.run(r.submitting()...)
+	token := r.launchesOn(dev)[0].LettersToken
 	c := newRESTClient(t, dev.Address).as(token)
 	c.want(http.StatusOK, http.MethodGet, "letter-store/objects?topology=probe&pool=default", "")
 	c.want(http.StatusBadRequest, http.MethodPut, "letter-store/object?topology=probe&pool=default&key=notes.txt", "")

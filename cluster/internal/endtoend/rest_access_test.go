@@ -27,16 +27,18 @@ func TestRESTRefusesAMissingTokenAWrongOneAndTooLowARole(t *testing.T) {
 
 func (c restClient) wantEveryRouteGuarded(standby bool) {
 	viewer, operator, limitedAdmin := c.newToken("viewer"), c.newToken("operator"), c.newToken("admin", "other")
-	browser := c.signIn()
+	browser, join := c.signIn(), c.newToken("join", "other")
 	tokens := map[any]struct {
 		enough string
 		tooLow []string
 	}{
 		"none":     {"", nil},
-		"viewer":   {viewer, nil},
+		"viewer":   {viewer, []string{join}},
 		"operator": {operator, []string{viewer}},
 		"admin":    {clustertest.Token, []string{viewer, operator, browser}},
 		"worker":   {clustertest.Token, []string{viewer, operator, browser, limitedAdmin}},
+		"join":     {clustertest.Token, []string{viewer, operator, browser, limitedAdmin}},
+		"node":     {clustertest.Token, []string{viewer, operator, browser, limitedAdmin, join}},
 		"daemon":   {clustertest.Token, []string{viewer, operator, browser, limitedAdmin}},
 	}
 	for pattern, op := range c.operations {

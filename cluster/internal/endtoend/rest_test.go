@@ -118,6 +118,7 @@ func TestRESTOfAClusterAnswersAsItsOpenAPIFileSays(t *testing.T) {
 	c.await("topology/summary", "topologies/*/id", "theirs")
 	c.exerciseClusterRoutes()
 	c.exercisePipelineRoutes(r.Dir)
+	c.exerciseKeyRoutes(filepath.Join(r.Dir, "dev", "cluster-key"))
 	c.wantAllExercised(func(op *restOperation) bool { return op.method != http.MethodHead })
 }
 
@@ -184,7 +185,7 @@ func (c restClient) exerciseClusterRoutes() {
 	put("pools/other", `{"quota":3}`)
 	put("log-level", `{"log_level":"warn"}`)
 	put("tokens/ci", fmt.Sprintf(`{"role":"viewer","sha256":%q}`, base64.StdEncoding.EncodeToString(security.Digest("ci"))))
-	c.get("tokens").has("*/name=ci")
+	c.get("tokens").has("*/name=ci,node:dev")
 	c.want(http.StatusOK, http.MethodDelete, "tokens/ci", "")
 	drain := "nodes/" + c.get("supervisor/summary").at("supervisors/0/id") + "/drain"
 	put(drain, "")

@@ -16,7 +16,6 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/asynkron/protoactor-go/remote"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
@@ -65,7 +64,7 @@ func (t *transport) start(port int) (err error) {
 	config := t.mesh.config
 	security := insecure.NewCredentials()
 	if config.TLS != nil {
-		security = credentials.NewTLS(config.TLS)
+		security = newRenewableTLS(config.TLS)
 	}
 	t.system = engine.NewActorSystem(slog.New(slog.DiscardHandler))
 	t.system.ProcessRegistry.Add(inbox{t.mesh}, inboxName)

@@ -48,7 +48,7 @@ func (r *Run) listen() (listener net.Listener, scheme string, err error) {
 	if listener, err = net.Listen("tcp", net.JoinHostPort(host, port)); err != nil || secure == nil {
 		return listener, "http", err
 	}
-	return tls.NewListener(listener, &tls.Config{Certificates: secure.Certificates, MinVersion: secure.MinVersion}), "https", nil
+	return tls.NewListener(listener, security.ForAPI(secure)), "https", nil
 }
 
 // serve starts the UI and the API, and prints a link that signs in.

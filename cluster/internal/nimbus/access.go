@@ -1,11 +1,11 @@
 package nimbus
 
 import (
-	"cmp"
 	"crypto/subtle"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
@@ -27,32 +27,38 @@ func (n *nimbus) admit(w http.ResponseWriter, r *http.Request, s *pb.State) *sec
 	return caller
 }
 
-// admitHere is for what is not passed to the leader. A standby knows no named tokens.
+// admitHere is for what is not passed to the leader. A standby accepts no named tokens, since its state may be old.
 func (n *nimbus) admitHere(w http.ResponseWriter, r *http.Request) *security.Caller {
-	if l := n.term.Load(); l != nil {
-		return n.admit(w, r, l.state())
+	s := n.latestState()
+	if s != nil && n.term.Load() == nil {
+		s = &pb.State{LogId: s.LogId, Keys: s.Keys}
 	}
-	return n.admit(w, r, nil)
+	return n.admit(w, r, s)
 }
 
 func (n *nimbus) identify(s *pb.State, token string) *security.Caller {
-	key, digest, now := n.key.Load(), security.Digest(token), time.Now()
-	if token == "" || key == nil {
+	keys, digest := n.keys.Load(), security.Digest(token)
+	matches := func(known []byte) bool { return subtle.ConstantTimeCompare(digest, known) == 1 }
+	if token == "" {
 		return nil
 	}
-	if subtle.ConstantTimeCompare(digest, security.Digest(key.DaemonToken())) == 1 {
+	if slices.ContainsFunc(keys.daemonDigests(s), matches) {
 		return &security.Caller{Name: "daemon", Role: security.Daemon}
 	}
-	if worker := key.Worker(token); worker != nil {
+	if pools, ok := keys.joinPools[string(digest)]; ok && !isRefused(s, digest) {
+		return &security.Caller{Name: "join", Role: security.Join, Pools: pools}
+	}
+	valid, now := keys.valid(s), time.Now()
+	if worker := identifyWorker(s, valid, token); worker != nil {
 		return worker
 	}
-	admin := &pb.Token{Name: "admin", Role: string(security.Admin), Sha256: security.Digest(cmp.Or(n.Token, key.AdminToken()))}
-	for _, t := range slices.AppendSeq([]*pb.Token{admin}, maps.Values(s.GetTokens())) {
-		caller := &security.Caller{Name: t.Name, Role: security.Role(t.Role), Pools: t.Pools}
-		if subtle.ConstantTimeCompare(digest, t.Sha256) == 1 {
-			return caller
+	for _, t := range slices.AppendSeq(n.adminTokens(keys, s), maps.Values(s.GetTokens())) {
+		if matches(t.Sha256) {
+			return callerOf(t)
 		}
-		if caller.Browser = key.StandsFor(token, t.Sha256, now); caller.Browser {
+		if slices.ContainsFunc(valid, func(key security.Key) bool { return key.StandsFor(token, t.Sha256, now) }) {
+			caller := callerOf(t)
+			caller.Browser = true
 			if caller.Role == security.Admin {
 				caller.Role = security.Operator
 			}
@@ -60,4 +66,37 @@ func (n *nimbus) identify(s *pb.State, token string) *security.Caller {
 		}
 	}
 	return nil
+}
+
+// identifyWorker returns a caller whose name is the topology that a worker's token is for, or nil for any other token.
+// The token outlasts the worker's assignment, and ends with its node's credential.
+func identifyWorker(s *pb.State, keys []security.Key, token string) *security.Caller {
+	for _, key := range keys {
+		w, ok := key.Worker(token)
+		if node := s.GetTokens()[nodePrefix+w.Node]; ok && node != nil && !node.Revoked && node.Created == w.Enrolled {
+			return &security.Caller{Name: w.Topology, Role: security.Worker, Pools: []string{w.Pool}, Node: w.Node}
+		}
+	}
+	return nil
+}
+
+func (n *nimbus) adminTokens(keys *keySet, s *pb.State) (tokens []*pb.Token) {
+	for _, digest := range n.adminDigests(keys, s) {
+		tokens = append(tokens, &pb.Token{Name: "admin", Role: string(security.Admin), Sha256: digest})
+	}
+	for _, digest := range formerAdminDigests(s) {
+		tokens = append(tokens, &pb.Token{Name: formerAdmin, Role: string(security.Admin), Sha256: digest})
+	}
+	return tokens
+}
+
+func callerOf(t *pb.Token) *security.Caller {
+	caller := &security.Caller{Name: t.Name, Role: security.Role(t.Role), Pools: t.Pools}
+	if node, ok := strings.CutPrefix(t.Name, nodePrefix); ok {
+		caller.Node = node
+	}
+	if t.Revoked {
+		caller.Role = security.Revoked
+	}
+	return caller
 }

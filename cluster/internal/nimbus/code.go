@@ -58,10 +58,6 @@ func (n *nimbus) downloadCode(r *request) (any, error) {
 	return answer, err
 }
 
-func (n *nimbus) clientOf(address string) *api.Client {
-	return api.NewClient(n.tls, n.key.Load().DaemonToken(), address)
-}
-
 // fetchCode copies a binary from whichever other nimbus has it.
 func (n *nimbus) fetchCode(ctx context.Context, digest string) bool {
 	ctx, cancel := context.WithTimeout(ctx, copyWithin)
@@ -105,13 +101,11 @@ func (n *nimbus) secureCode(ctx context.Context, digest string) error {
 
 // keepCode fetches the binaries that are in use and removes the others. A standby follows the log for this.
 func (n *nimbus) keepCode(ctx context.Context) {
-	client := api.NewClient(n.tls, "")
-	defer client.Close()
 	var state *pb.State
 	for ; ctx.Err() == nil; pause.For(ctx, retryEvery) {
 		if l := n.term.Load(); l != nil {
 			state = l.state()
-		} else if state = n.follow(ctx, client, state); state == nil {
+		} else if state = n.follow(ctx, state); state == nil {
 			continue
 		}
 		used := metadata.Code(state)
@@ -125,18 +119,20 @@ func (n *nimbus) keepCode(ctx context.Context) {
 }
 
 // follow returns the leader's state, or nil if it cannot be had.
-func (n *nimbus) follow(ctx context.Context, client *api.Client, state *pb.State) *pb.State {
+func (n *nimbus) follow(ctx context.Context, state *pb.State) *pb.State {
 	address, _ := n.Store.Leader(ctx)
-	key, answer := n.key.Load(), &pb.PollAnswer{}
+	key, answer := n.keys.Load().inUse, &pb.PollAnswer{}
 	if address == "" || key == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*pollFor)
 	defer cancel()
-	client.Aim(key.DaemonToken(), address)
-	if client.Call(ctx, http.MethodPost, "/poll", &pb.Poll{LogId: state.GetLogId(), Offset: state.GetOffset()}, answer) != nil {
+	if n.peer(address).Call(ctx, http.MethodPost, "/poll", &pb.Poll{LogId: state.GetLogId(), Offset: state.GetOffset()}, answer) != nil {
 		return nil
 	}
 	state, _ = metadata.Follow(state, answer)
+	if state != nil {
+		n.followed.Store(state)
+	}
 	return state
 }

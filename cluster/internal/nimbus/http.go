@@ -19,6 +19,8 @@ const forwardedHeader = "Gale-Forwarded"
 
 type request = rest.Request
 
+var errLacksKey = rest.Unavailable("this nimbus lacks the cluster's key; its log says more")
+
 func (n *nimbus) handler() http.Handler {
 	mux, forward := http.NewServeMux(), n.forwarder()
 	asLeader := func(pattern string, handle func(http.ResponseWriter, *http.Request, *leader, *security.Caller)) {
@@ -43,6 +45,9 @@ func (n *nimbus) handler() http.Handler {
 		rest.ProfileRoute.Handle(w, r, struct{}{}, n.admitHere(w, r))
 	})
 	return rest.Site(mux, func(ctx context.Context) error {
+		if n.keys.Load().problem != nil {
+			return errLacksKey
+		}
 		if address, _ := n.Store.Leader(ctx); n.term.Load() == nil && (address == "" || address == n.self.Address) {
 			return errNoLeader
 		}
@@ -52,13 +57,17 @@ func (n *nimbus) handler() http.Handler {
 
 // forwarder passes a request to the leader, which checks its token.
 func (n *nimbus) forwarder() http.HandlerFunc {
-	transport, scheme := api.NewTransport(n.tls)
 	return func(w http.ResponseWriter, r *http.Request) {
 		address, _ := n.Store.Leader(r.Context())
 		if address == "" || address == n.self.Address || r.Header.Get(forwardedHeader) != "" {
 			refuseLeaderless(w, r)
 			return
 		}
+		if n.keys.Load().problem != nil {
+			rest.Respond(w, r, nil, errLacksKey)
+			return
+		}
+		transport, scheme := n.peer(address).Transport()
 		proxy := httputil.ReverseProxy{
 			Transport: api.Watchful{RoundTripper: transport},
 			Rewrite: func(p *httputil.ProxyRequest) {

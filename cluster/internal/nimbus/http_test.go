@@ -37,7 +37,7 @@ func TestTheOpenAPIFileIsValidAndHasExactlyTheRoutesAndRolesOfTheCode(t *testing
 			role, internal := op.Extensions["x-role"], slices.Contains(op.Tags, "internal")
 			local := !internal && !slices.Contains(op.Tags, "cluster")
 			described = append(described, fmt.Sprintf(routeFormat, method+" "+path, role, op.Extensions["x-whole-cluster"] == true, local))
-			forDaemons := role == "daemon" || role == "worker"
+			forDaemons := role == "daemon" || role == "worker" || role == "node" || role == "join" || op.OperationID == "prove"
 			if open := op.Security != nil && len(*op.Security) == 0; open != (role == "none") || internal != forDaemons {
 				t.Errorf("%s %s: its security or its tags contradict the role %v", method, path, role)
 			}

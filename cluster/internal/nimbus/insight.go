@@ -105,7 +105,7 @@ func (l *leader) collect() {
 			return q
 		}) {
 			for _, a := range reply.answer {
-				if a.Snapshot != nil {
+				if a.Snapshot != nil && slices.Contains(hosts[reply.node], a.Topology) {
 					tasks += len(a.Snapshot.Tasks)
 					l.Monitor(a.Topology).Take(a.Snapshot, a.Version, false, time.Now())
 				}
@@ -153,7 +153,7 @@ func (l *leader) hearLastWords(p *pb.Poll) {
 
 func (l *leader) Server() rest.Server {
 	return rest.Server{Started: l.started, Settings: l.Config, SignIns: &l.signIns, BrowserToken: func(r *request) string {
-		return l.key.Load().BrowserToken(security.Digest(rest.BearerToken(r.Request)), time.Now())
+		return l.keys.Load().inUse.BrowserToken(security.Digest(rest.BearerToken(r.Request)), time.Now())
 	}}
 }
 

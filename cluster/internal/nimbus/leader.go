@@ -10,6 +10,7 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/api"
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/keyring"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
 	"github.com/gale-stream/gale/cluster/internal/rest"
 	"github.com/gale-stream/gale/cluster/internal/store"
@@ -32,6 +33,7 @@ type leader struct {
 
 	mu       sync.Mutex
 	log      *metadata.Log
+	stored   *keyring.Encrypted
 	observed control.Observed
 	// changed is closed and replaced when there is something new for a poll.
 	changed chan struct{}
@@ -42,6 +44,9 @@ type leader struct {
 
 	// revising is held while a pipeline's document is read.
 	revising sync.Mutex
+	// rotating is held while the key or the admin token changes.
+	rotating      sync.Mutex
+	pipelineViews pipelineViews
 
 	monitors monitors
 	signIns  rest.SignIns
@@ -56,16 +61,13 @@ func (n *nimbus) lead(ctx context.Context, lease store.Lease) error {
 	}
 	l.ctx, l.resign = context.WithCancelCause(ctx)
 	defer l.resign(nil)
-	err := n.loadKey(ctx)
-	if err == nil {
-		l.log, err = metadata.Open(l.ctx, n.Store, lease, n.Config.SnapshotEvery)
-	}
-	if err != nil {
+	if err := l.openLog(lease); err != nil {
 		return err
 	}
 	n.Log.Info("this nimbus leads", "offset", l.log.State().Offset)
 	n.term.Store(l)
 	defer n.term.Store(nil)
+	defer func() { n.followed.Store(l.state()) }()
 	go l.watchNodes()
 	go l.collect()
 	go l.watchRemovals()

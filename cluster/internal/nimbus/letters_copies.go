@@ -30,27 +30,6 @@ const (
 	pruneEvery      = 24 * time.Hour
 )
 
-// peerClients keeps connections to the other nimbuses, since letters are copied far more often than code.
-type peerClients struct {
-	mu      sync.Mutex
-	clients map[string]*api.Client
-}
-
-func (n *nimbus) peer(address string) *api.Client {
-	n.peers.mu.Lock()
-	defer n.peers.mu.Unlock()
-	if n.peers.clients == nil {
-		n.peers.clients = map[string]*api.Client{}
-	}
-	if n.peers.clients[address] == nil {
-		n.peers.clients[address] = api.NewClient(n.tls, "")
-		n.peers.clients[address].Fixed = true
-	}
-	client := n.peers.clients[address]
-	client.Aim(n.key.Load().DaemonToken(), address)
-	return client
-}
-
 func (n *nimbus) lettersAt(address string, o letters.Owner) letters.Remote {
 	return letters.Remote{Owner: o, Routes: letters.ReplicaRoutes, Client: func() *api.Client { return n.peer(address) }}
 }
@@ -137,7 +116,7 @@ func (n *nimbus) keepLetters(ctx context.Context) {
 	var mergeAt, pruneAt time.Time
 	for ; ctx.Err() == nil; pause.For(ctx, retryEvery) {
 		others := *n.others.Load()
-		if n.key.Load() == nil || slices.Equal(others, mergedWith) && time.Now().Before(mergeAt) {
+		if n.keys.Load().inUse == nil || slices.Equal(others, mergedWith) && time.Now().Before(mergeAt) {
 			continue
 		}
 		merging, cancel := context.WithTimeout(ctx, copyWithin)

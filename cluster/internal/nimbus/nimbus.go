@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/cluster/internal/blob"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/disk"
 	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/release"
@@ -37,7 +38,15 @@ type Options struct {
 	Listen, Advertise string
 	Insecure          bool
 	// Token is the admin token. With none, one is derived from the cluster's key.
-	Token  string
+	Token string
+	// KeyFile has the cluster's keys. With none, that is a file in Data, which a new cluster creates.
+	KeyFile string
+	// JoinTokens is a folder with a join token for each pool, and OwnJoinToken one for a supervisor in this process.
+	JoinTokens, OwnJoinToken string
+	// Upgrade lets a nimbus with a new data folder trust the unencrypted metadata of an earlier release.
+	Upgrade bool
+	// Alone says that the store serves no other process.
+	Alone  bool
 	Config config.Config
 	Log    *slog.Logger
 	// Level is that of Log.
@@ -49,15 +58,17 @@ type nimbus struct {
 	self    store.Member
 	started time.Time
 	// tls is for calling other daemons and workers, and nil if there is no TLS.
-	tls  *tls.Config
-	code *blob.Folder
-	// peers has a client for each of the other nimbuses.
-	peers peerClients
+	tls   *tls.Config
+	code  *blob.Folder
+	peers peers
+	files keyFiles
 
-	key    atomic.Pointer[security.Key]
-	others atomic.Pointer[[]store.Member]
-	term   atomic.Pointer[leader]
-	blind  atomic.Bool
+	keys atomic.Pointer[keySet]
+	// followed is the last state that this nimbus had, as a standby or as the leader.
+	followed atomic.Pointer[pb.State]
+	others   atomic.Pointer[[]store.Member]
+	term     atomic.Pointer[leader]
+	blind    atomic.Bool
 }
 
 // Run serves until ctx ends. A leader then hands over at once.
@@ -73,6 +84,9 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	if err := os.MkdirAll(n.lettersFolder(), 0o700); err != nil {
+		return err
+	}
+	if err := n.openKeys(); err != nil {
 		return err
 	}
 	if n.self.Instance, err = store.InstanceOf(o.Data); err != nil {
@@ -124,37 +138,28 @@ func (n *nimbus) listen() (_ net.Listener, err error) {
 	}
 	n.self = store.Member{Role: store.Nimbus, Name: address, Instance: n.self.Instance, Address: address, Release: release.This().Version}
 	if n.tls != nil { // clients prove themselves by token
-		listener = tls.NewListener(listener, &tls.Config{Certificates: n.tls.Certificates, MinVersion: n.tls.MinVersion})
+		listener = tls.NewListener(listener, security.ForAPI(n.tls))
 	}
 	return listener, nil
 }
 
 // watchStore keeps the cluster's key and the list of other nimbuses at hand.
 func (n *nimbus) watchStore(ctx context.Context) {
-	for ; ctx.Err() == nil; pause.For(ctx, time.Second) {
-		_ = n.loadKey(ctx) // Join reports an outage
-		n.listOthers(ctx)
-	}
-}
-
-func (n *nimbus) loadKey(ctx context.Context) error {
-	key, err := security.LoadKey(ctx, n.Store)
-	if err != nil {
-		return err
-	}
-	if old := n.key.Load(); n.Token == "" && (old == nil || string(*old) != string(key)) {
-		path := filepath.Join(n.Data, TokenFile)
-		if err := disk.Write(path, []byte(key.AdminToken()+"\n")); err != nil {
-			return err
+	for ctx.Err() == nil {
+		_ = n.loadKeys(ctx) // Join reports an outage
+		n.refreshOthers(ctx, true)
+		if n.keys.Load().inUse == nil || n.latestState() == nil {
+			pause.For(ctx, retryEvery)
+		} else {
+			pause.For(ctx, time.Second)
 		}
-		n.Log.Info("the admin token is in a file", "file", path)
 	}
-	n.key.Store(&key)
-	return nil
 }
 
 // listOthers returns the last list that it got if the store does not answer.
-func (n *nimbus) listOthers(ctx context.Context) []store.Member {
+func (n *nimbus) listOthers(ctx context.Context) []store.Member { return n.refreshOthers(ctx, false) }
+
+func (n *nimbus) refreshOthers(ctx context.Context, retry bool) []store.Member {
 	if members, err := n.Store.Members(ctx, store.Nimbus); err == nil {
 		var others []store.Member
 		for _, m := range members {
@@ -162,7 +167,9 @@ func (n *nimbus) listOthers(ctx context.Context) []store.Member {
 				others = append(others, m)
 			}
 		}
-		if n.others.Store(&others); len(members) == 0 && n.term.Load() != nil && !n.blind.Swap(true) {
+		others = n.provedMembers(context.WithoutCancel(ctx), others, retry)
+		n.others.Store(&others)
+		if len(members) == 0 && n.term.Load() != nil && !n.blind.Swap(true) {
 			n.Log.Warn(`Consul lists no nimbus, not even this one; its token may lack node_prefix "" { policy = "read" }`)
 		}
 	}
@@ -171,6 +178,9 @@ func (n *nimbus) listOthers(ctx context.Context) []store.Member {
 
 func (n *nimbus) campaign(ctx context.Context) {
 	for ; ctx.Err() == nil; pause.For(ctx, retryEvery) {
+		if n.loadKeys(ctx) == nil && n.keys.Load().problem != nil {
+			continue // it could not read the metadata
+		}
 		lease, err := n.Store.Campaign(ctx, n.self)
 		if err != nil {
 			continue

@@ -12,6 +12,7 @@ import (
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/control"
 	"github.com/gale-stream/gale/cluster/internal/pause"
+	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
 )
 
@@ -68,7 +69,7 @@ func (l *leader) answers(address string) bool {
 	defer cancel()
 	dial := (&net.Dialer{}).DialContext
 	if l.tls != nil {
-		config := l.tls.Clone()
+		config := security.Latest(l.tls)
 		config.NextProtos = []string{"h2"}
 		dial = (&tls.Dialer{Config: config}).DialContext
 	}

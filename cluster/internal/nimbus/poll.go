@@ -7,6 +7,7 @@ import (
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/control"
 	"github.com/gale-stream/gale/cluster/internal/rest"
+	"github.com/gale-stream/gale/cluster/internal/security"
 )
 
 // pollFor is the longest that a poll is held, and so the period of a supervisor's heartbeat.
@@ -15,6 +16,9 @@ const pollFor = time.Second
 func (l *leader) poll(r *request) (any, error) {
 	p := &pb.Poll{}
 	if err := r.Decode(p); err != nil {
+		return nil, err
+	}
+	if err := admitPoll(l.state(), r.Caller, p); err != nil {
 		return nil, err
 	}
 	if p.Node != nil {
@@ -26,10 +30,15 @@ func (l *leader) poll(r *request) (any, error) {
 	for over := time.After(pollFor); ; {
 		l.mu.Lock()
 		answer, err := l.log.Answer(l.ctx, p.LogId, p.Offset)
-		questions, changed := l.questionsFor(p), l.changed
+		state, questions, changed := l.log.State(), l.questionsFor(p), l.changed
 		if l.mu.Unlock(); err != nil {
 			l.resign(err)
 			return nil, errNoLeader
+		}
+		if r.Caller.Role == security.Node {
+			if err := l.answerNode(state, r.Caller, p, answer); err != nil {
+				return nil, err
+			}
 		}
 		if answer.Questions = questions; answer.Snapshot != nil || len(answer.Records)+len(answer.Questions)+len(p.Answers)+len(p.LastWords) > 0 {
 			return answer, nil

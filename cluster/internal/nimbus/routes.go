@@ -26,8 +26,9 @@ var routes = []rest.Route[*leader]{
 
 	{Pattern: "HEAD /code/{digest}", Role: security.Operator, Serve: (*leader).hasCode},
 	{Pattern: "PUT /code/{digest}", Role: security.Operator, Serve: (*leader).uploadCode},
-	{Pattern: "GET /code/{digest}", Role: security.Daemon, Serve: (*leader).downloadCode},
-	{Pattern: "POST /poll", Role: security.Daemon, Serve: (*leader).poll},
+	{Pattern: "GET /code/{digest}", Role: security.Node, Serve: (*leader).serveCode},
+	{Pattern: "POST /poll", Role: security.Node, Serve: (*leader).poll},
+	{Pattern: "PUT /nodes/{name}/credential", Role: security.Join, Serve: (*leader).enrol},
 	{Pattern: "GET /letter-store/objects", Role: security.Worker, Serve: (*leader).listLetterObjects},
 	{Pattern: "GET /letter-store/object", Role: security.Worker, Serve: (*leader).getLetterObject},
 	{Pattern: "PUT /letter-store/object", Role: security.Worker, Serve: (*leader).putLetterObject},
@@ -37,6 +38,10 @@ var routes = []rest.Route[*leader]{
 	{Pattern: "GET /tokens", Role: security.Admin, WholeCluster: true, Serve: (*leader).listTokens},
 	{Pattern: "PUT /tokens/{name}", Role: security.Admin, WholeCluster: true, Serve: (*leader).createToken},
 	{Pattern: "DELETE /tokens/{name}", Role: security.Admin, WholeCluster: true, Serve: (*leader).revokeToken},
+	{Pattern: "PUT /admin-token", Role: security.Admin, WholeCluster: true, Serve: (*leader).rotateAdminToken},
+	{Pattern: "GET /key", Role: security.Admin, WholeCluster: true, Serve: (*leader).keyStatus},
+	{Pattern: "PUT /key", Role: security.Admin, WholeCluster: true, Serve: (*leader).rotateKey},
+	{Pattern: "DELETE /key/previous", Role: security.Admin, WholeCluster: true, Serve: (*leader).retireKey},
 	{Pattern: "GET /metadata/log", Role: security.Admin, WholeCluster: true, Serve: (*leader).records},
 	{Pattern: "GET /metadata/snapshot", Role: security.Admin, WholeCluster: true, Serve: (*leader).snapshot},
 	{Pattern: "PUT /metadata/snapshot", Role: security.Admin, WholeCluster: true, Serve: (*leader).restore},
@@ -44,6 +49,7 @@ var routes = []rest.Route[*leader]{
 
 // ownRoutes are those that each nimbus answers itself, for its own copies of the code and the dead letters.
 var ownRoutes = []rest.Route[*nimbus]{
+	{Pattern: "GET /proof", Serve: (*nimbus).prove},
 	{Pattern: "GET /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).localCode},
 	{Pattern: "PUT /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).uploadCode},
 	{Pattern: "GET /replica/letters/archives", Role: security.Daemon, Serve: (*nimbus).listLetterArchives},

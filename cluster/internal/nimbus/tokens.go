@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
@@ -16,12 +17,20 @@ import (
 )
 
 // builtInAuthors are names that the audit trail already uses.
-var builtInAuthors = []string{"admin", "daemon", "nimbus"}
+var builtInAuthors = []string{"admin", "daemon", "join", "nimbus"}
 
 func (l *leader) listTokens(*request) (any, error) {
-	tokens, list := l.state().Tokens, []api.Token{}
+	s, list := l.state(), []api.Token{}
+	if len(formerAdminDigests(s)) > 0 {
+		until := time.UnixMilli(s.Keys.FormerAdminsUntil).UTC()
+		list = append(list, api.Token{Name: formerAdmin, Role: string(security.Admin), Pools: []string{}, Expires: until})
+	}
+	tokens := s.Tokens
 	for _, name := range slices.Sorted(maps.Keys(tokens)) {
 		t := tokens[name]
+		if t.Revoked {
+			continue
+		}
 		list = append(list, api.Token{Name: name, Role: t.Role, Pools: append([]string{}, t.Pools...), Created: time.UnixMilli(t.Created).UTC()})
 	}
 	return list, nil
@@ -40,6 +49,8 @@ func (l *leader) createToken(r *request) (any, error) {
 		return nil, err
 	case !slices.Contains(security.Grantable, security.Role(in.Role)):
 		return nil, badRequest("the role %q is not one of %v", in.Role, security.Grantable)
+	case security.Role(in.Role) == security.Join && len(in.Pools) == 0:
+		return nil, badRequest("a join token needs a pool")
 	case len(in.SHA256) != sha256.Size:
 		return nil, badRequest("the token's SHA-256 is missing")
 	case slices.Contains(builtInAuthors, name):
@@ -62,7 +73,17 @@ func putToken(t *pb.Token) *pb.Record {
 
 func (l *leader) revokeToken(r *request) (any, error) {
 	name := r.PathValue("name")
-	return nil, l.change(r.Caller.Name, func(s *pb.State, _ control.Observed) (*pb.Record, error) {
+	switch {
+	case name == formerAdmin:
+		return nil, l.revokeFormerAdmin(r)
+	case strings.HasPrefix(name, nodePrefix):
+		return l.revokeNode(r, name)
+	}
+	return nil, l.removeToken(r.Caller.Name, name)
+}
+
+func (l *leader) removeToken(author, name string) error {
+	return l.change(author, func(s *pb.State, _ control.Observed) (*pb.Record, error) {
 		if s.Tokens[name] == nil {
 			return nil, notFound("there is no token %q", name)
 		}

@@ -5,7 +5,7 @@ info:
   description: |
     The API of a nimbus, and of a local run with `--ui`. Later releases may add fields to any object.
 
-    - `x-role` is the least role that an operation needs: `none`, `viewer`, `operator`, `admin`, `daemon` or `worker`.
+    - `x-role` is the least role that an operation needs: `none`, `viewer`, `operator`, `admin`, or for daemons `join`, `node`, `daemon` or `worker`.
     - `x-whole-cluster` refuses a token that is limited to pools. Elsewhere such a token sees only its own pools.
     - The operations tagged `cluster` or `internal` are not served by a local run.
 servers: [{url: /}]
@@ -394,7 +394,7 @@ paths:
       operationId: downloadCode
       summary: Download code
       tags: [internal]
-      x-role: daemon
+      x-role: node
       responses: {"200": {$ref: "#/components/responses/Code"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/log-level:
     put:
@@ -490,7 +490,41 @@ paths:
       tags: [cluster]
       x-role: admin
       x-whole-cluster: true
-      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
+      parameters: [{name: keep_join_token, in: query, schema: {type: boolean}, description: "For node:NAME, keep the join token that the node enrolled with"}]
+      responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Revocation"}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/admin-token:
+    put:
+      operationId: rotateAdminToken
+      summary: Replace the admin token
+      tags: [cluster]
+      x-role: admin
+      x-whole-cluster: true
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/AdminRotation"}}}}
+      responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/AdminToken"}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/key:
+    get:
+      operationId: getKey
+      summary: Say which of the cluster's keys are in use
+      tags: [cluster]
+      x-role: admin
+      x-whole-cluster: true
+      responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/KeyStatus"}}}}, default: {$ref: "#/components/responses/Error"}}
+    put:
+      operationId: rotateKey
+      summary: Change to the last key in the nimbuses' file. The topologies that it lists are yet to be rebalanced
+      tags: [cluster]
+      x-role: admin
+      x-whole-cluster: true
+      responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/KeyStatus"}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/key/previous:
+    delete:
+      operationId: retireKey
+      summary: End all that comes from the previous key
+      tags: [cluster]
+      x-role: admin
+      x-whole-cluster: true
+      parameters: [{name: force, in: query, schema: {type: boolean}, description: "Kill and restart the workers that still use it"}]
+      responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/KeyStatus"}}}}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/metadata/log:
     get:
       operationId: getRecords
@@ -515,12 +549,30 @@ paths:
       x-whole-cluster: true
       requestBody: {$ref: "#/components/requestBodies/Protobuf"}
       responses: {"200": {description: What was added, content: {application/json: {schema: {$ref: "#/components/schemas/Texts"}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/proof:
+    get:
+      operationId: prove
+      summary: Prove to a daemon that this nimbus knows its token, before it sends that
+      tags: [internal]
+      x-role: none
+      security: []
+      parameters: [{name: hint, in: query, schema: {type: string}}, {name: nonce, in: query, schema: {type: string}}]
+      responses: {"200": {description: OK, content: {application/json: {schema: {type: object}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/nodes/{name}/credential:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      operationId: enrol
+      summary: Store the digest of a node's credential
+      tags: [internal]
+      x-role: join
+      requestBody: {content: {application/json: {schema: {type: object}}}}
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/poll:
     post:
       operationId: poll
       summary: Report, and wait for changes and questions
       tags: [internal]
-      x-role: daemon
+      x-role: node
       requestBody: {$ref: "#/components/requestBodies/Protobuf"}
       responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/letter-store/objects:
@@ -647,7 +699,7 @@ components:
     Window: {type: string, pattern: '^(\d+|:all-time)$'}
     StormStatus: {type: string, enum: [ACTIVE, INACTIVE, REBALANCING, KILLED]}
     State: {type: string, enum: [waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, finished, failed]}
-    Role: {type: string, enum: [viewer, operator, admin]}
+    Role: {type: string, enum: [viewer, operator, admin, join, node]}
     StormSettings: {type: object, additionalProperties: {nullable: true}, description: "Each key with a number, a boolean, a string or null"}
     StormCount: {oneOf: [{type: integer, minimum: 1}, {type: string, pattern: '^\d+$'}]}
     StormUptime:
@@ -1448,7 +1500,33 @@ components:
         role: {$ref: "#/components/schemas/Role"}
         pools: {$ref: "#/components/schemas/Texts"}
         created: {type: string, format: date-time}
+        expires: {type: string, format: date-time, description: "Only for admin:previous, the admin token that has been replaced"}
         sha256: {type: string, format: byte, description: "Only in the request that creates it"}
+    Revocation:
+      type: object
+      nullable: true
+      description: Null but for a node's credential
+      properties:
+        join_token: {type: boolean, description: "The join token that the node enrolled with is revoked too"}
+    AdminRotation:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string, description: "A random name, which makes the request safe to repeat"}
+        grace_seconds: {type: integer, description: "How long the old token goes on working"}
+    AdminToken:
+      type: object
+      required: [token]
+      properties:
+        token: {type: string}
+    KeyStatus:
+      type: object
+      required: [current, topologies, admin_token_derived]
+      properties:
+        current: {type: string, description: "A key's ID, or legacy until a cluster from an earlier release has had its key rotated"}
+        previous: {type: string, description: "Set from a rotation until the old key is retired"}
+        topologies: {$ref: "#/components/schemas/Texts"}
+        admin_token_derived: {type: boolean, description: "There is an admin token that changes with the key"}
     Record:
       type: object
       required: [offset, time, author, summary]

@@ -9,7 +9,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -27,18 +26,25 @@ func MakeCertificates(dir, name string, hosts []string) error {
 	}
 	ca := filepath.Join(dir, "ca")
 	if _, err := os.Stat(ca + ".pem"); errors.Is(err, fs.ErrNotExist) {
-		authority := &x509.Certificate{
-			Subject: pkix.Name{CommonName: "Gale CA"}, NotAfter: time.Now().Add(10 * year),
-			IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-		}
-		if err := issue(ca, authority, nil); err != nil {
+		if err := issue(ca, caTemplate(), nil); err != nil {
 			return err
 		}
 	}
-	signer, err := tls.LoadX509KeyPair(ca+".pem", ca+"-key.pem")
+	signer, err := loadCA(dir)
 	if err != nil {
-		return fmt.Errorf("load the CA: %w", err)
+		return err
 	}
+	return issue(filepath.Join(dir, name), nodeTemplate(name, hosts), signer)
+}
+
+func caTemplate() *x509.Certificate {
+	return &x509.Certificate{
+		Subject: pkix.Name{CommonName: "Gale CA"}, NotAfter: time.Now().Add(10 * year),
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+}
+
+func nodeTemplate(name string, hosts []string) *x509.Certificate {
 	node := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(2 * year), KeyUsage: x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
@@ -50,14 +56,25 @@ func MakeCertificates(dir, name string, hosts []string) error {
 			node.DNSNames = append(node.DNSNames, host)
 		}
 	}
-	return issue(filepath.Join(dir, name), node, &signer)
+	return node
 }
 
-// issue signs a certificate with the signer's key, or with its own if the signer is nil.
 func issue(stem string, template *x509.Certificate, signer *tls.Certificate) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, certificate, err := sign(template, signer)
 	if err != nil {
 		return err
+	}
+	if err := createFile(stem+"-key.pem", key, 0o600); err != nil {
+		return err
+	}
+	return createFile(stem+".pem", certificate, 0o644)
+}
+
+// sign makes a key and its certificate, which is signed with the signer's key, or with its own if the signer is nil.
+func sign(template *x509.Certificate, signer *tls.Certificate) (keyPEM, certificatePEM []byte, _ error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
 	}
 	if signer == nil {
 		signer = &tls.Certificate{Leaf: template, PrivateKey: key}
@@ -65,22 +82,21 @@ func issue(stem string, template *x509.Certificate, signer *tls.Certificate) err
 	template.NotBefore = time.Now().Add(-time.Hour) // clocks differ
 	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	keyBytes, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return err
-	}
-	if err := createPEM(stem+"-key.pem", "PRIVATE KEY", keyBytes, 0o600); err != nil {
-		return err
-	}
-	return createPEM(stem+".pem", "CERTIFICATE", certificate, 0o644)
+	return encodePEM("PRIVATE KEY", keyBytes), encodePEM("CERTIFICATE", certificate), err
 }
 
-func createPEM(path, kind string, data []byte, mode fs.FileMode) error {
+func encodePEM(kind string, data []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data})
+}
+
+func createFile(path string, data []byte, mode fs.FileMode) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	return errors.Join(pem.Encode(f, &pem.Block{Type: kind, Bytes: data}), f.Close())
+	_, err = f.Write(data)
+	return errors.Join(err, f.Close())
 }

@@ -32,8 +32,19 @@ func ClientTLS(s config.Security) (*tls.Config, error) {
 }
 
 // NodeTLS returns the settings for both ends of a link, or nil if no TLS is configured.
-// Each end must show a certificate of the CA.
+// Each end must show a certificate of the CA. A server reads the files again for each connection, and see [Latest].
 func NodeTLS(s config.Security) (*tls.Config, error) {
+	files := &reloader{files: s}
+	first, err := files.load(nil)
+	if first == nil {
+		return nil, err
+	}
+	c := first.Clone()
+	c.GetConfigForClient = files.load
+	return c, nil
+}
+
+func readNodeTLS(s config.Security) (*tls.Config, error) {
 	c, err := ClientTLS(s)
 	switch {
 	case s.CAFile+s.CertFile+s.KeyFile == "" || err != nil:

@@ -1,7 +1,6 @@
 package security
 
 import (
-	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -10,18 +9,22 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/gale-stream/gale/cluster/internal/store"
 )
 
-// Key is the cluster's root secret. It is kept in the store and not in the log.
-// Whoever can read it there could also write the log, so it gives them nothing new.
+// Key is the cluster's root secret, which only nimbuses have.
 type Key []byte
 
-// LoadKey returns the cluster's key, and makes one if there is none.
-func LoadKey(ctx context.Context, s store.Store) (Key, error) {
-	return s.CreateOnce(ctx, "key", []byte(rand.Text()+rand.Text()))
-}
+// KeyIDLength is that of what [Key.ID] returns.
+const KeyIDLength = 12
+
+// ID names a key, and is no secret.
+func (k Key) ID() string { return hex.EncodeToString(k.derive("id"))[:KeyIDLength] }
+
+// MetadataKey encrypts the metadata.
+func (k Key) MetadataKey() []byte { return k.derive("metadata") }
+
+// Subkey returns an independent key for each name.
+func (k Key) Subkey(name string) Key { return k.derive("subkey " + name) }
 
 func (k Key) derive(purpose string) []byte {
 	mac := hmac.New(sha256.New, k)
@@ -32,7 +35,7 @@ func (k Key) derive(purpose string) []byte {
 // AdminToken is the token of a cluster that was not given one.
 func (k Key) AdminToken() string { return "gale_" + hex.EncodeToString(k.derive("admin")) }
 
-// DaemonToken lets daemons poll and fetch code, and nothing else.
+// DaemonToken is what nimbuses call each other with. The supervisors of an earlier release use it too.
 func (k Key) DaemonToken() string { return "gale_" + hex.EncodeToString(k.derive("daemon")) }
 
 // LinkSecret lets the workers of one deployment, and no others, talk to each other.
@@ -40,21 +43,30 @@ func (k Key) LinkSecret(deployment string) []byte { return k.derive("link " + de
 
 const workerPrefix = "gale_worker_"
 
-// WorkerToken lets workers use the dead letters that nimbus keeps for one topology in one pool, and nothing else.
-func (k Key) WorkerToken(topology, pool string) string {
-	scope := topology + "/" + pool
+// WorkerScope is what a worker's token is good for.
+type WorkerScope struct {
+	Topology, Pool, Node string
+	// Enrolled is when the node did. It tells the node from an earlier one of its name.
+	Enrolled int64
+}
+
+// WorkerToken lets the workers of one topology on one node speak to nimbus about that topology, and nothing else.
+func (k Key) WorkerToken(w WorkerScope) string {
+	scope := strings.Join([]string{w.Topology, w.Pool, w.Node, strconv.FormatInt(w.Enrolled, 10)}, "/")
 	return workerPrefix + hex.EncodeToString([]byte(scope)) + "_" + hex.EncodeToString(k.derive("worker "+scope))
 }
 
-// Worker returns the caller that a [Key.WorkerToken] stands for, whose name is its topology's. For any other it is nil.
-func (k Key) Worker(token string) *Caller {
+// Worker returns what a [Key.WorkerToken] is good for, and false for any other token.
+func (k Key) Worker(token string) (_ WorkerScope, ok bool) {
 	digits, _, _ := strings.Cut(strings.TrimPrefix(token, workerPrefix), "_")
 	scope, _ := hex.DecodeString(digits) // the comparison fails if it is not a scope
-	topology, pool, _ := strings.Cut(string(scope), "/")
-	if !hmac.Equal([]byte(token), []byte(k.WorkerToken(topology, pool))) {
-		return nil
+	parts := strings.Split(string(scope), "/")
+	if len(parts) != 4 {
+		return WorkerScope{}, false
 	}
-	return &Caller{Name: topology, Role: Worker, Pools: []string{pool}}
+	w := WorkerScope{Topology: parts[0], Pool: parts[1], Node: parts[2]}
+	w.Enrolled, _ = strconv.ParseInt(parts[3], 10, 64)
+	return w, hmac.Equal([]byte(token), []byte(k.WorkerToken(w)))
 }
 
 const (
@@ -96,12 +108,24 @@ const (
 	Viewer   Role = "viewer"
 	Operator Role = "operator"
 	Admin    Role = "admin"
-	Daemon   Role = "daemon"
-	Worker   Role = "worker"
+	// Join only lets a node enrol in the token's pools.
+	Join Role = "join"
+	// Node is a supervisor's, and Revoked that of one that may do nothing any more.
+	Node    Role = "node"
+	Revoked Role = "revoked"
+	// Daemon is another nimbus's.
+	Daemon Role = "daemon"
+	Worker Role = "worker"
 )
 
 // Grantable lists the roles that a named token can have.
-var Grantable = []Role{Viewer, Operator, Admin}
+var Grantable = []Role{Viewer, Operator, Admin, Join}
+
+// In each of these lists, a role includes those before it.
+var (
+	peopleRoles = []Role{Viewer, Operator, Admin}
+	daemonRoles = []Role{Join, Node, Daemon}
+)
 
 // Caller is who made a request.
 type Caller struct {
@@ -109,16 +133,18 @@ type Caller struct {
 	Role Role
 	// Pools limits the caller to topologies and nodes in these pools, unless it is empty.
 	Pools []string
+	// Node is set for a node and for its workers.
+	Node string
 	// Browser says that the token is the UI's, which is at most an operator.
 	Browser bool
 }
 
-// Has reports whether the caller has a role. An admin who is limited to pools is neither a daemon nor a worker.
+// Has reports whether the caller has a role. An admin has them all, unless it is limited to pools.
 func (c Caller) Has(role Role) bool {
-	if role == Daemon || role == Worker || c.Role == Daemon || c.Role == Worker {
-		return c.Role == role || c.Role == Admin && len(c.Pools) == 0
+	includes := func(roles []Role) bool {
+		return slices.Contains(roles, role) && slices.Index(roles, c.Role) >= slices.Index(roles, role)
 	}
-	return slices.Index(Grantable, c.Role) >= slices.Index(Grantable, role)
+	return c.Role == role || c.Role == Admin && len(c.Pools) == 0 || includes(peopleRoles) || includes(daemonRoles)
 }
 
 // Reaches reports whether a pool is within the caller's limits.

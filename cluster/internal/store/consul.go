@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -40,6 +41,7 @@ func OpenConsul(address string, security config.Security, log *slog.Logger) (*Co
 		if security.ConsulCAFile != "" {
 			c.TLSConfig.CAFile = security.ConsulCAFile
 		}
+		c.Transport.DialTLSContext = dialWithLatestFiles(c.TLSConfig)
 	}
 	if security.ConsulTokenFile != "" {
 		token, err := os.ReadFile(security.ConsulTokenFile)
@@ -53,6 +55,18 @@ func OpenConsul(address string, security config.Security, log *slog.Logger) (*Co
 		return nil, fmt.Errorf("set up the Consul client: %w", err)
 	}
 	return &Consul{client, log}, nil
+}
+
+// dialWithLatestFiles reads the certificates for each connection, so that they can be replaced while a daemon runs.
+func dialWithLatestFiles(files consul.TLSConfig) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		settings, err := consul.SetupTLSConfig(&files)
+		if err != nil {
+			return nil, err
+		}
+		dialer := &tls.Dialer{NetDialer: &net.Dialer{Timeout: callWithin}, Config: settings}
+		return dialer.DialContext(ctx, network, address)
+	}
 }
 
 // query bounds a read, and makes it consistent so that a new leader sees all that the old one wrote.

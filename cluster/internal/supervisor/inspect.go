@@ -33,11 +33,11 @@ func (s *supervisor) askWorkers(topology string, q inspect.Question) (answers []
 }
 
 func (s *supervisor) askWorker(r *pb.WorkerReport, q inspect.Question) (inspect.Answer, error) {
-	key := s.key.Load()
-	if key == nil {
-		return inspect.Answer{}, errors.New("the cluster's key is not known yet")
+	secret := s.linkSecretOf(r)
+	if secret == nil {
+		return inspect.Answer{}, errors.New("it has ended")
 	}
-	return inspect.Ask(s.ctx, s.workers, r.Status.GetInspectAddress(), key.LinkSecret(r.Deployment), q)
+	return inspect.Ask(s.ctx, s.workers, r.Status.GetInspectAddress(), secret, q)
 }
 
 // takeLastWords is called before nimbus hears that a worker has finished, since it may then stop it at once.

@@ -42,11 +42,13 @@ type keeper struct {
 	dir string
 	log *slog.Logger
 
-	orders     atomic.Pointer[pb.Orders]
-	pipeline   atomic.Pointer[pb.Pipeline]
-	dismissed  atomic.Bool
-	instructed chan struct{}
-	published  atomic.Pointer[pb.WorkerReport]
+	orders   atomic.Pointer[pb.Orders]
+	pipeline atomic.Pointer[pb.Pipeline]
+	// credentials are those that nimbus gives the worker, and launchedWith those that its process has.
+	credentials, launchedWith atomic.Pointer[pb.WorkerCredentials]
+	dismissed                 atomic.Bool
+	instructed                chan struct{}
+	published                 atomic.Pointer[pb.WorkerReport]
 
 	launch    *pb.Launch
 	report    *pb.WorkerReport
@@ -69,6 +71,9 @@ func (s *supervisor) keep(launch *pb.Launch) {
 		supervisor: s, dir: s.path("workers", folderOf(launch)), launch: launch, instructed: make(chan struct{}, 1),
 		log:    s.Log.With("topology", launch.Topology, "worker", launch.Index),
 		report: &pb.WorkerReport{Topology: launch.Topology, Deployment: launch.Deployment, Index: launch.Index, Epoch: launch.Epoch},
+	}
+	if len(launch.LinkSecret) > 0 { // it is adopted
+		k.launchedWith.Store(&pb.WorkerCredentials{LinkSecret: launch.LinkSecret, Token: launch.LettersToken})
 	}
 	k.publish()
 	s.keepers[folderOf(launch)] = k

@@ -103,18 +103,19 @@ func (s *supervisor) fetch(digest string) error {
 }
 
 func (k *keeper) writeLaunch() error {
-	key, l := k.key.Load(), k.launch
-	if key == nil {
-		return fmt.Errorf("%w before the cluster's key is known", errNoCode)
+	credentials, l := cmp.Or(k.credentials.Load(), k.launchedWith.Load()), k.launch
+	if credentials == nil {
+		return fmt.Errorf("%w before nimbus has sent the worker's credentials", errNoCode)
 	}
+	k.launchedWith.Store(credentials)
 	// The clock keeps incarnations rising even if this folder is lost.
 	l.Incarnation = max(l.Incarnation+1, uint64(time.Now().UnixMilli()))
-	l.Protocol, l.LinkSecret, l.LogFile = pb.Protocol, key.LinkSecret(l.Deployment), k.logFile()
+	l.Protocol, l.LinkSecret, l.LogFile = pb.Protocol, credentials.LinkSecret, k.logFile()
 	l.Bind, l.Advertise, l.NodeConfig = k.Bind, k.Advertise, workerSettings(k.Config)
 	l.NodeConfig["dead.letters.dir"] = k.deadLetterDir()
 	l.LettersToken, l.NimbusFile = "", k.path(nimbusFile)
 	if k.Config.DeadLetterDir == "" {
-		l.LettersToken = key.WorkerToken(l.Topology, l.Spec.Pool)
+		l.LettersToken = credentials.Token
 	}
 	l.Node, l.StateFolder = k.node.Name, k.path("state", l.Topology)
 	if l.Spec.Bundle != "" {

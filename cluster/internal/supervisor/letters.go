@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
@@ -15,7 +16,7 @@ const nimbusFile = "nimbuses"
 
 // noteNimbuses follows a poll that was answered.
 func (s *supervisor) noteNimbuses() {
-	addresses := strings.Join(s.client.Addresses(), "\n") + "\n"
+	addresses := strings.Join(slices.Sorted(slices.Values(s.client.Known())), "\n") + "\n"
 	if addresses == s.notedNimbuses {
 		return
 	}

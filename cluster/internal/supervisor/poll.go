@@ -5,15 +5,15 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/disk"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
 	"github.com/gale-stream/gale/cluster/internal/pause"
-	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/topology/driver"
 )
 
@@ -34,7 +34,8 @@ var (
 	errNoLeader = errors.New("no nimbus leads")
 )
 
-// follow polls the leader until the supervisor stops. It fails only if another supervisor has this one's name.
+// follow polls the leader until the supervisor stops. It fails only if another supervisor has this one's name,
+// or if its credential is revoked.
 func (s *supervisor) follow(state *pb.State) error {
 	poll := &pb.Poll{Node: s.node, Serial: uint64(time.Now().UnixNano()), Started: time.Now().UnixMilli()}
 	began, aimed, failures, problem := time.Now(), false, 0, ""
@@ -46,7 +47,8 @@ func (s *supervisor) follow(state *pb.State) error {
 		}
 		if err == nil {
 			poll.LogId, poll.Offset, poll.Serial = state.GetLogId(), state.GetOffset(), poll.Serial+1
-			err = s.pollOnce(poll, answer)
+			poll.NeedsView = !s.accepted // the cache may be an earlier release's
+			err = s.keepCredential(answer, s.pollOnce(poll, answer))
 		}
 		if err == nil {
 			s.noteNimbuses()
@@ -57,6 +59,9 @@ func (s *supervisor) follow(state *pb.State) error {
 			failures = 0
 		}
 		switch s.polling.Store(aimed); {
+		case errors.Is(err, errRevoked):
+			s.leave()
+			return err
 		case api.HasStatus(err, http.StatusConflict), api.HasStatus(err, http.StatusBadRequest):
 			return err
 		case !aimed && s.ctx.Err() == nil:
@@ -96,20 +101,11 @@ func (s *supervisor) aim() error {
 }
 
 func (s *supervisor) findLeader() error {
-	key, err := security.LoadKey(s.ctx, s.Store)
-	if err != nil {
-		return err
-	}
-	if old := s.key.Swap(&key); old == nil || string(*old) != string(key) {
-		if err := disk.Write(s.path("key"), key); err != nil {
-			s.Log.Warn("the cluster's key cannot be cached", "error", err)
-		}
-	}
 	address, err := s.Store.Leader(s.ctx)
 	if address == "" {
 		return cmp.Or(err, errNoLeader)
 	}
-	s.client.Aim(cmp.Or(s.Token, key.DaemonToken()), address)
+	s.client.Aim(address)
 	return nil
 }
 
@@ -142,22 +138,19 @@ func (s *supervisor) take(state *pb.State, answer *pb.PollAnswer) (*pb.State, er
 	if err != nil || next == state {
 		return state, err
 	}
-	if answer.Snapshot != nil {
-		s.Log.Info("the metadata came as a snapshot", "from_offset", state.GetOffset(), "offset", next.Offset)
-	}
 	s.cache(next) // first: after a kill, an older cache would dismiss workers that have just been started
 	s.reconcile(next)
 	return next, nil
 }
 
-// cache puts off what concerns only other nodes, or each change would have every node write the whole state.
+// cache puts off a view in which only the offset is new, or each change in the cluster would have every node write.
 func (s *supervisor) cache(state *pb.State) {
-	same := func(a, b metadata.Assigned) bool {
-		pipeline := a.Deployment.Spec.Share.GetPipeline()
-		return a == b && s.cached.Pipelines[pipeline] == state.Pipelines[pipeline]
-	}
-	if time.Since(s.cachedAt) < cacheEvery && slices.EqualFunc(metadata.AssignedTo(s.cached, s.node.Name), metadata.AssignedTo(state, s.node.Name), same) {
-		return
+	if s.cached != nil && time.Since(s.cachedAt) < cacheEvery {
+		moved := proto.CloneOf(s.cached)
+		moved.Offset = state.Offset
+		if proto.Equal(moved, state) {
+			return
+		}
 	}
 	if err := disk.WriteMessage(s.path("metadata"), state); err != nil {
 		s.Log.Warn("the metadata cannot be cached", "error", err)

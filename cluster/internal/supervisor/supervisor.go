@@ -5,6 +5,7 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -39,8 +40,8 @@ type Options struct {
 	Insecure        bool
 	// Secrets is a folder with a file for each secret.
 	Secrets string
-	// Token replaces the credential that is derived from the cluster's key.
-	Token string
+	// The node enrols with the join token in JoinTokenFile, or else with JoinToken, or with Token, which is an admin's.
+	JoinTokenFile, JoinToken, Token string
 	// StopWorkers makes the workers end with the supervisor. Otherwise they run on, and the next one adopts them.
 	StopWorkers bool
 	Config      config.Config
@@ -59,7 +60,10 @@ type supervisor struct {
 	workers *http.Client
 	polling atomic.Bool
 	code    *blob.Folder
-	key     atomic.Pointer[security.Key]
+	tls     *tls.Config
+	// credential and accepted, which says that nimbus has taken it since this start, belong to the polling goroutine.
+	credential credential
+	accepted   bool
 	// fetching makes workers that need one binary wait for one download.
 	fetching sync.Mutex
 	// news is nudged when there is something to tell the leader.
@@ -131,18 +135,18 @@ func (s *supervisor) prepare() error {
 		return err
 	}
 	instance, err := store.InstanceOf(s.Data)
-	if key, _ := os.ReadFile(s.path("key")); len(key) > 0 {
-		s.key.Store(new(security.Key(key)))
+	if err != nil {
+		return err
 	}
 	host, _ := os.Hostname()
 	loopback, _ := api.NewTransport(nil)
-	s.client, s.workers = api.NewClient(tls, ""), &http.Client{Transport: loopback}
+	s.tls, s.client, s.workers = tls, api.NewVerifyingClient(tls, ""), &http.Client{Transport: loopback}
 	s.node = &pb.Node{
 		Name: cmp.Or(s.Name, fmt.Sprintf("%s-%.4s", cmp.Or(host, "node"), instance)), Instance: instance,
 		Pool: s.Pool, Slots: s.Slots, Cpus: s.CPUs, MemoryMb: s.MemoryMB, Host: s.Advertise,
 		Platform: release.Platform, Release: release.This().Version,
 	}
-	return err
+	return s.loadCredential()
 }
 
 // cachedState lets a supervisor restart its workers while nimbus is down. With no cache, it changes nothing until it hears.
@@ -189,6 +193,9 @@ func (s *supervisor) reconcile(state *pb.State) {
 		launch := &pb.Launch{Topology: t.Name, Deployment: d.Id, Index: uint32(a.Index), Epoch: a.Epoch, Spec: d.Spec}
 		if s.keepers[folderOf(launch)] == nil {
 			s.keep(launch)
+		}
+		if credentials := state.Credentials[metadata.CredentialsName(t, d)]; len(credentials.GetLinkSecret()) > 0 {
+			s.keepers[folderOf(launch)].credentials.Store(credentials)
 		}
 		s.keepers[folderOf(launch)].entrust(state.Pipelines[d.Spec.Share.GetPipeline()])
 		orders[folderOf(launch)] = &pb.Orders{Stage: d.Stage, Inactive: t.Inactive, Workers: d.Workers, LogLevel: t.LogLevel, FormerState: t.Keeping.GetUrl()}

@@ -115,6 +115,8 @@ func (k *keeper) judge(p *process, silent time.Duration) error {
 		return fmt.Errorf("%w, because it gave no sign of life for %v", errKilled, k.Config.HungWorkerAfter)
 	case status != nil && status.Protocol < pb.OldestProtocol:
 		return fmt.Errorf("it was built with a Gale that speaks protocol %d, and this supervisor needs %d; rebuild it", status.Protocol, pb.OldestProtocol)
+	case k.hasStaleCredentials():
+		return fmt.Errorf("%w, because its credentials have been replaced", errKilled)
 	case limit > 0 && residentMB(p.pid) > limit:
 		return fmt.Errorf("it outgrew its memory limit of %d MB", limit)
 	}

@@ -33,6 +33,8 @@ type Cluster struct {
 	Env []string
 	// AskByCommand has Status and Nodes run gale, which costs a process each time but takes TLS and another token from Env.
 	AskByCommand bool
+	// ByHand starts daemons with only Env, and not with a shared key and a join token.
+	ByHand bool
 
 	gale      string
 	consul    *Daemon
@@ -80,6 +82,9 @@ func (c *Cluster) environment() []string {
 
 func (c *Cluster) start(d *Daemon, path string, args ...string) (*Daemon, error) {
 	d.path, d.args, d.env = path, args, c.environment()
+	if err := c.giveCredentials(d); err != nil {
+		return d, err
+	}
 	c.daemons = append(c.daemons, d)
 	return d, d.Start()
 }

@@ -1,0 +1,171 @@
+package nimbus
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/catalogue"
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/security"
+)
+
+// This file keeps a node to its own assignments, in what it is told and in what it is believed about.
+
+// maxCachedViews bounds pipelineViews, which begins again when it is full.
+const maxCachedViews = 1000
+
+// pipelineViews saves parsing a pipeline's document for each poll.
+type pipelineViews struct {
+	mu    sync.Mutex
+	views map[string]pipelineView
+}
+
+type pipelineView struct{ whole, part *pb.Pipeline }
+
+func runsOn(d *pb.Deployment, node string) bool {
+	return slices.ContainsFunc(d.GetWorkers(), func(a *pb.Assignment) bool { return a.Node == node })
+}
+
+// viewFor returns what a node needs of the state, with the secrets of its own workers.
+func (l *leader) viewFor(s *pb.State, node string) (*pb.State, error) {
+	view := &pb.State{
+		Version: s.Version, LogId: s.LogId, Offset: s.Offset, Nodes: map[string]*pb.Node{},
+		Topologies: map[string]*pb.Topology{}, Pipelines: map[string]*pb.Pipeline{},
+		Credentials: map[string]*pb.WorkerCredentials{},
+	}
+	if n := s.Nodes[node]; n != nil {
+		view.Nodes[node] = n
+	}
+	keys, pools := l.keys.Load(), map[string][]string{}
+	if !keys.legacy && keys.inUse.ID() != s.Keys.GetCurrent() || keys.legacy && s.Keys != nil {
+		return nil, errKeyChanging
+	}
+	for _, whole := range s.Topologies {
+		if !runsOn(whole.Current, node) && !runsOn(whole.Next, node) {
+			continue
+		}
+		t := proto.CloneOf(whole)
+		t.Proven, t.Previous, t.Failure = nil, nil, ""
+		if !runsOn(t.Current, node) {
+			t.Current = nil
+		}
+		if !runsOn(t.Next, node) {
+			t.Next = nil
+		}
+		for _, d := range metadata.Deployments(t) {
+			view.Credentials[metadata.CredentialsName(t, d)] = keys.workerCredentials(s, t, d, node)
+			if share := d.Spec.Share; share != nil && s.Pipelines[share.Pipeline] != nil {
+				pools[share.Pipeline] = append(pools[share.Pipeline], share.Pool)
+			}
+		}
+		view.Topologies[t.Name] = t
+	}
+	for name, own := range pools {
+		view.Pipelines[name] = l.pipelineViews.of(s.Pipelines[name], own)
+	}
+	return view, nil
+}
+
+var errKeyChanging = &api.Error{Status: http.StatusServiceUnavailable, Message: "the cluster's key is being changed"}
+
+// workerCredentials returns nil if this nimbus lacks the deployment's key, and the node then keeps those that it has.
+func (k *keySet) workerCredentials(s *pb.State, t *pb.Topology, d *pb.Deployment, node string) *pb.WorkerCredentials {
+	key, legacy := k.inUse, k.legacy
+	if usesPreviousKey(s, t, d) {
+		key, legacy = k.previous(s), s.Keys.Previous == legacyID
+	}
+	if key == nil {
+		return nil
+	}
+	// Clients choose the names of deployments, so the name alone would give one pool the secret of another.
+	link := t.Name + "/" + d.Spec.Pool + "/" + d.Id
+	if legacy {
+		link = d.Id
+	}
+	worker := security.WorkerScope{
+		Topology: t.Name, Pool: d.Spec.Pool, Node: node, Enrolled: s.Tokens[nodePrefix+node].GetCreated(),
+	}
+	return &pb.WorkerCredentials{LinkSecret: key.LinkSecret(link), Token: key.WorkerToken(worker)}
+}
+
+func (v *pipelineViews) of(whole *pb.Pipeline, pools []string) *pb.Pipeline {
+	name := whole.Name + " " + strings.Join(slices.Compact(slices.Sorted(slices.Values(pools))), " ")
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.views == nil || len(v.views) >= maxCachedViews {
+		v.views = map[string]pipelineView{}
+	}
+	if v.views[name].whole != whole {
+		v.views[name] = pipelineView{whole, catalogue.ForPools(whole, pools)}
+	}
+	return v.views[name].part
+}
+
+// admitPoll refuses a poll in another node's name, and removes what the node says of workers that are not its own.
+func admitPoll(s *pb.State, caller security.Caller, p *pb.Poll) error {
+	switch {
+	case caller.Role != security.Node && p.Node != nil && s.Keys != nil:
+		return forbidden("a supervisor needs a credential of its own; upgrade it, and give it a join token")
+	case caller.Role != security.Node:
+		return nil
+	case p.Node.GetName() != caller.Node || !caller.Reaches(p.Node.Pool):
+		return &api.Error{
+			Status:  http.StatusUnauthorized,
+			Message: "the credential is that of node " + caller.Node + " in pool " + caller.Pools[0],
+		}
+	}
+	for _, r := range p.Workers {
+		ours := func(d *pb.Deployment) bool { return d.Id == r.Deployment && runsOn(d, caller.Node) }
+		if r.Status != nil && !slices.ContainsFunc(metadata.Deployments(s.Topologies[r.Topology]), ours) {
+			r.Status.Hears = nil
+		}
+	}
+	p.LastWords = slices.DeleteFunc(p.LastWords, func(words []byte) bool {
+		var about struct{ Topology string }
+		_ = json.Unmarshal(words, &about) // with no name, they are dropped
+		t := s.Topologies[about.Topology]
+		return t == nil || !caller.Reaches(t.Pool) && !runsOn(t.Current, caller.Node)
+	})
+	return nil
+}
+
+// answerNode replaces the records of an answer, or its snapshot, with the node's view.
+func (l *leader) answerNode(s *pb.State, caller security.Caller, p *pb.Poll, answer *pb.PollAnswer) (err error) {
+	node := caller.Node
+	if s.Tokens[caller.Name].GetRevoked() { // while its poll was held
+		return forbidden("the credential of node %q is revoked", node)
+	}
+	if answer.Snapshot != nil || len(answer.Records) > 0 || p.NeedsView {
+		answer.Records = nil
+		answer.Snapshot, err = l.viewFor(s, node)
+	}
+	// Whoever had the old key could read the digests of the credentials.
+	answer.RenewCredential = s.Tokens[nodePrefix+node].GetKeyId() != s.Keys.GetCurrent()
+	return err
+}
+
+// mayFetch reports whether a binary or a bundle belongs to a worker of the node.
+func mayFetch(s *pb.State, node, digest string) bool {
+	for _, t := range s.Topologies {
+		for _, d := range metadata.Deployments(t) {
+			if (d.Spec.Code == digest || d.Spec.Bundle == digest) && runsOn(d, node) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (l *leader) serveCode(r *request) (any, error) {
+	if r.Caller.Role == security.Node && !mayFetch(l.state(), r.Caller.Node, r.PathValue("digest")) {
+		return nil, forbidden("node %q has no worker that runs this code", r.Caller.Node)
+	}
+	return l.downloadCode(r)
+}
