@@ -16,7 +16,8 @@ const (
 	leastUnreadRest, mostUnreadRest = 2 * time.Second, time.Minute
 )
 
-// watchUnread counts the unread bytes as the status does. The follower's own lag leaves out a last line that is not whole.
+// watchUnread counts the unread bytes as the status does.
+// The follower's own lag leaves out a last line that is not whole.
 func (r *fileReader) watchUnread(ctx context.Context) {
 	for rest := leastUnreadRest; wait.For(ctx, rest); {
 		began := time.Now()

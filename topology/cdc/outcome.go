@@ -83,7 +83,8 @@ func (l *Live) Conclude(ctx context.Context) error {
 	if more := len(failures) - namedInOutcome; more > 0 {
 		failures = append(failures[:namedInOutcome], fmt.Errorf("further tables like these: %d", more))
 	}
-	advice := errors.New("gale cdc quarantine lists the messages; mend the cause and run gale cdc replay, or delete their lines")
+	advice := errors.New("gale cdc quarantine lists the messages; " +
+		"mend the cause and run gale cdc replay, or delete their lines")
 	return errors.Join(append(failures, advice)...)
 }
 

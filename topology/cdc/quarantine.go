@@ -28,7 +28,7 @@ func (p Pipeline) Quarantine(ctx context.Context, name string, visit func(Quaran
 	seen := map[uint64]bool{}
 	return p.eachQuarantineFile(ctx, name, func(l lake.Lake, _ *Source, file lake.QuarantineFile) error {
 		return l.ReadQuarantine(ctx, file, func(r lake.Rejected) {
-			if id := xxh3.HashString(file.TableID.String() + r.ID); !seen[id] {
+			if id := xxh3.HashString(file.String() + r.ID); !seen[id] {
 				seen[id] = true
 				visit(Quarantined{r.ID, file.Source, file.Table, r.Place(), r.Reason, file.Key, string(r.Key), string(r.Value)})
 			}

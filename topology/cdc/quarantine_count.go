@@ -65,7 +65,8 @@ func (c *quarantineCounter) count(
 			return nil
 		}
 	}
-	unread := slices.DeleteFunc(slices.Clone(files), func(f lake.QuarantineFile) bool { return c.read[lake.Fingerprint(f)] })
+	isRead := func(f lake.QuarantineFile) bool { return c.read[lake.Fingerprint(f)] }
+	unread := slices.DeleteFunc(slices.Clone(files), isRead)
 	if c.read == nil || len(files)-len(unread) < len(c.read) { // a file has been edited, replayed or deleted
 		*c, unread = quarantineCounter{read: map[string]bool{}}, files
 	}
@@ -122,12 +123,15 @@ func isLargeQuarantine(files []lake.QuarantineFile) bool {
 }
 
 // latestQuarantined reads only as many of the newest files as it needs. It returns the newest message first.
-func latestQuarantined(ctx context.Context, l lake.Lake, files []lake.QuarantineFile) ([]progress.QuarantinedEvent, error) {
+func latestQuarantined(
+	ctx context.Context, l lake.Lake, files []lake.QuarantineFile,
+) ([]progress.QuarantinedEvent, error) {
 	var latest []progress.QuarantinedEvent
 	for _, file := range slices.Backward(files[max(len(files)-listedEvents, 0):]) {
 		var last []progress.QuarantinedEvent
 		err := l.ReadQuarantine(ctx, file, func(r lake.Rejected) {
-			last = append(last[max(len(last)-listedEvents+1, 0):], progress.QuarantinedEvent{Place: r.Place(), Reason: r.Reason})
+			last = append(last, progress.QuarantinedEvent{Place: r.Place(), Reason: r.Reason})
+			last = last[max(len(last)-listedEvents, 0):]
 		})
 		if err != nil && !errors.Is(err, lake.ErrDamaged) { // the count reports a damaged file
 			return nil, err

@@ -16,7 +16,8 @@ const (
 )
 
 var (
-	// quotedText finds a string in quotes, or one that is cut short, with the word before it if that makes it a column's name.
+	// quotedText finds a string in quotes, or one that is cut short,
+	// with the word before it if that makes it a column's name.
 	quotedText = regexp.MustCompile(`(\b(?:column|decimal) |\bkey \[)?("(?:[^"\\]|\\.)*"?)`)
 	// unknownOp finds what a message has in place of an op, which may be any JSON.
 	unknownOp = regexp.MustCompile(`(?s)^its op is .*, and not `)

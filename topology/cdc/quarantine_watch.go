@@ -14,7 +14,8 @@ const (
 	// Between two surveys of the quarantine, a task rests quarantineRest times as long as the last took, within bounds.
 	quarantineRest                          = 10
 	leastQuarantineRest, mostQuarantineRest = 2 * time.Second, time.Minute
-	// The quarantines of up to so many sources are listed one by one. For more, one listing of the whole lake's is cheaper.
+	// The quarantines of up to so many sources are listed one by one.
+	// For more, one listing of the whole lake's is cheaper.
 	separateListings = 4
 )
 
@@ -83,7 +84,9 @@ func (c *coordinator) owns(id lake.TableID) bool {
 }
 
 // listQuarantines returns the files by source.
-func listQuarantines(ctx context.Context, l lake.Lake, sources map[string]*Source) (map[string][]lake.QuarantineFile, error) {
+func listQuarantines(
+	ctx context.Context, l lake.Lake, sources map[string]*Source,
+) (map[string][]lake.QuarantineFile, error) {
 	bySource := map[string][]lake.QuarantineFile{}
 	if len(sources) > separateListings {
 		files, err := l.QuarantineFiles(ctx, "")

@@ -50,7 +50,8 @@ func (r *rejects) report(into *progress.Report, m membership) {
 	defer r.mu.Unlock()
 	for id, count := range r.counts {
 		if s := m.current().byName[id.Source]; s != nil && s.Pool == m.pool {
-			into.Tables = append(into.Tables, progress.Table{Place: m.place(id.Source), Table: id.Table, QuarantinedTotal: count})
+			counted := progress.Table{Place: m.place(id.Source), Table: id.Table, QuarantinedTotal: count}
+			into.Tables = append(into.Tables, counted)
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/progress"
 )
 
-// This file decides a table's state and problems. The status and a running pipeline gather their facts in different ways,
-// and both judge them here, so that gale cdc status and the UI agree. A table's state is the worst of its own,
+// This file decides a table's state and problems. The status and a running pipeline gather their facts in different
+// ways, and both judge them here, so that gale cdc status and the UI agree. A table's state is the worst of its own,
 // of its source's effects, and of unloaded if a warehouse is not current.
 
 const (
@@ -79,7 +79,8 @@ func effectsOf(h lake.Health, unreadBytes int64) (effects []progress.Effect) {
 	}
 	for _, w := range h.Warnings {
 		if w.Stops != "" {
-			effects = append(effects, progress.Effect{Table: w.Stops, State: progress.Failing, Problems: []string{w.Text}})
+			stopped := progress.Effect{Table: w.Stops, State: progress.Failing, Problems: []string{w.Text}}
+			effects = append(effects, stopped)
 		}
 	}
 	if h.Inactive {
