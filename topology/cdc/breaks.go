@@ -26,7 +26,9 @@ type Break struct {
 // breaksOf returns the latest that concerned a table, given those of its source.
 func breaksOf(m *lake.Manifest, ofSource []lake.Break) (breaks []Break) {
 	for _, b := range ofSource {
-		if !b.Missing && (b.Topic == "" || slices.Contains(m.Topics, b.Topic)) {
+		if b.ReadAgain {
+			breaks = append(breaks, Break{b.Found, b.Reason, lake.ReadAgain})
+		} else if !b.Missing && (b.Topic == "" || slices.Contains(m.Topics, b.Topic)) {
 			breaks = append(breaks, Break{b.Found, b.Reason, lake.Continued})
 		}
 	}

@@ -82,6 +82,7 @@ func TestPostgresReplacesALostSlot(t *testing.T) {
 			r.mirrors("t")
 			contains(t, r.content("_gale/sources/cdc_source=s/breaks"), cause)
 			r.mirrors("t", `UPDATE t SET v = 'on'`)
+			equal(t, r.status().Breaks[0].Outcome, "read again")
 			equal(t, r.status().State, "current")
 		})
 	}

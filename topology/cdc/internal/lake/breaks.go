@@ -19,6 +19,8 @@ type Break struct {
 	Reason string `json:"reason"`
 	// Missing says that changes may be lost and that Gale cannot read them again, which pauses the tables concerned.
 	Missing bool `json:"missing,omitempty"`
+	// ReadAgain says that the reader takes a snapshot of every table because of it.
+	ReadAgain bool `json:"read_again,omitempty"`
 	// Topic is empty if the break concerns the whole source.
 	Topic string `json:"topic,omitempty"`
 	// Until is a time after which no record of the topic is lost: the timestamp of the first record after the gap,

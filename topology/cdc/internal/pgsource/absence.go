@@ -140,7 +140,7 @@ func (r *Reader) noteAbsences(absent map[string]*absence) {
 			continue
 		}
 		t.Absence, r.unsaved = now, true
-		if now != nil {
+		if now != nil && now.finding(name, slices.Contains(r.Tables, name)).Level == Fine { // problems are logged as such
 			r.task.Logger().Warn("a table is not captured", "source", r.Source, "table", name, "reason", now.Reason)
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/zeebo/xxh3"
 )
 
@@ -136,11 +138,23 @@ func writeMark(ctx context.Context, conn *pgx.Conn, point lsn) (landmark, error)
 	return mark, err
 }
 
+var errOtherServer = errors.New("the url has led to another server, or the server was restarted")
+
+// checkSameStart is checkSameServer for a replication connection, which takes only simple queries.
+func (r *Reader) checkSameStart(ctx context.Context, conn *pgconn.PgConn) error {
+	query := fmt.Sprintf("SELECT WHERE (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::int8 = %d", r.Started)
+	results, err := conn.Exec(ctx, query).ReadAll()
+	if err == nil && results[0].CommandTag.RowsAffected() == 0 {
+		return errOtherServer
+	}
+	return err
+}
+
 // checkSameServer keeps a URL that has come to lead elsewhere, or to a restored server, from bringing its rows.
 func (r *Reader) checkSameServer(ctx context.Context, conn *pgx.Conn) error {
 	at, err := describeServer(ctx, conn)
 	if err == nil && (at.System != r.System || at.Started != r.Started) {
-		return errors.New("the url has led to another server, or the server was restarted")
+		return errOtherServer
 	}
 	return err
 }

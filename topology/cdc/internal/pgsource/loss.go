@@ -114,33 +114,25 @@ func (c *catalogue) obstacle(lost *loss, s slot, requests []lake.SnapshotRequest
 	return nil
 }
 
-// acceptLoss stores the break. It returns an error unless all tables may be read again now.
+// acceptLoss stores the break if all tables may be read again now. Otherwise it stores the loss, and returns an error.
 func (r *Reader) acceptLoss(ctx context.Context, stored *record, s slot, lost *loss) error {
-	if stored.Loss == nil {
-		if err := r.recordBreak(ctx, stored.Epoch, lost); err != nil {
-			return err
-		}
-		stored.Loss = lost
-		if err := stored.claim(ctx, r.lake, r.Source); err != nil {
-			return err
-		}
-	}
 	requests, err := r.lake.SnapshotRequests(ctx, r.Source)
 	if err != nil {
 		return err
 	}
-	if f := r.obstacle(lost, s, requests); f != nil {
-		return errors.New(f.about("slot", Problem).String())
-	}
-	r.task.Warn("the slot cannot be read on, so all tables are read again", "source", r.Source, "cause", lost.Reason)
-	return nil
-}
-
-// recordBreak names the break after the epoch that it ends.
-func (r *Reader) recordBreak(ctx context.Context, epoch uint64, lost *loss) error {
 	lost.Recorded = true
-	found := lake.Break{ID: fmt.Sprintf("postgres-%d", epoch), Found: time.Now().UTC(), Reason: lost.Reason}
-	return r.lake.RecordBreak(ctx, r.Pipeline, r.Source, found)
+	f := r.obstacle(lost, s, requests)
+	if f == nil {
+		r.task.Warn("the slot cannot be read on, so all tables are read again", "source", r.Source, "cause", lost.Reason)
+		id := fmt.Sprintf("postgres-%d", stored.Epoch) // the epoch that it ends
+		found := lake.Break{ID: id, Found: time.Now().UTC(), Reason: lost.Reason, ReadAgain: true}
+		return r.lake.RecordBreak(ctx, r.Pipeline, r.Source, found)
+	}
+	if stored.Loss == nil {
+		stored.Loss = lost
+		err = stored.claim(ctx, r.lake, r.Source)
+	}
+	return cmp.Or(err, errors.New(f.about("slot", Problem).String()))
 }
 
 // undefinedFile is the SQLSTATE of a segment of the log that has been removed.
@@ -155,9 +147,7 @@ func isUnreadable(err error) bool {
 // giveUpSlot has the next reader begin afresh, and returns the error that ends this one.
 func (r *Reader) giveUpSlot(ctx context.Context, cause error) error {
 	lost := lostSince("the slot %s cannot be read any further: %v", r.names.Slot, cause)
-	if err := r.recordBreak(ctx, r.record.Epoch, lost); err != nil {
-		return err
-	}
+	lost.Recorded = true
 	r.mu.Lock()
 	r.record.Loss, r.unsaved = lost, true
 	r.mu.Unlock()

@@ -55,6 +55,9 @@ func (r *Reader) acquire(ctx context.Context) error {
 		return err
 	}
 	defer hangUp(conn)
+	if err := r.checkSameStart(ctx, conn); err != nil {
+		return err
+	}
 	r.record = stored
 	if stored.Confirmed == 0 || lost != nil {
 		err = r.beginAfresh(ctx, conn)
@@ -164,8 +167,6 @@ func (r *Reader) start(ctx context.Context, conn *pgconn.PgConn, from lsn) error
 		return err
 	} else if s.confirmed > from || latest.generation != r.record.generation || latest.Confirmed != r.record.Confirmed {
 		return errBusy
-	} else if s.holder == 0 {
-		return errors.New("the url leads to more than one server, or the server has ended the stream at once")
 	}
 	if r.record.RawAhead {
 		r.aheadUntil = s.end
