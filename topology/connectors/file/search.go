@@ -62,8 +62,12 @@ func (x *search) locate(places []*known, start bool) {
 	}
 	follow := x.spout.options.Follow
 	try(x.sameFile, func(*known) bool { return true })
-	try(x.renamed, func(k *known) bool { return follow && !k.Missing && (start || !k.Retired) })
-	try(x.sameName, func(k *known) bool { return !k.Retired })
+	mayBeRenamed := func(k *known) bool { return follow && k.Inode != 0 && !k.Missing && (start || !k.Retired) }
+	try(x.renamed, mayBeRenamed)
+	// If the whole folder was copied, the original may be nearby, and is not the file to go on in.
+	try(x.sameName, func(k *known) bool { return !k.Retired && k.Read.Size > 0 })
+	try(x.movedNearby, mayBeRenamed)
+	try(x.sameName, func(k *known) bool { return !k.Retired && k.Read.Size == 0 })
 	try(x.copyOf, func(k *known) bool { return follow && !k.Missing && !k.Retired })
 	try(x.gzipOfRetired, func(k *known) bool { return follow && k.Retired })
 }
@@ -93,23 +97,35 @@ func (x *search) sameFile(k *known) *match {
 	})
 }
 
-// renamed finds a file that was renamed out of the patterns, within its folder or into one nearby.
+// renamed finds a file that was renamed out of the patterns, within its folder.
 func (x *search) renamed(k *known) *match {
-	if k.Inode == 0 {
+	m, found := x.folders.byInode(x.folderOf(k.Name))[k.Inode]
+	if !found {
 		return nil
 	}
-	folder := filepath.Dir(locate(x.spout.options.Dir, k.Name))
-	isIt := func(m match) bool { return !x.matched[identify(m.info)] && k.isOf(m) && mayHold(k, m) }
-	if m, found := x.folders.byInode(folder)[k.Inode]; found && x.first([]match{m}, isIt) != nil {
-		return asStray(&m, k)
-	}
+	return x.strayAmong([]match{m}, k)
+}
+
+// movedNearby finds a file in a folder inside, beside or above its own.
+func (x *search) movedNearby(k *known) *match {
+	folder := x.folderOf(k.Name)
 	for _, other := range slices.Concat(x.folders.inside(folder), x.folders.around(folder)) {
-		if m := x.first(x.folders.related(other, k.Name), isIt); m != nil {
-			return asStray(m, k)
+		if m := x.strayAmong(x.folders.related(other, k.Name), k); m != nil {
+			return m
 		}
 	}
 	return nil
 }
+
+func (x *search) strayAmong(files []match, k *known) *match {
+	m := x.first(files, func(m match) bool { return !x.matched[identify(m.info)] && k.isOf(m) && mayHold(k, m) })
+	if m == nil {
+		return nil
+	}
+	return asStray(m, k)
+}
+
+func (x *search) folderOf(name string) string { return filepath.Dir(locate(x.spout.options.Dir, name)) }
 
 func asStray(m *match, k *known) *match {
 	m.name, m.stray = k.Name, true
@@ -128,7 +144,7 @@ func (x *search) copyOf(k *known) *match {
 	if k.Read.Size == 0 { // any file would do
 		return nil
 	}
-	folder := filepath.Dir(locate(x.spout.options.Dir, k.Name))
+	folder := x.folderOf(k.Name)
 	files := x.folders.related(folder, k.Name)
 	for _, other := range x.folders.inside(folder) {
 		files = append(files, x.folders.related(other, k.Name)...)

@@ -15,7 +15,7 @@ func (x *search) rotatedUnseen(name string, namesakes []*known) (unseen []match)
 	if slices.ContainsFunc(namesakes, func(k *known) bool { return k.Name == name && k.keepsItsName() }) {
 		return nil
 	}
-	folder := filepath.Dir(locate(x.spout.options.Dir, name))
+	folder := x.folderOf(name)
 	files := x.folders.related(folder, name)
 	// Another folder may have another program's files of that name, so only one that rotation is known to use counts.
 	for _, inside := range x.folders.inside(folder) {
