@@ -83,7 +83,7 @@ func (x Deployment_Stage) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Deployment_Stage.Descriptor instead.
 func (Deployment_Stage) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{7, 0}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{8, 0}
 }
 
 // Record is one entry of the metadata log. It replaces or removes one object.
@@ -525,7 +525,9 @@ type Topology struct {
 	// Set if it runs a pool of a pipeline: what it was last told to run, whether or not that started.
 	Share *Share `protobuf:"bytes,14,opt,name=share,proto3" json:"share,omitempty"`
 	// Why nimbus itself has made it inactive.
-	Halted        string `protobuf:"bytes,15,opt,name=halted,proto3" json:"halted,omitempty"`
+	Halted string `protobuf:"bytes,15,opt,name=halted,proto3" json:"halted,omitempty"`
+	// The oldest first. A killed topology stays until there are none.
+	Unconfirmed   []*UnconfirmedWorker `protobuf:"bytes,16,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -665,6 +667,100 @@ func (x *Topology) GetHalted() string {
 	return ""
 }
 
+func (x *Topology) GetUnconfirmed() []*UnconfirmedWorker {
+	if x != nil {
+		return x.Unconfirmed
+	}
+	return nil
+}
+
+// UnconfirmedWorker is no longer assigned, may have open tasks, and is not known to have ended.
+type UnconfirmedWorker struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Deployment string                 `protobuf:"bytes,1,opt,name=deployment,proto3" json:"deployment,omitempty"`
+	Index      uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	Assignment *Assignment            `protobuf:"bytes,3,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	// That of its node.
+	Instance string `protobuf:"bytes,4,opt,name=instance,proto3" json:"instance,omitempty"`
+	Since    int64  `protobuf:"varint,5,opt,name=since,proto3" json:"since,omitempty"`
+	// Its deployment had no worker on another node.
+	Alone         bool `protobuf:"varint,6,opt,name=alone,proto3" json:"alone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnconfirmedWorker) Reset() {
+	*x = UnconfirmedWorker{}
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnconfirmedWorker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnconfirmedWorker) ProtoMessage() {}
+
+func (x *UnconfirmedWorker) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnconfirmedWorker.ProtoReflect.Descriptor instead.
+func (*UnconfirmedWorker) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *UnconfirmedWorker) GetDeployment() string {
+	if x != nil {
+		return x.Deployment
+	}
+	return ""
+}
+
+func (x *UnconfirmedWorker) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *UnconfirmedWorker) GetAssignment() *Assignment {
+	if x != nil {
+		return x.Assignment
+	}
+	return nil
+}
+
+func (x *UnconfirmedWorker) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *UnconfirmedWorker) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *UnconfirmedWorker) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
 // Keeping says what a deployment guarantees and where its state is. Only its workers know, since a node's settings count too.
 type Keeping struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -683,7 +779,7 @@ type Keeping struct {
 
 func (x *Keeping) Reset() {
 	*x = Keeping{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[3]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +791,7 @@ func (x *Keeping) String() string {
 func (*Keeping) ProtoMessage() {}
 
 func (x *Keeping) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[3]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +804,7 @@ func (x *Keeping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keeping.ProtoReflect.Descriptor instead.
 func (*Keeping) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{3}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Keeping) GetGuarantee() string {
@@ -768,7 +864,7 @@ type LetterPlace struct {
 
 func (x *LetterPlace) Reset() {
 	*x = LetterPlace{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +876,7 @@ func (x *LetterPlace) String() string {
 func (*LetterPlace) ProtoMessage() {}
 
 func (x *LetterPlace) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[4]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +889,7 @@ func (x *LetterPlace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPlace.ProtoReflect.Descriptor instead.
 func (*LetterPlace) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{4}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LetterPlace) GetPool() string {
@@ -838,7 +934,7 @@ type LetterPlaces struct {
 
 func (x *LetterPlaces) Reset() {
 	*x = LetterPlaces{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +946,7 @@ func (x *LetterPlaces) String() string {
 func (*LetterPlaces) ProtoMessage() {}
 
 func (x *LetterPlaces) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[5]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +959,7 @@ func (x *LetterPlaces) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LetterPlaces.ProtoReflect.Descriptor instead.
 func (*LetterPlaces) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{5}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LetterPlaces) GetPlaces() []*LetterPlace {
@@ -918,7 +1014,7 @@ type Spec struct {
 
 func (x *Spec) Reset() {
 	*x = Spec{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1026,7 @@ func (x *Spec) String() string {
 func (*Spec) ProtoMessage() {}
 
 func (x *Spec) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[6]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1039,7 @@ func (x *Spec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spec.ProtoReflect.Descriptor instead.
 func (*Spec) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{6}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Spec) GetVersion() uint32 {
@@ -1072,7 +1168,7 @@ type Deployment struct {
 
 func (x *Deployment) Reset() {
 	*x = Deployment{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1180,7 @@ func (x *Deployment) String() string {
 func (*Deployment) ProtoMessage() {}
 
 func (x *Deployment) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[7]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1193,7 @@ func (x *Deployment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deployment.ProtoReflect.Descriptor instead.
 func (*Deployment) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{7}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Deployment) GetId() string {
@@ -1168,7 +1264,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1276,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[8]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1289,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{8}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Assignment) GetNode() string {
@@ -1221,23 +1317,25 @@ type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Names the data folder, which tells two supervisors of one name apart.
-	Instance      string `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
-	Pool          string `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
-	Slots         uint32 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
-	Cpus          uint32 `protobuf:"varint,5,opt,name=cpus,proto3" json:"cpus,omitempty"`
-	MemoryMb      uint32 `protobuf:"varint,6,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
-	Platform      string `protobuf:"bytes,7,opt,name=platform,proto3" json:"platform,omitempty"`
-	Release       string `protobuf:"bytes,8,opt,name=release,proto3" json:"release,omitempty"`
-	Host          string `protobuf:"bytes,9,opt,name=host,proto3" json:"host,omitempty"`
-	Fenced        bool   `protobuf:"varint,10,opt,name=fenced,proto3" json:"fenced,omitempty"`
-	Draining      bool   `protobuf:"varint,11,opt,name=draining,proto3" json:"draining,omitempty"`
+	Instance string `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Pool     string `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
+	Slots    uint32 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
+	Cpus     uint32 `protobuf:"varint,5,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	MemoryMb uint32 `protobuf:"varint,6,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
+	Platform string `protobuf:"bytes,7,opt,name=platform,proto3" json:"platform,omitempty"`
+	Release  string `protobuf:"bytes,8,opt,name=release,proto3" json:"release,omitempty"`
+	Host     string `protobuf:"bytes,9,opt,name=host,proto3" json:"host,omitempty"`
+	Fenced   bool   `protobuf:"varint,10,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	Draining bool   `protobuf:"varint,11,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Why the data folder takes no more, or empty.
+	DiskProblem   string `protobuf:"bytes,12,opt,name=disk_problem,json=diskProblem,proto3" json:"disk_problem,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1347,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[9]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1360,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{9}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Node) GetName() string {
@@ -1342,6 +1440,13 @@ func (x *Node) GetDraining() bool {
 	return false
 }
 
+func (x *Node) GetDiskProblem() string {
+	if x != nil {
+		return x.DiskProblem
+	}
+	return ""
+}
+
 type Token struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1360,7 +1465,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1477,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[10]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1490,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{10}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Token) GetName() string {
@@ -1468,7 +1573,7 @@ type Keys struct {
 
 func (x *Keys) Reset() {
 	*x = Keys{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1585,7 @@ func (x *Keys) String() string {
 func (*Keys) ProtoMessage() {}
 
 func (x *Keys) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[11]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1598,7 @@ func (x *Keys) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keys.ProtoReflect.Descriptor instead.
 func (*Keys) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{11}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Keys) GetCurrent() string {
@@ -1570,7 +1675,7 @@ type WorkerCredentials struct {
 
 func (x *WorkerCredentials) Reset() {
 	*x = WorkerCredentials{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1687,7 @@ func (x *WorkerCredentials) String() string {
 func (*WorkerCredentials) ProtoMessage() {}
 
 func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1700,7 @@ func (x *WorkerCredentials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerCredentials.ProtoReflect.Descriptor instead.
 func (*WorkerCredentials) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{12}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WorkerCredentials) GetLinkSecret() []byte {
@@ -1623,7 +1728,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1740,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[13]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1753,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{13}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Pool) GetName() string {
@@ -1687,7 +1792,7 @@ type Pipeline struct {
 
 func (x *Pipeline) Reset() {
 	*x = Pipeline{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1699,7 +1804,7 @@ func (x *Pipeline) String() string {
 func (*Pipeline) ProtoMessage() {}
 
 func (x *Pipeline) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[14]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1712,7 +1817,7 @@ func (x *Pipeline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pipeline.ProtoReflect.Descriptor instead.
 func (*Pipeline) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{14}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Pipeline) GetName() string {
@@ -1782,7 +1887,7 @@ type PipelineChange struct {
 
 func (x *PipelineChange) Reset() {
 	*x = PipelineChange{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +1899,7 @@ func (x *PipelineChange) String() string {
 func (*PipelineChange) ProtoMessage() {}
 
 func (x *PipelineChange) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[15]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +1912,7 @@ func (x *PipelineChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineChange.ProtoReflect.Descriptor instead.
 func (*PipelineChange) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{15}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PipelineChange) GetPipeline() *Pipeline {
@@ -1838,7 +1943,7 @@ type PipelineVersion struct {
 
 func (x *PipelineVersion) Reset() {
 	*x = PipelineVersion{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1955,7 @@ func (x *PipelineVersion) String() string {
 func (*PipelineVersion) ProtoMessage() {}
 
 func (x *PipelineVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[16]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1968,7 @@ func (x *PipelineVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineVersion.ProtoReflect.Descriptor instead.
 func (*PipelineVersion) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{16}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PipelineVersion) GetVersion() uint32 {
@@ -1915,7 +2020,7 @@ type PipelinePool struct {
 
 func (x *PipelinePool) Reset() {
 	*x = PipelinePool{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1927,7 +2032,7 @@ func (x *PipelinePool) String() string {
 func (*PipelinePool) ProtoMessage() {}
 
 func (x *PipelinePool) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[17]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1940,7 +2045,7 @@ func (x *PipelinePool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelinePool.ProtoReflect.Descriptor instead.
 func (*PipelinePool) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{17}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PipelinePool) GetTopology() string {
@@ -1987,7 +2092,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[18]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1999,7 +2104,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[18]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2012,7 +2117,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{18}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Share) GetPipeline() string {
@@ -2063,7 +2168,7 @@ type Removal struct {
 
 func (x *Removal) Reset() {
 	*x = Removal{}
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[19]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2180,7 @@ func (x *Removal) String() string {
 func (*Removal) ProtoMessage() {}
 
 func (x *Removal) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[19]
+	mi := &file_cluster_internal_clusterpb_metadata_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2193,7 @@ func (x *Removal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removal.ProtoReflect.Descriptor instead.
 func (*Removal) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{19}
+	return file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Removal) GetSource() string {
@@ -2175,7 +2280,7 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1a.gale.cluster.LetterPlacesR\x05value:\x028\x01\x1a_\n" +
 	"\x10CredentialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\v2\x1f.gale.cluster.WorkerCredentialsR\x05value:\x028\x01\"\x9a\x04\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.gale.cluster.WorkerCredentialsR\x05value:\x028\x01\"\xdd\x04\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tsubmitted\x18\x02 \x01(\x03R\tsubmitted\x12\x1a\n" +
@@ -2192,7 +2297,19 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\tlog_level\x18\f \x01(\tR\blogLevel\x12/\n" +
 	"\akeeping\x18\r \x01(\v2\x15.gale.cluster.KeepingR\akeeping\x12)\n" +
 	"\x05share\x18\x0e \x01(\v2\x13.gale.cluster.ShareR\x05share\x12\x16\n" +
-	"\x06halted\x18\x0f \x01(\tR\x06halted\"\xb6\x01\n" +
+	"\x06halted\x18\x0f \x01(\tR\x06halted\x12A\n" +
+	"\vunconfirmed\x18\x10 \x03(\v2\x1f.gale.cluster.UnconfirmedWorkerR\vunconfirmed\"\xcb\x01\n" +
+	"\x11UnconfirmedWorker\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\x01 \x01(\tR\n" +
+	"deployment\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\rR\x05index\x128\n" +
+	"\n" +
+	"assignment\x18\x03 \x01(\v2\x18.gale.cluster.AssignmentR\n" +
+	"assignment\x12\x1a\n" +
+	"\binstance\x18\x04 \x01(\tR\binstance\x12\x14\n" +
+	"\x05since\x18\x05 \x01(\x03R\x05since\x12\x14\n" +
+	"\x05alone\x18\x06 \x01(\bR\x05alone\"\xb6\x01\n" +
 	"\aKeeping\x12\x1c\n" +
 	"\tguarantee\x18\x01 \x01(\tR\tguarantee\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x1a\n" +
@@ -2259,7 +2376,7 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"Assignment\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\"\x8f\x02\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"\xb2\x02\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x12\n" +
@@ -2272,7 +2389,8 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x04host\x18\t \x01(\tR\x04host\x12\x16\n" +
 	"\x06fenced\x18\n" +
 	" \x01(\bR\x06fenced\x12\x1a\n" +
-	"\bdraining\x18\v \x01(\bR\bdraining\"\xc9\x01\n" +
+	"\bdraining\x18\v \x01(\bR\bdraining\x12!\n" +
+	"\fdisk_problem\x18\f \x01(\tR\vdiskProblem\"\xc9\x01\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x12\n" +
@@ -2351,89 +2469,92 @@ func file_cluster_internal_clusterpb_metadata_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_internal_clusterpb_metadata_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_internal_clusterpb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_cluster_internal_clusterpb_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_cluster_internal_clusterpb_metadata_proto_goTypes = []any{
 	(Deployment_Stage)(0),     // 0: gale.cluster.Deployment.Stage
 	(*Record)(nil),            // 1: gale.cluster.Record
 	(*State)(nil),             // 2: gale.cluster.State
 	(*Topology)(nil),          // 3: gale.cluster.Topology
-	(*Keeping)(nil),           // 4: gale.cluster.Keeping
-	(*LetterPlace)(nil),       // 5: gale.cluster.LetterPlace
-	(*LetterPlaces)(nil),      // 6: gale.cluster.LetterPlaces
-	(*Spec)(nil),              // 7: gale.cluster.Spec
-	(*Deployment)(nil),        // 8: gale.cluster.Deployment
-	(*Assignment)(nil),        // 9: gale.cluster.Assignment
-	(*Node)(nil),              // 10: gale.cluster.Node
-	(*Token)(nil),             // 11: gale.cluster.Token
-	(*Keys)(nil),              // 12: gale.cluster.Keys
-	(*WorkerCredentials)(nil), // 13: gale.cluster.WorkerCredentials
-	(*Pool)(nil),              // 14: gale.cluster.Pool
-	(*Pipeline)(nil),          // 15: gale.cluster.Pipeline
-	(*PipelineChange)(nil),    // 16: gale.cluster.PipelineChange
-	(*PipelineVersion)(nil),   // 17: gale.cluster.PipelineVersion
-	(*PipelinePool)(nil),      // 18: gale.cluster.PipelinePool
-	(*Share)(nil),             // 19: gale.cluster.Share
-	(*Removal)(nil),           // 20: gale.cluster.Removal
-	nil,                       // 21: gale.cluster.State.TopologiesEntry
-	nil,                       // 22: gale.cluster.State.NodesEntry
-	nil,                       // 23: gale.cluster.State.TokensEntry
-	nil,                       // 24: gale.cluster.State.PoolsEntry
-	nil,                       // 25: gale.cluster.State.PipelinesEntry
-	nil,                       // 26: gale.cluster.State.LetterPlacesEntry
-	nil,                       // 27: gale.cluster.State.CredentialsEntry
-	nil,                       // 28: gale.cluster.Spec.ConfigEntry
-	nil,                       // 29: gale.cluster.Spec.ExecutorsEntry
-	nil,                       // 30: gale.cluster.Spec.TasksEntry
+	(*UnconfirmedWorker)(nil), // 4: gale.cluster.UnconfirmedWorker
+	(*Keeping)(nil),           // 5: gale.cluster.Keeping
+	(*LetterPlace)(nil),       // 6: gale.cluster.LetterPlace
+	(*LetterPlaces)(nil),      // 7: gale.cluster.LetterPlaces
+	(*Spec)(nil),              // 8: gale.cluster.Spec
+	(*Deployment)(nil),        // 9: gale.cluster.Deployment
+	(*Assignment)(nil),        // 10: gale.cluster.Assignment
+	(*Node)(nil),              // 11: gale.cluster.Node
+	(*Token)(nil),             // 12: gale.cluster.Token
+	(*Keys)(nil),              // 13: gale.cluster.Keys
+	(*WorkerCredentials)(nil), // 14: gale.cluster.WorkerCredentials
+	(*Pool)(nil),              // 15: gale.cluster.Pool
+	(*Pipeline)(nil),          // 16: gale.cluster.Pipeline
+	(*PipelineChange)(nil),    // 17: gale.cluster.PipelineChange
+	(*PipelineVersion)(nil),   // 18: gale.cluster.PipelineVersion
+	(*PipelinePool)(nil),      // 19: gale.cluster.PipelinePool
+	(*Share)(nil),             // 20: gale.cluster.Share
+	(*Removal)(nil),           // 21: gale.cluster.Removal
+	nil,                       // 22: gale.cluster.State.TopologiesEntry
+	nil,                       // 23: gale.cluster.State.NodesEntry
+	nil,                       // 24: gale.cluster.State.TokensEntry
+	nil,                       // 25: gale.cluster.State.PoolsEntry
+	nil,                       // 26: gale.cluster.State.PipelinesEntry
+	nil,                       // 27: gale.cluster.State.LetterPlacesEntry
+	nil,                       // 28: gale.cluster.State.CredentialsEntry
+	nil,                       // 29: gale.cluster.Spec.ConfigEntry
+	nil,                       // 30: gale.cluster.Spec.ExecutorsEntry
+	nil,                       // 31: gale.cluster.Spec.TasksEntry
 }
 var file_cluster_internal_clusterpb_metadata_proto_depIdxs = []int32{
 	3,  // 0: gale.cluster.Record.put_topology:type_name -> gale.cluster.Topology
-	10, // 1: gale.cluster.Record.put_node:type_name -> gale.cluster.Node
-	11, // 2: gale.cluster.Record.put_token:type_name -> gale.cluster.Token
-	14, // 3: gale.cluster.Record.put_pool:type_name -> gale.cluster.Pool
-	16, // 4: gale.cluster.Record.put_pipeline:type_name -> gale.cluster.PipelineChange
-	12, // 5: gale.cluster.Record.put_keys:type_name -> gale.cluster.Keys
-	21, // 6: gale.cluster.State.topologies:type_name -> gale.cluster.State.TopologiesEntry
-	22, // 7: gale.cluster.State.nodes:type_name -> gale.cluster.State.NodesEntry
-	23, // 8: gale.cluster.State.tokens:type_name -> gale.cluster.State.TokensEntry
-	24, // 9: gale.cluster.State.pools:type_name -> gale.cluster.State.PoolsEntry
-	25, // 10: gale.cluster.State.pipelines:type_name -> gale.cluster.State.PipelinesEntry
-	26, // 11: gale.cluster.State.letter_places:type_name -> gale.cluster.State.LetterPlacesEntry
-	12, // 12: gale.cluster.State.keys:type_name -> gale.cluster.Keys
-	27, // 13: gale.cluster.State.credentials:type_name -> gale.cluster.State.CredentialsEntry
-	8,  // 14: gale.cluster.Topology.current:type_name -> gale.cluster.Deployment
-	8,  // 15: gale.cluster.Topology.next:type_name -> gale.cluster.Deployment
-	7,  // 16: gale.cluster.Topology.proven:type_name -> gale.cluster.Spec
-	7,  // 17: gale.cluster.Topology.previous:type_name -> gale.cluster.Spec
-	4,  // 18: gale.cluster.Topology.keeping:type_name -> gale.cluster.Keeping
-	19, // 19: gale.cluster.Topology.share:type_name -> gale.cluster.Share
-	5,  // 20: gale.cluster.Keeping.letters:type_name -> gale.cluster.LetterPlace
-	5,  // 21: gale.cluster.LetterPlaces.places:type_name -> gale.cluster.LetterPlace
-	28, // 22: gale.cluster.Spec.config:type_name -> gale.cluster.Spec.ConfigEntry
-	29, // 23: gale.cluster.Spec.executors:type_name -> gale.cluster.Spec.ExecutorsEntry
-	30, // 24: gale.cluster.Spec.tasks:type_name -> gale.cluster.Spec.TasksEntry
-	19, // 25: gale.cluster.Spec.share:type_name -> gale.cluster.Share
-	7,  // 26: gale.cluster.Deployment.spec:type_name -> gale.cluster.Spec
-	0,  // 27: gale.cluster.Deployment.stage:type_name -> gale.cluster.Deployment.Stage
-	9,  // 28: gale.cluster.Deployment.workers:type_name -> gale.cluster.Assignment
-	4,  // 29: gale.cluster.Deployment.keeping:type_name -> gale.cluster.Keeping
-	18, // 30: gale.cluster.Pipeline.pools:type_name -> gale.cluster.PipelinePool
-	20, // 31: gale.cluster.Pipeline.removals:type_name -> gale.cluster.Removal
-	17, // 32: gale.cluster.Pipeline.history:type_name -> gale.cluster.PipelineVersion
-	15, // 33: gale.cluster.PipelineChange.pipeline:type_name -> gale.cluster.Pipeline
-	17, // 34: gale.cluster.PipelineChange.added:type_name -> gale.cluster.PipelineVersion
-	7,  // 35: gale.cluster.PipelinePool.spec:type_name -> gale.cluster.Spec
-	3,  // 36: gale.cluster.State.TopologiesEntry.value:type_name -> gale.cluster.Topology
-	10, // 37: gale.cluster.State.NodesEntry.value:type_name -> gale.cluster.Node
-	11, // 38: gale.cluster.State.TokensEntry.value:type_name -> gale.cluster.Token
-	14, // 39: gale.cluster.State.PoolsEntry.value:type_name -> gale.cluster.Pool
-	15, // 40: gale.cluster.State.PipelinesEntry.value:type_name -> gale.cluster.Pipeline
-	6,  // 41: gale.cluster.State.LetterPlacesEntry.value:type_name -> gale.cluster.LetterPlaces
-	13, // 42: gale.cluster.State.CredentialsEntry.value:type_name -> gale.cluster.WorkerCredentials
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	11, // 1: gale.cluster.Record.put_node:type_name -> gale.cluster.Node
+	12, // 2: gale.cluster.Record.put_token:type_name -> gale.cluster.Token
+	15, // 3: gale.cluster.Record.put_pool:type_name -> gale.cluster.Pool
+	17, // 4: gale.cluster.Record.put_pipeline:type_name -> gale.cluster.PipelineChange
+	13, // 5: gale.cluster.Record.put_keys:type_name -> gale.cluster.Keys
+	22, // 6: gale.cluster.State.topologies:type_name -> gale.cluster.State.TopologiesEntry
+	23, // 7: gale.cluster.State.nodes:type_name -> gale.cluster.State.NodesEntry
+	24, // 8: gale.cluster.State.tokens:type_name -> gale.cluster.State.TokensEntry
+	25, // 9: gale.cluster.State.pools:type_name -> gale.cluster.State.PoolsEntry
+	26, // 10: gale.cluster.State.pipelines:type_name -> gale.cluster.State.PipelinesEntry
+	27, // 11: gale.cluster.State.letter_places:type_name -> gale.cluster.State.LetterPlacesEntry
+	13, // 12: gale.cluster.State.keys:type_name -> gale.cluster.Keys
+	28, // 13: gale.cluster.State.credentials:type_name -> gale.cluster.State.CredentialsEntry
+	9,  // 14: gale.cluster.Topology.current:type_name -> gale.cluster.Deployment
+	9,  // 15: gale.cluster.Topology.next:type_name -> gale.cluster.Deployment
+	8,  // 16: gale.cluster.Topology.proven:type_name -> gale.cluster.Spec
+	8,  // 17: gale.cluster.Topology.previous:type_name -> gale.cluster.Spec
+	5,  // 18: gale.cluster.Topology.keeping:type_name -> gale.cluster.Keeping
+	20, // 19: gale.cluster.Topology.share:type_name -> gale.cluster.Share
+	4,  // 20: gale.cluster.Topology.unconfirmed:type_name -> gale.cluster.UnconfirmedWorker
+	10, // 21: gale.cluster.UnconfirmedWorker.assignment:type_name -> gale.cluster.Assignment
+	6,  // 22: gale.cluster.Keeping.letters:type_name -> gale.cluster.LetterPlace
+	6,  // 23: gale.cluster.LetterPlaces.places:type_name -> gale.cluster.LetterPlace
+	29, // 24: gale.cluster.Spec.config:type_name -> gale.cluster.Spec.ConfigEntry
+	30, // 25: gale.cluster.Spec.executors:type_name -> gale.cluster.Spec.ExecutorsEntry
+	31, // 26: gale.cluster.Spec.tasks:type_name -> gale.cluster.Spec.TasksEntry
+	20, // 27: gale.cluster.Spec.share:type_name -> gale.cluster.Share
+	8,  // 28: gale.cluster.Deployment.spec:type_name -> gale.cluster.Spec
+	0,  // 29: gale.cluster.Deployment.stage:type_name -> gale.cluster.Deployment.Stage
+	10, // 30: gale.cluster.Deployment.workers:type_name -> gale.cluster.Assignment
+	5,  // 31: gale.cluster.Deployment.keeping:type_name -> gale.cluster.Keeping
+	19, // 32: gale.cluster.Pipeline.pools:type_name -> gale.cluster.PipelinePool
+	21, // 33: gale.cluster.Pipeline.removals:type_name -> gale.cluster.Removal
+	18, // 34: gale.cluster.Pipeline.history:type_name -> gale.cluster.PipelineVersion
+	16, // 35: gale.cluster.PipelineChange.pipeline:type_name -> gale.cluster.Pipeline
+	18, // 36: gale.cluster.PipelineChange.added:type_name -> gale.cluster.PipelineVersion
+	8,  // 37: gale.cluster.PipelinePool.spec:type_name -> gale.cluster.Spec
+	3,  // 38: gale.cluster.State.TopologiesEntry.value:type_name -> gale.cluster.Topology
+	11, // 39: gale.cluster.State.NodesEntry.value:type_name -> gale.cluster.Node
+	12, // 40: gale.cluster.State.TokensEntry.value:type_name -> gale.cluster.Token
+	15, // 41: gale.cluster.State.PoolsEntry.value:type_name -> gale.cluster.Pool
+	16, // 42: gale.cluster.State.PipelinesEntry.value:type_name -> gale.cluster.Pipeline
+	7,  // 43: gale.cluster.State.LetterPlacesEntry.value:type_name -> gale.cluster.LetterPlaces
+	14, // 44: gale.cluster.State.CredentialsEntry.value:type_name -> gale.cluster.WorkerCredentials
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_cluster_internal_clusterpb_metadata_proto_init() }
@@ -2461,7 +2582,7 @@ func file_cluster_internal_clusterpb_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_internal_clusterpb_metadata_proto_rawDesc), len(file_cluster_internal_clusterpb_metadata_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   30,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -71,7 +71,7 @@ func (x WorkerStatus_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WorkerStatus_Phase.Descriptor instead.
 func (WorkerStatus_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{8, 0}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // Poll asks the leader for the records after offset. From a supervisor it is also the heartbeat.
@@ -379,6 +379,130 @@ func (x *WorkerReport) GetCrashes() uint32 {
 	return 0
 }
 
+// Heartbeat is what a worker sends to nimbus while its supervisor does not speak for it.
+type Heartbeat struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Report *WorkerReport          `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	// The latest offset of the metadata log that the worker knows of.
+	Offset uint64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Its tasks have stopped, and the process is exiting.
+	Ended         bool `protobuf:"varint,3,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heartbeat) Reset() {
+	*x = Heartbeat{}
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heartbeat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heartbeat) ProtoMessage() {}
+
+func (x *Heartbeat) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
+func (*Heartbeat) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Heartbeat) GetReport() *WorkerReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+func (x *Heartbeat) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Heartbeat) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+type HeartbeatAnswer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Orders *Orders                `protobuf:"bytes,1,opt,name=orders,proto3" json:"orders,omitempty"`
+	Offset uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The worker is no longer assigned, and must end.
+	Dismissed     bool `protobuf:"varint,3,opt,name=dismissed,proto3" json:"dismissed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeartbeatAnswer) Reset() {
+	*x = HeartbeatAnswer{}
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeartbeatAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeartbeatAnswer) ProtoMessage() {}
+
+func (x *HeartbeatAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeartbeatAnswer.ProtoReflect.Descriptor instead.
+func (*HeartbeatAnswer) Descriptor() ([]byte, []int) {
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HeartbeatAnswer) GetOrders() *Orders {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+func (x *HeartbeatAnswer) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *HeartbeatAnswer) GetDismissed() bool {
+	if x != nil {
+		return x.Dismissed
+	}
+	return false
+}
+
 // Question is from nimbus to a supervisor. The kind says what JSON the bodies have.
 type Question struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -392,7 +516,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[3]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -404,7 +528,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[3]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -417,7 +541,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{3}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Question) GetId() uint64 {
@@ -459,7 +583,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[4]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +595,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[4]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +608,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{4}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -532,15 +656,19 @@ type Launch struct {
 	// Where the state goes if no setting says.
 	StateFolder string `protobuf:"bytes,16,opt,name=state_folder,json=stateFolder,proto3" json:"state_folder,omitempty"`
 	// Set if dead letters go to nimbus unless a setting says otherwise. The file has an address of a nimbus on each line.
-	LettersToken  string `protobuf:"bytes,17,opt,name=letters_token,json=lettersToken,proto3" json:"letters_token,omitempty"`
-	NimbusFile    string `protobuf:"bytes,18,opt,name=nimbus_file,json=nimbusFile,proto3" json:"nimbus_file,omitempty"`
+	LettersToken string `protobuf:"bytes,17,opt,name=letters_token,json=lettersToken,proto3" json:"letters_token,omitempty"`
+	NimbusFile   string `protobuf:"bytes,18,opt,name=nimbus_file,json=nimbusFile,proto3" json:"nimbus_file,omitempty"`
+	// The credential for heartbeats. A supervisor that sets it touches nimbus_file for as long as it speaks for its workers.
+	Token string `protobuf:"bytes,19,opt,name=token,proto3" json:"token,omitempty"`
+	// An offset of the metadata log at which the worker was assigned.
+	Offset        uint64 `protobuf:"varint,20,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[5]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +680,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[5]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +693,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{5}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Launch) GetProtocol() uint32 {
@@ -694,6 +822,20 @@ func (x *Launch) GetNimbusFile() string {
 	return ""
 }
 
+func (x *Launch) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Launch) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 // Orders is the file that tells a worker what to do. SIGUSR1 announces a change.
 type Orders struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -709,7 +851,7 @@ type Orders struct {
 
 func (x *Orders) Reset() {
 	*x = Orders{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[6]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +863,7 @@ func (x *Orders) String() string {
 func (*Orders) ProtoMessage() {}
 
 func (x *Orders) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[6]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +876,7 @@ func (x *Orders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Orders.ProtoReflect.Descriptor instead.
 func (*Orders) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{6}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Orders) GetStage() Deployment_Stage {
@@ -785,7 +927,7 @@ type Charter struct {
 
 func (x *Charter) Reset() {
 	*x = Charter{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[7]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +939,7 @@ func (x *Charter) String() string {
 func (*Charter) ProtoMessage() {}
 
 func (x *Charter) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[7]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +952,7 @@ func (x *Charter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charter.ProtoReflect.Descriptor instead.
 func (*Charter) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{7}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Charter) GetPipeline() *Pipeline {
@@ -854,7 +996,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[8]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1008,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[8]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1021,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{8}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WorkerStatus) GetProtocol() uint32 {
@@ -993,7 +1135,7 @@ type Description struct {
 
 func (x *Description) Reset() {
 	*x = Description{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[9]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1147,7 @@ func (x *Description) String() string {
 func (*Description) ProtoMessage() {}
 
 func (x *Description) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[9]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1160,7 @@ func (x *Description) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Description.ProtoReflect.Descriptor instead.
 func (*Description) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{9}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Description) GetProtocol() uint32 {
@@ -1052,7 +1194,7 @@ type WorkerStatus_Task struct {
 
 func (x *WorkerStatus_Task) Reset() {
 	*x = WorkerStatus_Task{}
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1206,7 @@ func (x *WorkerStatus_Task) String() string {
 func (*WorkerStatus_Task) ProtoMessage() {}
 
 func (x *WorkerStatus_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[12]
+	mi := &file_cluster_internal_clusterpb_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1219,7 @@ func (x *WorkerStatus_Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus_Task.ProtoReflect.Descriptor instead.
 func (*WorkerStatus_Task) Descriptor() ([]byte, []int) {
-	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{8, 0}
+	return file_cluster_internal_clusterpb_node_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *WorkerStatus_Task) GetId() uint32 {
@@ -1130,7 +1272,15 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\brestarts\x18\x06 \x01(\rR\brestarts\x12\x14\n" +
 	"\x05error\x18\a \x01(\tR\x05error\x12!\n" +
 	"\fcannot_start\x18\b \x01(\bR\vcannotStart\x12\x18\n" +
-	"\acrashes\x18\t \x01(\rR\acrashes\"^\n" +
+	"\acrashes\x18\t \x01(\rR\acrashes\"m\n" +
+	"\tHeartbeat\x122\n" +
+	"\x06report\x18\x01 \x01(\v2\x1a.gale.cluster.WorkerReportR\x06report\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x14\n" +
+	"\x05ended\x18\x03 \x01(\bR\x05ended\"u\n" +
+	"\x0fHeartbeatAnswer\x12,\n" +
+	"\x06orders\x18\x01 \x01(\v2\x14.gale.cluster.OrdersR\x06orders\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x1c\n" +
+	"\tdismissed\x18\x03 \x01(\bR\tdismissed\"^\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\btopology\x18\x02 \x01(\tR\btopology\x12\x12\n" +
@@ -1139,7 +1289,7 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\xfe\x04\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\xac\x05\n" +
 	"\x06Launch\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x1a\n" +
 	"\btopology\x18\x02 \x01(\tR\btopology\x12\x1e\n" +
@@ -1165,7 +1315,9 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\fstate_folder\x18\x10 \x01(\tR\vstateFolder\x12#\n" +
 	"\rletters_token\x18\x11 \x01(\tR\flettersToken\x12\x1f\n" +
 	"\vnimbus_file\x18\x12 \x01(\tR\n" +
-	"nimbusFile\x1a=\n" +
+	"nimbusFile\x12\x14\n" +
+	"\x05token\x18\x13 \x01(\tR\x05token\x12\x16\n" +
+	"\x06offset\x18\x14 \x01(\x04R\x06offset\x1a=\n" +
 	"\x0fNodeConfigEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +
@@ -1223,54 +1375,58 @@ func file_cluster_internal_clusterpb_node_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_internal_clusterpb_node_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_internal_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_cluster_internal_clusterpb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_cluster_internal_clusterpb_node_proto_goTypes = []any{
 	(WorkerStatus_Phase)(0),   // 0: gale.cluster.WorkerStatus.Phase
 	(*Poll)(nil),              // 1: gale.cluster.Poll
 	(*PollAnswer)(nil),        // 2: gale.cluster.PollAnswer
 	(*WorkerReport)(nil),      // 3: gale.cluster.WorkerReport
-	(*Question)(nil),          // 4: gale.cluster.Question
-	(*Answer)(nil),            // 5: gale.cluster.Answer
-	(*Launch)(nil),            // 6: gale.cluster.Launch
-	(*Orders)(nil),            // 7: gale.cluster.Orders
-	(*Charter)(nil),           // 8: gale.cluster.Charter
-	(*WorkerStatus)(nil),      // 9: gale.cluster.WorkerStatus
-	(*Description)(nil),       // 10: gale.cluster.Description
-	nil,                       // 11: gale.cluster.Launch.NodeConfigEntry
-	nil,                       // 12: gale.cluster.Charter.SecretsEntry
-	(*WorkerStatus_Task)(nil), // 13: gale.cluster.WorkerStatus.Task
-	(*Node)(nil),              // 14: gale.cluster.Node
-	(*State)(nil),             // 15: gale.cluster.State
-	(*Record)(nil),            // 16: gale.cluster.Record
-	(*Spec)(nil),              // 17: gale.cluster.Spec
-	(Deployment_Stage)(0),     // 18: gale.cluster.Deployment.Stage
-	(*Assignment)(nil),        // 19: gale.cluster.Assignment
-	(*Pipeline)(nil),          // 20: gale.cluster.Pipeline
-	(*Keeping)(nil),           // 21: gale.cluster.Keeping
+	(*Heartbeat)(nil),         // 4: gale.cluster.Heartbeat
+	(*HeartbeatAnswer)(nil),   // 5: gale.cluster.HeartbeatAnswer
+	(*Question)(nil),          // 6: gale.cluster.Question
+	(*Answer)(nil),            // 7: gale.cluster.Answer
+	(*Launch)(nil),            // 8: gale.cluster.Launch
+	(*Orders)(nil),            // 9: gale.cluster.Orders
+	(*Charter)(nil),           // 10: gale.cluster.Charter
+	(*WorkerStatus)(nil),      // 11: gale.cluster.WorkerStatus
+	(*Description)(nil),       // 12: gale.cluster.Description
+	nil,                       // 13: gale.cluster.Launch.NodeConfigEntry
+	nil,                       // 14: gale.cluster.Charter.SecretsEntry
+	(*WorkerStatus_Task)(nil), // 15: gale.cluster.WorkerStatus.Task
+	(*Node)(nil),              // 16: gale.cluster.Node
+	(*State)(nil),             // 17: gale.cluster.State
+	(*Record)(nil),            // 18: gale.cluster.Record
+	(*Spec)(nil),              // 19: gale.cluster.Spec
+	(Deployment_Stage)(0),     // 20: gale.cluster.Deployment.Stage
+	(*Assignment)(nil),        // 21: gale.cluster.Assignment
+	(*Pipeline)(nil),          // 22: gale.cluster.Pipeline
+	(*Keeping)(nil),           // 23: gale.cluster.Keeping
 }
 var file_cluster_internal_clusterpb_node_proto_depIdxs = []int32{
-	14, // 0: gale.cluster.Poll.node:type_name -> gale.cluster.Node
+	16, // 0: gale.cluster.Poll.node:type_name -> gale.cluster.Node
 	3,  // 1: gale.cluster.Poll.workers:type_name -> gale.cluster.WorkerReport
-	5,  // 2: gale.cluster.Poll.answers:type_name -> gale.cluster.Answer
-	15, // 3: gale.cluster.PollAnswer.snapshot:type_name -> gale.cluster.State
-	16, // 4: gale.cluster.PollAnswer.records:type_name -> gale.cluster.Record
-	4,  // 5: gale.cluster.PollAnswer.questions:type_name -> gale.cluster.Question
-	9,  // 6: gale.cluster.WorkerReport.status:type_name -> gale.cluster.WorkerStatus
-	17, // 7: gale.cluster.Launch.spec:type_name -> gale.cluster.Spec
-	11, // 8: gale.cluster.Launch.node_config:type_name -> gale.cluster.Launch.NodeConfigEntry
-	18, // 9: gale.cluster.Orders.stage:type_name -> gale.cluster.Deployment.Stage
-	19, // 10: gale.cluster.Orders.workers:type_name -> gale.cluster.Assignment
-	20, // 11: gale.cluster.Charter.pipeline:type_name -> gale.cluster.Pipeline
-	12, // 12: gale.cluster.Charter.secrets:type_name -> gale.cluster.Charter.SecretsEntry
-	0,  // 13: gale.cluster.WorkerStatus.phase:type_name -> gale.cluster.WorkerStatus.Phase
-	13, // 14: gale.cluster.WorkerStatus.tasks:type_name -> gale.cluster.WorkerStatus.Task
-	21, // 15: gale.cluster.WorkerStatus.keeping:type_name -> gale.cluster.Keeping
-	17, // 16: gale.cluster.Description.spec:type_name -> gale.cluster.Spec
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	7,  // 2: gale.cluster.Poll.answers:type_name -> gale.cluster.Answer
+	17, // 3: gale.cluster.PollAnswer.snapshot:type_name -> gale.cluster.State
+	18, // 4: gale.cluster.PollAnswer.records:type_name -> gale.cluster.Record
+	6,  // 5: gale.cluster.PollAnswer.questions:type_name -> gale.cluster.Question
+	11, // 6: gale.cluster.WorkerReport.status:type_name -> gale.cluster.WorkerStatus
+	3,  // 7: gale.cluster.Heartbeat.report:type_name -> gale.cluster.WorkerReport
+	9,  // 8: gale.cluster.HeartbeatAnswer.orders:type_name -> gale.cluster.Orders
+	19, // 9: gale.cluster.Launch.spec:type_name -> gale.cluster.Spec
+	13, // 10: gale.cluster.Launch.node_config:type_name -> gale.cluster.Launch.NodeConfigEntry
+	20, // 11: gale.cluster.Orders.stage:type_name -> gale.cluster.Deployment.Stage
+	21, // 12: gale.cluster.Orders.workers:type_name -> gale.cluster.Assignment
+	22, // 13: gale.cluster.Charter.pipeline:type_name -> gale.cluster.Pipeline
+	14, // 14: gale.cluster.Charter.secrets:type_name -> gale.cluster.Charter.SecretsEntry
+	0,  // 15: gale.cluster.WorkerStatus.phase:type_name -> gale.cluster.WorkerStatus.Phase
+	15, // 16: gale.cluster.WorkerStatus.tasks:type_name -> gale.cluster.WorkerStatus.Task
+	23, // 17: gale.cluster.WorkerStatus.keeping:type_name -> gale.cluster.Keeping
+	19, // 18: gale.cluster.Description.spec:type_name -> gale.cluster.Spec
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_cluster_internal_clusterpb_node_proto_init() }
@@ -1285,7 +1441,7 @@ func file_cluster_internal_clusterpb_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_internal_clusterpb_node_proto_rawDesc), len(file_cluster_internal_clusterpb_node_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
