@@ -66,7 +66,7 @@ func TestPostgresChangesOfTypeAreFollowed(t *testing.T) {
 
 	r.nextInterval()
 	r.run() // which makes a snapshot
-	equal(t, r.queryCurrent(t, `SELECT typeof(b), typeof(d), a, b, c, e FROM t WHERE id = 1;`), "INTEGER|JSON|7|5|2020-01-02 00:00:00+00|0.50000000000000000000000")
+	equal(t, r.queryCurrent(t, `SELECT typeof(b), typeof(d), a, b, c, e FROM t WHERE id = 1;`), "INTEGER|VARCHAR|7|5|2020-01-02 00:00:00+00|0.50000000000000000000000")
 	r.mirrors("t", `UPDATE t SET c = NULL, b = 9`)
 	for _, files := range []string{allDeltas, "read_parquet(" + allDeltas + ", union_by_name = true)"} {
 		equal(t, r.duckDB(t, `SELECT a, b, d FROM `+files+` WHERE id = 1 ORDER BY cdc_interval;`), "7|seven|true\n7|5|NULL\n7|9|NULL")
@@ -111,6 +111,22 @@ func TestAChangeOfTypeDoesNotDependOnTheOrderOfEvents(t *testing.T) {
 			}
 			equal(t, r.rowsAt(hour(2))+" "+r.rows(), `{"id":1,"v":0.25} {"id":2,"v":"two"} {"id":1,"v":1}`)
 			equal(t, r.queryCurrent(t, `SELECT id, v, typeof(v) FROM t; SELECT list(v ORDER BY cdc_interval, id) FROM `+allDeltas+";"), "1|1|INTEGER\n[0.25, two, 1, NULL]")
+		})
+	}
+}
+
+func TestHistoryIsReadWithTheFilesOfAColumnThatHasBecomeJSONOrBinary(t *testing.T) {
+	for _, c := range []struct{ typ, value, want string }{
+		{`"type":"struct"`, `{"a":1}`, `[é, '{"a":1}', '{"a":1}']`},
+		{`"type":"bytes"`, `"AP8="`, `[\xC3\xA9, \x00\xFF, \x00\xFF]`},
+	} {
+		t.Run(c.typ, func(t *testing.T) {
+			t.Parallel()
+			r, row := newRig(t), `{"id":1,"v":`+c.value+"}"
+			r.run(ownEvent("c", 1, 0, `"type":"string"`, `{"id":1,"v":"é"}`), ownEvent("t", 2, 1, c.typ, "null"),
+				ownEvent("r", 3, 1, c.typ, row), ownEvent("u", 4, 2, c.typ, row))
+			const query = "SELECT list(v ORDER BY cdc_interval) FROM read_parquet(" + allDeltas + ", union_by_name = true);"
+			equal(t, r.duckDB(t, query), c.want)
 		})
 	}
 }

@@ -13,9 +13,10 @@ import (
 
 // elementTypes has the lake's names for the types that an array keeps in a warehouse.
 var elementTypes = map[uint32]string{
-	pgtype.BoolOID: "boolean", pgtype.Int2OID: "int32", pgtype.Int4OID: "int32", pgtype.Int8OID: "int64", pgtype.OIDOID: "int64",
-	pgtype.Float4OID: "float", pgtype.Float8OID: "double", pgtype.ByteaOID: "bytes", pgtype.UUIDOID: string(value.SourceUUID),
-	pgtype.DateOID: "date", pgtype.TimeOID: "time_us", pgtype.TimestampOID: "timestamp_us", pgtype.TimestamptzOID: "timestamptz",
+	pgtype.BoolOID: "boolean", pgtype.Int2OID: "int32", pgtype.Int4OID: "int32",
+	pgtype.Int8OID: "int64", pgtype.OIDOID: "int64", pgtype.Float4OID: "float", pgtype.Float8OID: "double",
+	pgtype.ByteaOID: "bytes", pgtype.UUIDOID: string(value.SourceUUID), pgtype.DateOID: "date",
+	pgtype.TimeOID: "time_us", pgtype.TimestampOID: "timestamp_us", pgtype.TimestamptzOID: "timestamptz",
 }
 
 // arrayType returns the source type of an array of a type. One of documents is a document,

@@ -7,7 +7,7 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/internal/feed"
 )
 
-// sendDescription begins a snapshot with a row of nulls, from which the lake learns the table's columns and key even if it is empty.
+// sendDescription begins a snapshot with a row of nulls, which gives even an empty table its columns and key.
 func (s *sitting) sendDescription(ctx context.Context, j job, l *layout) error {
 	s.mu.Lock()
 	since, void := j.stored.Since, j.stored.Snapshot != j.snapshot

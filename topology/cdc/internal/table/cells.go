@@ -64,8 +64,9 @@ func (c *converter) widen(column *lake.Column, f *field) error {
 	}
 	was, isKey := column.Type, slices.Contains(c.Key, column.Name)
 	if err := admit(column, f.value, f.typ, isKey); err != nil && isKey {
-		return pausef("the key column %q has been %v and is now %v; declare it as %[2]v under the table's columns to quarantine stray keys "+
-			"that have no schema, or give the source a new name to capture it afresh", column.Name, column.Type, f.typ)
+		return pausef("the key column %q has been %v and is now %v; declare it as %[2]v under the table's columns "+
+			"to quarantine stray keys that have no schema, or give the source a new name to capture it afresh",
+			column.Name, column.Type, f.typ)
 	} else if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/gale-stream/gale/topology/cdc/internal/fold"
 )
 
-// describe takes the key and the columns from the event with which a snapshot begins, so that a table needs no row to have them.
+// describe takes the key and the columns from the event with which a snapshot begins.
 func (c *converter) describe(e *event.Event) (err error) {
 	isLate := bytes.Compare(c.rank, fold.Later(c.Highest, c.highest)) < 0
 	if len(c.Spec.Key) == 0 && (len(c.Key) == 0 || !isLate) {

@@ -89,13 +89,9 @@ func (d *draft) newParquetFile(delta bool, truncate fold.Rank) (*parquetFile, er
 	root, taken := orderedGroup{Group: parquet.Group{}}, map[string]bool{}
 	for _, i := range d.shown() {
 		c := parquetColumn{Column: columnAfter(d.Columns[i], truncate), index: i}
-		c.isKey = slices.Contains(d.Key, c.Name)
+		c.isKey, c.written = slices.Contains(d.Key, c.Name), writtenType(&d.Columns[i], c.Type)
 		if c.Type.Kind == value.Null {
 			continue
-		}
-		c.written = parquetType(c.Type)
-		if c.ParquetText {
-			c.written = value.Type{Kind: value.String}
 		}
 		name := c.Name
 		for taken[strings.ToLower(name)] || slices.Contains(reserved, strings.ToLower(name)) { // readers ignore case
@@ -116,7 +112,7 @@ func (d *draft) newParquetFile(delta bool, truncate fold.Rank) (*parquetFile, er
 		parquet.KeyValueMetadata("gale.lake.version", fmt.Sprint(lake.Version)),
 	}
 	for i, c := range f.columns {
-		// Parquet's bounds leave NaN out, and DuckDB, for which NaN is the largest number, would skip the rows that have it.
+		// Parquet's bounds leave NaN out, so DuckDB would skip the rows that have it.
 		if c.written.Kind == value.Float || c.written.Kind == value.Double {
 			options = append(options, parquet.SkipPageBounds(root.fields[i].Name()))
 		}
@@ -159,7 +155,7 @@ func (f *parquetFile) add(row *fold.Row, keyOnly bool) error {
 			continue
 		}
 		cell, ok := *v, true
-		if cell.Kind != c.Type.Kind {
+		if cell.Kind != c.Type.Kind && (cell.Kind != value.Bytes || c.written.Kind != value.Bytes) {
 			if cell, ok = value.Convert(cell, c.Type); !ok {
 				return unfit(&c.Column)
 			}

@@ -25,7 +25,8 @@ func (t *Table) writeAsText(ctx context.Context, column int) error {
 	return d.commit()
 }
 
-// fileEdition is that of an up-to-date Parquet file. A warehouse goes by the manifest's alone, since it widens its own columns.
+// fileEdition is that of an up-to-date Parquet file.
+// A warehouse goes by the manifest's alone, since it widens its own columns.
 func fileEdition(m *lake.Manifest) int {
 	edition := m.Edition
 	for i := range m.Columns {

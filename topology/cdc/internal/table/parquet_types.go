@@ -9,6 +9,7 @@ import (
 
 	"github.com/parquet-go/parquet-go"
 
+	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 	"github.com/gale-stream/gale/topology/cdc/internal/value"
 )
 
@@ -41,6 +42,19 @@ func parquetType(t value.Type) value.Type {
 		}
 	}
 	return written
+}
+
+// writtenType returns a column's type in a file whose values have a type.
+// Among files of several types DuckDB prefers JSON and binary to strings, and fails at a string that is neither.
+// So a column that has become JSON stays a string, and one that has become binary is so in its older files too.
+func writtenType(column *lake.Column, values value.Type) value.Type {
+	switch {
+	case column.ParquetText, column.Type.Kind == value.JSON && len(column.Former) > 0:
+		return value.Type{Kind: value.String}
+	case column.Type.Kind == value.Bytes:
+		return value.Type{Kind: value.Bytes}
+	}
+	return parquetType(values)
 }
 
 // nodeOf takes a result of parquetType.

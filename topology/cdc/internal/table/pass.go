@@ -148,7 +148,9 @@ func (p *pass) replace(key string, f *parquetFile, record *lake.File, version in
 		p.replaced = append(p.replaced, key)
 		err = p.Lake.PutLarge(p.ctx, key, content)
 	}
-	*record = lake.File{Version: version, Edition: fileEdition(&p.Manifest), Rows: f.rows, Incomplete: f.incomplete, Digest: digest}
+	*record = lake.File{
+		Version: version, Edition: fileEdition(&p.Manifest), Rows: f.rows, Incomplete: f.incomplete, Digest: digest,
+	}
 	return err
 }
 

@@ -119,11 +119,10 @@ func columnAfter(column lake.Column, truncate fold.Rank) lake.Column {
 	return column
 }
 
-// hasFormerKeys reports whether a truncate can leave rows whose keys no later event matches, since they have another type.
+// hasFormerKeys reports whether a truncate can leave rows whose keys have a type that no later event matches.
 func (d *draft) hasFormerKeys(column *lake.Column, truncate fold.Rank) bool {
-	return slices.Contains(d.Key, column.Name) && slices.ContainsFunc(formerAfter(column, truncate), func(t value.Type) bool {
-		return !value.SameKeys(t.Kind, column.Type.Kind)
-	})
+	differs := func(t value.Type) bool { return !value.SameKeys(t.Kind, column.Type.Kind) }
+	return slices.Contains(d.Key, column.Name) && slices.ContainsFunc(formerAfter(column, truncate), differs)
 }
 
 // showFormerTypes gives a view's columns the types that its rows need.

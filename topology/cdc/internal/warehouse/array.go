@@ -109,7 +109,8 @@ func (w *arrayWriter) value(raw []byte) error {
 }
 
 func (e elementType) parse(raw []byte) (value.Value, bool) {
-	if digits, isHex := bytes.CutPrefix(raw, []byte(`"\\x`)); isHex && e.lake.Kind == value.Bytes { // PostgreSQL's own text
+	digits, isHex := bytes.CutPrefix(raw, []byte(`"\\x`))
+	if isHex && e.lake.Kind == value.Bytes { // PostgreSQL's own text
 		data, err := hex.AppendDecode(nil, digits[:len(digits)-1])
 		return value.Value{Kind: value.Bytes, Bytes: data}, err == nil
 	}

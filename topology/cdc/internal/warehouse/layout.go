@@ -99,7 +99,8 @@ type layout struct {
 	plain plainColumns
 }
 
-// layoutOf returns nil for a table whose key is not known yet. A column of which only nulls are known has no type yet, and is left out.
+// layoutOf returns nil for a table whose key is not known yet.
+// A column of which only nulls are known has no type yet, and is left out.
 func layoutOf(v *table.View, plain plainColumns, s shape) (*layout, error) {
 	m, l, taken := v.Manifest, new(layout), map[string]bool{}
 	keys := map[string]column{}

@@ -27,7 +27,8 @@ func (s session) shape(ctx context.Context, p *place) (shape, error) {
 	}
 	var name, typ, keyName string
 	rows, _ := s.Query(ctx, `SELECT a.attname::text, format_type(a.atttypid, a.atttypmod),
-		coalesce((SELECT conname::text FROM pg_constraint WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey)), '')
+		coalesce((SELECT conname::text FROM pg_constraint
+			WHERE conrelid = a.attrelid AND contype = 'p' AND a.attnum = ANY (conkey)), '')
 		FROM pg_attribute a WHERE a.attrelid = $1::bigint::oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`, p.relation)
 	_, err := pgx.ForEachRow(rows, []any{&name, &typ, &keyName}, func() error {
 		found.types[name] = typ
@@ -64,7 +65,8 @@ func (l *layout) alterations(p *place, s shape) (all []alteration, _ error) {
 	if p.relation == 0 {
 		return nil, nil
 	}
-	rekeyed := len(s.key) != len(l.key) || slices.ContainsFunc(l.key, func(c column) bool { return !slices.Contains(s.key, c.name) })
+	isNew := func(c column) bool { return !slices.Contains(s.key, c.name) }
+	rekeyed := len(s.key) != len(l.key) || slices.ContainsFunc(l.key, isNew)
 	if rekeyed && (!p.record.Unused || s.keyName == "") {
 		return nil, fmt.Errorf("the primary key of %s is (%s), and the lake's key is (%s); drop the table, and it is made again",
 			p.sql(), strings.Join(s.key, ", "), each(l.key, ", ", func(c column) string { return c.name }))
@@ -132,7 +134,8 @@ func (s session) reshape(ctx context.Context, p *place, l *layout, alterations [
 	return err
 }
 
-// alter keeps the rows if it can, since they may have columns that somebody else has added. The load sends them all anyway.
+// alter keeps the rows if it can, since they may have columns that somebody else has added.
+// The load sends them all anyway.
 func (s session) alter(ctx context.Context, p *place, a alteration) error {
 	const dataException, uniqueViolation = "22", "23505"
 	if a.emptied == "" {
@@ -140,7 +143,8 @@ func (s session) alter(ctx context.Context, p *place, a alteration) error {
 		return err
 	}
 	_, err := s.run(ctx, "SAVEPOINT unaltered; ALTER TABLE %s %s", p.sql(), a.clause)
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && (strings.HasPrefix(e.Code, dataException) || e.Code == uniqueViolation) {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if ok && (strings.HasPrefix(e.Code, dataException) || e.Code == uniqueViolation) {
 		_, err = s.run(ctx, "ROLLBACK TO unaltered; DELETE FROM %s; ALTER TABLE %[1]s %s", p.sql(), a.emptied)
 	}
 	return err
