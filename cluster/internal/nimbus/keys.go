@@ -53,6 +53,8 @@ type keyFiles struct {
 	retired []string
 	// adminToken is what the token file has, and warned the last problem that was logged.
 	adminToken, warned string
+	// enrolled is what the copy of the nodes' credentials has.
+	enrolled map[string]*pb.Token
 }
 
 func (n *nimbus) keyPath() string { return cmp.Or(n.KeyFile, filepath.Join(n.Data, defaultKeyFile)) }

@@ -55,6 +55,9 @@ func (l *leader) openLog(lease store.Lease) (err error) {
 	case s.Keys == nil && l.Alone:
 		err = l.upgradeAlone()
 	}
+	if err == nil {
+		err = l.recoverEnrolled()
+	}
 	if err != nil {
 		return err
 	}

@@ -147,6 +147,7 @@ func (n *nimbus) listen() (_ net.Listener, err error) {
 func (n *nimbus) watchStore(ctx context.Context) {
 	for ctx.Err() == nil {
 		_ = n.loadKeys(ctx) // Join reports an outage
+		n.saveEnrolled(n.latestState())
 		n.refreshOthers(ctx, true)
 		if n.keys.Load().inUse == nil || n.latestState() == nil {
 			pause.For(ctx, retryEvery)
