@@ -1,0 +1,32 @@
+package catalogue
+
+import (
+	"strings"
+	"testing"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
+)
+
+func TestAPoolGetsNoPasswordOfAnotherAndCanRunWhatItGets(t *testing.T) {
+	const (
+		ours    = "{name: a, postgres: 'postgres://u:our-password@db/a', tables: ['*']}"
+		theirs  = "{name: b, pool: finance, postgres: 'postgres://u:their-password@db/b', tables: ['*']}"
+		removed = "{name: c, pool: finance, postgres: 'postgres://u:their-password@db/c', tables: ['*']}"
+	)
+	whole, _ := apply(t, nil, document("", ours, theirs, removed))
+	whole, _ = apply(t, whole, document("", ours, theirs))
+	for pool, want := range map[string][2]int{"default": {1, 0}, "finance": {0, 2}} {
+		p := ForPools(whole, []string{pool})
+		latest, _ := expand(metadata.Latest(p).Document)
+		leaving, _ := expand(p.RemovedDocument)
+		text := string(latest) + string(leaving)
+		got := [2]int{strings.Count(text, "our-password"), strings.Count(text, "their-password")}
+		if got != want || len(p.Pools) != 1 {
+			t.Errorf("pool %s gets %d pools, and:\n%s", pool, len(p.Pools), text)
+		}
+		if _, err := Follow(p.Pools[0].Spec.Share).Take(&pb.Charter{Pipeline: p}); err != nil {
+			t.Errorf("pool %s: %v", pool, err)
+		}
+	}
+}
