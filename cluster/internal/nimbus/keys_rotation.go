@@ -265,6 +265,7 @@ func (l *leader) retireKey(r *request) (any, error) {
 	err := l.putKeys(r.Caller.Name, "retired the key "+s.Keys.Previous, func(_ *pb.State, k *pb.Keys) {
 		k.Retired = append(k.Retired[max(len(k.Retired)-maxRetired+1, 0):], k.Previous)
 		k.Previous, k.LegacyKey, k.OnPrevious = "", nil, nil
+		k.FormerAdmins, k.FormerAdminsUntil = nil, 0 // they may have been derived from the old key
 	})
 	return l.finishKeyChange(r, err)
 }

@@ -137,7 +137,9 @@ func (s *supervisor) finishRenewal() bool {
 func (s *supervisor) enrol(cause error) error {
 	join, problem := s.joinToken()
 	tokens := []string{join, s.Token}
-	if key, _ := os.ReadFile(s.path(legacyKeyFile)); len(key) > 0 {
+	// Every node has seen the legacy key, so it is the last resort.
+	key, _ := os.ReadFile(s.path(legacyKeyFile))
+	if len(key) > 0 && join == "" && s.Token == "" {
 		tokens = append(tokens, security.Key(key).DaemonToken())
 	}
 	for _, token := range tokens {
