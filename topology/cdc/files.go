@@ -91,8 +91,8 @@ func (r *fileReader) take(step file.Step) error {
 		return nil
 	}
 	lines := feed.Lines{
-		File: step.File, Before: step.Before, Millis: step.Modified.UnixMilli(), Data: step.Lines, TooLong: step.TooLong,
-		Run: r.saver.run, Arrival: r.arrival,
+		File: step.File, Before: step.Before, Millis: step.Modified.UnixMilli(),
+		Data: step.Lines, TooLong: step.TooLong, Run: r.saver.run, Arrival: r.arrival,
 	}
 	skipComment(&lines)
 	r.arrival += uint64(len(lines.Data))

@@ -175,7 +175,8 @@ func TestOnlyAFileThatIsGoneWithUnreadLinesIsABreak(t *testing.T) {
 
 	r.remove("unread.jsonl")
 	for range 2 {
-		_ = r.try() // the break pauses the table
+		contains(t, r.try(), "unread.jsonl")
+		equal(t, r.status().State, "paused")
 		equal(t, r.losses(), "[the file unread.jsonl had more after its first 2 lines, "+
 			"and was deleted, truncated or moved away before that was read]")
 	}

@@ -52,7 +52,8 @@ func TestWhatCannotBeReadIsNamedAndTheRestGoesOn(t *testing.T) {
 	long := `{"id":2,"v":"` + strings.Repeat("x", 300<<10) + `"}`
 	contains(t, r.try(strings.Repeat("x", 8<<20+1), long, "bad"),
 		"packed.jsonl: it is not text: it is a zip archive", "cut.jsonl: the gzip data is truncated",
-		"indented.jsonl: it must have one message on each line", "there is no file "+filepath.Join(r.Dir, "missing.txt"))
+		"indented.jsonl: it must have one message on each line",
+		"there is no file "+filepath.Join(r.Dir, "missing.txt"))
 	equal(t, r.rows() == long, true)
 	contains(t, r.content("quarantine"), `longer than 8 MiB, so it is left in its file","stream":"events.jsonl","partition":0,"offset":1,`, `"offset":3,`)
 

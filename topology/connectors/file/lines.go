@@ -93,7 +93,7 @@ func (r LineReader) newSpout() *spout {
 	}
 }
 
-// Read calls take with each step, until that fails or the task's context ends. The task must be the only one of its kind.
+// Read calls take with each step, until that fails or the task's context ends. The task's Count must be 1.
 func (r LineReader) Read(task *topology.Task, take func(Step) error) error {
 	s, awake := r.newSpout(), make(chan struct{}, 1)
 	s.task = task

@@ -2,7 +2,12 @@ package records
 
 import (
 	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
 	"io"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -17,7 +22,8 @@ func FuzzChunks(f *testing.F) {
 		text = "top\n" + text + "\n" // so that it is no other encoding, and its last line has an end
 		lines := strings.SplitAfter(text, "\n")
 		chunks := &Chunking{
-			Bytes: int(size)%(limit/2) + 1, IsWhole: func([]byte) bool { return false }, CheckTop: func([]byte) error { return nil },
+			Bytes:   int(size)%(limit/2) + 1,
+			IsWhole: func([]byte) bool { return false }, CheckTop: func([]byte) error { return nil },
 		}
 		read := func(from Mark) (marks []Mark) {
 			rest, next := strings.NewReader(text[from.Offset:]), from.Line
@@ -50,4 +56,26 @@ func FuzzChunks(f *testing.F) {
 		marks := read(Mark{})
 		read(marks[len(marks)/2])
 	})
+}
+
+func TestChunksAreFullWhateverTheInputsForm(t *testing.T) {
+	const size = 256 << 10
+	var text, packed bytes.Buffer
+	for i := range 100_000 {
+		fmt.Fprintln(&text, i, rand.New(rand.NewPCG(uint64(i), 0)).Uint64())
+	}
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(text.Bytes())
+	w.Close()
+	chunks := &Chunking{Bytes: size, IsWhole: json.Valid, CheckTop: func([]byte) error { return nil }}
+	for _, data := range [][]byte{text.Bytes(), packed.Bytes()} {
+		rest, sizes := bytes.NewReader(data), []int{}
+		input := &Input{Unread: func() int64 { return int64(rest.Len()) }}
+		err := Decode(rest, input, Options{MaxRecordBytes: 8 << 20, Chunks: chunks}, func(r Record) {
+			sizes = append(sizes, len(r.Tuple.Get(LineField).([]byte)))
+		})
+		if full := sizes[:len(sizes)-1]; err != nil || slices.Min(full) < size-100 || slices.Max(full) > 2*size {
+			t.Errorf("the chunks have %v bytes, and the error is %v", sizes, err)
+		}
+	}
 }
