@@ -59,7 +59,7 @@ func (j *job) noteManifest(ctx context.Context) error {
 
 // readBreaks finds those that leave the manifest as it is, because no change is missing at them.
 func (j *job) readBreaks(ctx context.Context) error {
-	breaks, err := j.Lake.Breaks(ctx, j.Source)
+	breaks, err := j.SourceBreaks(ctx)
 	if err != nil {
 		return j.absorb(ctx, err)
 	}

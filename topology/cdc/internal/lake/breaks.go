@@ -35,6 +35,8 @@ type breakRecord struct {
 
 func breakRecords(source string) string { return sourceRecords(source) + "breaks/" }
 
+func breakKey(source, id string) string { return breakRecords(source) + escape(id) + ".json" }
+
 // RecordBreak stores a break of a source once, and has the running pipeline heed it.
 // A reader calls it before it sends anything from after the break.
 func (l Lake) RecordBreak(ctx context.Context, pipeline, source string, b Break) error {
@@ -42,21 +44,29 @@ func (l Lake) RecordBreak(ctx context.Context, pipeline, source string, b Break)
 	if err != nil {
 		return err
 	}
-	err = l.Create(ctx, breakRecords(source)+escape(b.ID)+".json", data)
+	err = l.Create(ctx, breakKey(source, b.ID), data)
 	if err != nil && !errors.Is(err, bucket.ErrExists) {
 		return err
 	}
 	return l.Nudge(ctx, pipeline)
 }
 
-// Breaks returns those of a source, the oldest first.
-func (l Lake) Breaks(ctx context.Context, source string) ([]Break, error) {
+// Breaks returns those of a source, the oldest first. A break never changes, so any that are known are not read again.
+func (l Lake) Breaks(ctx context.Context, source string, known ...Break) ([]Break, error) {
 	objects, err := l.List(ctx, breakRecords(source))
 	if err != nil {
 		return nil, err
 	}
+	byKey := map[string]Break{}
+	for _, b := range known {
+		byKey[breakKey(source, b.ID)] = b
+	}
 	var breaks []Break
 	for _, o := range objects {
+		if b, ok := byKey[o.Key]; ok {
+			breaks = append(breaks, b)
+			continue
+		}
 		var record breakRecord
 		if err := l.getJSON(ctx, o.Key, &record); err != nil {
 			return nil, err

@@ -15,9 +15,9 @@ type Continuity struct {
 	// Topics are those that its rows have come from. Refused says that it has refused rows of another schema.
 	Topics  []string `json:"topics,omitempty"`
 	Refused bool     `json:"refused,omitempty"`
-	// Breaks are the latest that concerned it, and Heeded is when the last of its source's was found.
+	// Breaks are the latest that concerned it, and Heeded has the IDs of all of its source's that did.
 	Breaks []TableBreak `json:"breaks,omitempty"`
-	Heeded time.Time    `json:"heeded,omitzero"`
+	Heeded []string     `json:"heeded,omitempty"`
 	Gap    *Gap         `json:"gap,omitempty"`
 	// Reading is the latest snapshot that a connector has sent of the whole table.
 	Reading *Reading `json:"reading,omitempty"`
@@ -75,8 +75,9 @@ type Reading struct {
 	Ended bool          `json:"ended,omitempty"`
 }
 
-func (c Continuity) clone() Continuity {
+func (c Continuity) cloneContinuity() Continuity {
 	c.Histories, c.Topics, c.Breaks = slices.Clone(c.Histories), slices.Clone(c.Topics), slices.Clone(c.Breaks)
+	c.Heeded = slices.Clone(c.Heeded)
 	for i, h := range c.Histories {
 		c.Histories[i] = h.Clone()
 	}

@@ -102,7 +102,7 @@ type Entry struct {
 // Clone returns a copy that can be changed.
 func (m Manifest) Clone() Manifest {
 	m.Columns, m.Deltas, m.Snapshots = slices.Clone(m.Columns), slices.Clone(m.Deltas), slices.Clone(m.Snapshots)
-	m.Journal, m.Continuity = slices.Clone(m.Journal), m.Continuity.clone()
+	m.Journal, m.Continuity = slices.Clone(m.Journal), m.cloneContinuity()
 	return m
 }
 

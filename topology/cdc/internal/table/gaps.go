@@ -20,8 +20,17 @@ const (
 	amendTries = 100
 )
 
+// SourceBreaks returns those of the table's source.
+func (t *Table) SourceBreaks(ctx context.Context) ([]lake.Break, error) {
+	breaks, err := t.Lake.Breaks(ctx, t.Source, t.sourceBreaks...)
+	if err == nil {
+		t.sourceBreaks = breaks
+	}
+	return breaks, err
+}
+
 func (d *draft) heedBreaks() error {
-	breaks, err := d.Lake.Breaks(d.ctx, d.Source)
+	breaks, err := d.SourceBreaks(d.ctx)
 	d.Heed(&d.Manifest, breaks)
 	return err
 }
@@ -29,8 +38,8 @@ func (d *draft) heedBreaks() error {
 // Heed opens a gap in a manifest for those of its source's breaks that are new to it, and at which it may lack changes.
 func (t *Table) Heed(m *lake.Manifest, breaks []lake.Break) {
 	for _, b := range breaks {
-		if b.Missing && b.Found.After(m.Heeded) && t.mayComeFrom(m, b.Topic) {
-			m.Heeded = b.Found
+		if b.Missing && !slices.Contains(m.Heeded, b.ID) && t.mayComeFrom(m, b.Topic) {
+			m.Heeded = append(m.Heeded, b.ID)
 			t.addBreak(m, lake.TableBreak{ID: b.ID, Found: b.Found, Reason: b.Reason, Outcome: lake.Open})
 			extendGap(m, b.Until, b.Found)
 		}

@@ -78,6 +78,8 @@ type Table struct {
 	replaced []string
 	// garbage has the runs that no manifest needed when the table was last tidied.
 	garbage map[string]bool
+	// sourceBreaks are those that have been read.
+	sourceBreaks []lake.Break
 }
 
 func (t *Table) yield() {
