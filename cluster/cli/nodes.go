@@ -19,12 +19,12 @@ func nodesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return list(s, c.Nodes, "NAME ROLE STATE POOL WORKERS PLATFORM VERSION", func(n api.Node) []any {
+		return list(s, c.Nodes, "NAME ROLE STATE POOL WORKERS PLATFORM VERSION REASON", func(n api.Node) []any {
 			workers := ""
 			if n.Role == "supervisor" {
 				workers = fmt.Sprintf("%d/%d", n.Workers, n.Slots)
 			}
-			return []any{n.Name, n.Role, n.State, n.Pool, workers, n.Platform, n.Version}
+			return []any{n.Name, n.Role, n.State, n.Pool, workers, n.Platform, n.Version, n.Reason}
 		})
 	}))
 }

@@ -50,7 +50,11 @@ func statusCommand() *cobra.Command {
 		}
 		fmt.Fprintln(s.out)
 		return list(s, t.Workers, "WORKER NODE PID STATE RESTARTS TASKS LAST-ERROR", func(w api.Worker) []any {
-			return []any{w.Index, w.Node, w.PID, w.State, w.Restarts, summarize(w.Tasks), w.Error}
+			state := w.State
+			if w.Unsupervised {
+				state += ", unsupervised"
+			}
+			return []any{w.Index, w.Node, w.PID, state, w.Restarts, summarize(w.Tasks), w.Error}
 		})
 	}))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -90,6 +89,7 @@ func rollbackCommand() *cobra.Command {
 
 func killCommand() *cobra.Command {
 	var wait string
+	var forget bool
 	cmd := onTopology("kill", "Drain a topology and remove it", func(s *session, name string) error {
 		var change api.Change
 		if wait != "" {
@@ -107,7 +107,7 @@ func killCommand() *cobra.Command {
 		if err := s.command(name, "kill", change); err != nil {
 			return err
 		}
-		err := s.awaitRemoval(name)
+		err := s.awaitRemoval(name, forget)
 		if err == nil && t.Checkpoints != nil {
 			fmt.Fprintf(s.progress, "its state stays in %s, and a new submit goes on from it\n", printable(whereIs(t.Checkpoints)))
 		}
@@ -117,28 +117,6 @@ func killCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().StringVar(&wait, "wait", "", "the longest `DURATION` of the drain (default the topology's message timeout)")
+	cmd.Flags().BoolVar(&forget, "forget", false, "remove it even if some workers are not known to have ended")
 	return withTimeout(cmd)
-}
-
-func (s *session) awaitRemoval(name string) error {
-	var silent []string
-	err := s.await(func() (bool, error) {
-		t, err := s.status(name)
-		if api.HasStatus(err, http.StatusNotFound) || err == nil && t.State != "draining" {
-			return true, nil
-		}
-		for _, w := range t.Workers {
-			if silent = slices.DeleteFunc(silent, func(node string) bool { return node == w.Node }); w.State == "unknown" {
-				silent = append(silent, w.Node)
-			}
-		}
-		return false, err
-	})
-	if err == nil && len(silent) > 0 {
-		return marked{fmt.Errorf("%s is removed, but %s did not answer; a worker there may run until its supervisor is back", name, strings.Join(silent, " and ")), errPending}
-	}
-	if err == nil {
-		fmt.Fprintf(s.out, "%s is killed\n", name)
-	}
-	return err
 }

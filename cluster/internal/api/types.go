@@ -39,8 +39,10 @@ type Node struct {
 	Name string `json:"name"`
 	// Role is "nimbus" or "supervisor".
 	Role string `json:"role"`
-	// State is leader or standby for a nimbus, and up, suspect, fenced, draining or drained for a supervisor.
-	State    string `json:"state"`
+	// State is leader or standby for a nimbus, and up, full, suspect, fenced, draining or drained for a supervisor.
+	State string `json:"state"`
+	// Reason says what is wrong with its disk.
+	Reason   string `json:"reason,omitempty"`
 	Version  string `json:"version"`
 	Address  string `json:"address"`
 	Pool     string `json:"pool,omitempty"`
@@ -64,7 +66,8 @@ type Pool struct {
 // Topology is a topology's status.
 type Topology struct {
 	Name string `json:"name"`
-	// State is waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, finished or failed.
+	// State is waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, unconfirmed,
+	// finished or failed.
 	State string `json:"state"`
 	// Reason says what it waits for, or what is wrong.
 	Reason    string            `json:"reason,omitempty"`
@@ -74,6 +77,8 @@ type Topology struct {
 	Submitted time.Time         `json:"submitted"`
 	Config    map[string]string `json:"config,omitempty"`
 	Workers   []Worker          `json:"workers"`
+	// Unconfirmed has the workers that were replaced or killed, and are not known to have ended.
+	Unconfirmed []UnconfirmedWorker `json:"unconfirmed,omitempty"`
 
 	// Deployment is the one that runs, and Next the one on its way.
 	Deployment string `json:"deployment,omitempty"`
@@ -126,6 +131,8 @@ type Worker struct {
 	Version  string `json:"version"`
 	Error    string `json:"error,omitempty"`
 	Tasks    []Task `json:"tasks"`
+	// Unsupervised says that its supervisor is silent, and that it reports to nimbus itself.
+	Unsupervised bool `json:"unsupervised,omitempty"`
 }
 
 // Task is one task of a worker.
@@ -159,6 +166,8 @@ type Change struct {
 	Executors  map[string]uint32 `json:"executors,omitempty"`
 	Tasks      map[string]uint32 `json:"tasks,omitempty"`
 	WaitMillis *int64            `json:"wait_ms,omitempty"`
+	// Forget has kill remove a topology whose state is unconfirmed.
+	Forget bool `json:"forget,omitempty"`
 	// LogLevel is debug, info, warn, error, or for a topology, default.
 	LogLevel string `json:"log_level,omitempty"`
 }

@@ -47,6 +47,9 @@ func Submit(s *pb.State, name, id string, spec *pb.Spec, replace bool, now time.
 	switch alive := old.GetNext() != nil || old.GetCurrent() != nil && old.Current.Stage != pb.Deployment_FINISHED; {
 	case old == nil:
 		t = &pb.Topology{Name: name, Submitted: now.UnixMilli()}
+	case OnlyUnconfirmed(old):
+		t = &pb.Topology{Name: name, Submitted: now.UnixMilli(), Unconfirmed: t.Unconfirmed}
+		old = nil
 	case alive && !replace && !old.Killed:
 		return nil, conflictf("topology %q exists; use --replace to upgrade it", name)
 	case !alive: // a new version that fails must not run a finished job again
@@ -84,6 +87,7 @@ func begin(t *pb.Topology, id string, spec *pb.Spec, summary string) (*pb.Record
 		return nil, conflictf("topology %q is in the middle of another change", t.Name)
 	case next != nil:
 		t.FailedDeployment, t.Failure = next.Id, "a later command took its place"
+		releaseOvertaken(t)
 	default:
 		t.FailedDeployment, t.Failure = "", ""
 	}

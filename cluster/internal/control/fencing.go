@@ -43,6 +43,9 @@ type NodeSigns struct {
 	HeardAt time.Time
 	// Workers is what it runs, as of its last poll.
 	Workers []*pb.WorkerReport
+
+	diskFull bool
+	direct   map[WorkerID]workerSigns
 }
 
 func (o Observed) signs(node string) *NodeSigns {
@@ -64,17 +67,6 @@ func (o Observed) Polling(node string) bool { return o.Now.Sub(o.signs(node).Pol
 
 // Up reports whether a node can be given workers.
 func (o Observed) Up(n *pb.Node) bool { return o.Polling(n.Name) && o.signs(n.Name).CheckPassing }
-
-// Report returns what a worker's node last said of it, or nil.
-func (o Observed) Report(d *pb.Deployment, index int) *pb.WorkerReport {
-	a := d.Workers[index]
-	for _, r := range o.signs(a.Node).Workers {
-		if r.Deployment == d.Id && int(r.Index) == index && r.Epoch == a.Epoch {
-			return r
-		}
-	}
-	return nil
-}
 
 // doubtfulNodes returns the names of those that need a record, in order.
 func doubtfulNodes(s *pb.State, o Observed) (names []string) {

@@ -38,6 +38,7 @@ func (o Observed) Hear(s *pb.State, p *pb.Poll) (*pb.Record, error) {
 	}
 	signs := o.Signs(node.Name)
 	signs.PolledAt, signs.Serial, signs.Workers = o.Now, p.Serial, p.Workers
+	signs.diskFull = node.DiskProblem != ""
 	for _, r := range p.Workers {
 		for _, d := range metadata.Deployments(s.Topologies[r.Topology]) {
 			for _, index := range r.GetStatus().GetHears() {
@@ -50,6 +51,13 @@ func (o Observed) Hear(s *pb.State, p *pb.Poll) (*pb.Record, error) {
 	node.Fenced, node.Draining = old.GetFenced(), old.GetDraining()
 	if proto.Equal(node, old) {
 		return nil, nil
+	}
+	switch {
+	case node.DiskProblem == old.GetDiskProblem():
+	case node.DiskProblem == "":
+		return metadata.PutNode(node, "its disk has room again"), nil
+	default:
+		return metadata.PutNode(node, "takes no new workers, because "+node.DiskProblem), nil
 	}
 	return metadata.PutNode(node, fmt.Sprintf("joined pool %s with %d slots, release %s", node.Pool, node.Slots, node.Release)), nil
 }

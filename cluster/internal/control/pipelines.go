@@ -138,6 +138,9 @@ func topologiesOf(s *pb.State, pipeline string) (owned []*pb.Topology) {
 func followPool(s *pb.State, o Observed, pool *pb.PipelinePool) *pb.Record {
 	old, spec := s.Topologies[pool.Topology], proto.CloneOf(pool.Spec)
 	t := &pb.Topology{Name: pool.Topology, Submitted: o.Now.UnixMilli()}
+	if OnlyUnconfirmed(old) {
+		t.Unconfirmed, old = old.Unconfirmed, nil
+	}
 	if old != nil {
 		if !Runs(old, pool) || old.Share.Order == spec.Share.Order {
 			return nil

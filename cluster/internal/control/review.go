@@ -84,7 +84,7 @@ func (v *Review) nextOfTopologies(s *pb.State, o Observed) *pb.Record {
 
 func (r rollout) next() (_ *pb.Record, repaired bool) {
 	t := r.t
-	if t.Killed && t.Current == nil && t.Next == nil {
+	if OnlyUnconfirmed(t) && len(t.Unconfirmed) == 0 {
 		return &pb.Record{Summary: t.Name + ": removed", Change: &pb.Record_RemoveTopology{RemoveTopology: t.Name}}, false
 	}
 	repair := func() string {
@@ -92,7 +92,7 @@ func (r rollout) next() (_ *pb.Record, repaired bool) {
 		repaired = summary != ""
 		return summary
 	}
-	for _, step := range []func() string{r.endCurrent, repair, r.halt, r.leaveDrainedNodes, r.advanceNext} {
+	for _, step := range []func() string{r.confirm, r.endCurrent, repair, r.halt, r.leaveDrainedNodes, r.advanceNext} {
 		if summary := step(); summary != "" {
 			return metadata.PutTopology(t, "%s", summary), repaired
 		}

@@ -47,15 +47,6 @@ func (r rollout) all(d *pb.Deployment, phase pb.WorkerStatus_Phase) bool {
 	return true
 }
 
-func (r rollout) gone(d *pb.Deployment) bool {
-	for i, a := range d.Workers {
-		if !r.s.Nodes[a.Node].GetFenced() && (r.o.Report(d, i) != nil || !r.o.Polling(a.Node)) {
-			return false
-		}
-	}
-	return true
-}
-
 func (r rollout) endCurrent() string {
 	t, d := r.t, r.t.Current
 	switch {
@@ -81,12 +72,15 @@ func (r rollout) endCurrent() string {
 		return "did not drain in time, so its workers are stopped"
 	case d.Stage == pb.Deployment_STOPPING && (r.gone(d) || r.overdue(d)):
 		t.Current = nil
+		if !r.releaseAll(d) {
+			return "not all its workers are known to have stopped"
+		}
 		return "its workers have stopped"
 	}
 	return ""
 }
 
-// repair moves workers off fenced nodes, and publishes where workers listen.
+// repair moves workers that are lost or cannot start, and publishes where workers listen.
 func (r rollout) repair() string {
 	for _, d := range metadata.Deployments(r.t) {
 		if d.Stage == pb.Deployment_WAITING || d.Stage >= pb.Deployment_STOPPING {
@@ -121,8 +115,8 @@ func nodesOf(d *pb.Deployment) (nodes []string) {
 // moveStranded leaves a worker where it is if it has nowhere to go, in case its node returns.
 func (r rollout) moveStranded(d *pb.Deployment) string {
 	nodes := nodesOf(d)
-	for i, node := range nodes {
-		if r.s.Nodes[node].GetFenced() {
+	for i := range nodes {
+		if r.mustMove(d, i) {
 			nodes[i] = ""
 		}
 	}
@@ -136,6 +130,11 @@ func (r rollout) moveStranded(d *pb.Deployment) string {
 	placed, waitingFor := r.room().Place(placement.Request{Topology: r.t.Name, Spec: d.Spec, Nodes: nodes, Repair: true, StateOn: r.stateOn(d)})
 	if placed == nil {
 		return waitFor(d, waitingFor)
+	}
+	for i := range d.Workers {
+		if nodes[i] == "" {
+			r.release(d, i)
+		}
 	}
 	var moves []string
 	for i, a := range d.Workers {
@@ -187,6 +186,7 @@ func (r rollout) advanceNext() string {
 		r.enter(t.Current, pb.Deployment_DRAINING, wait)
 		r.enter(d, pb.Deployment_PREPARING, wait+startWithin)
 		return "the new workers are ready, so the old ones drain"
+	case len(r.o.InTheWay(t)) > 0:
 	case t.Current == nil || current == pb.Deployment_FINISHED:
 		r.notePrepared(d)
 		r.enter(d, pb.Deployment_OPENING, startWithin)
@@ -231,6 +231,9 @@ func (r rollout) whyItFailed(d *pb.Deployment) string {
 	}
 	// A new leader has yet to hear how far the workers have got.
 	if r.overdue(d) && r.o.since(r.o.LeaderSince) >= newLeaderGrace {
+		if former := r.o.InTheWay(r.t); len(former) > 0 && r.t.Current == nil {
+			return fmt.Sprintf("%s did not end, and may still run", DescribeUnconfirmed(former))
+		}
 		return fmt.Sprintf("its workers did not start and link up within %v", startWithin)
 	}
 	return ""
@@ -239,6 +242,7 @@ func (r rollout) whyItFailed(d *pb.Deployment) string {
 // giveUp drops the next deployment, and brings back the proven spec if that has already been stopped.
 func (r rollout) giveUp(why string) string {
 	t := r.t
+	r.releaseAll(t.Next)
 	t.FailedDeployment, t.Failure, t.Next = t.Next.Id, why, nil
 	if t.Proven == nil {
 		return "failed to start: " + why

@@ -54,7 +54,7 @@ func TestSlowDrainIsCutShort(t *testing.T) {
 	c.pass(drainTime)
 	c.want("did not drain in time, so its workers are stopped")
 	c.pass(stopWithin)
-	c.want("its workers have stopped", newOpen)
+	c.want("not all its workers are known to have stopped", newOpen)
 }
 
 func TestFailedReplaceLeavesTheOldWorkers(t *testing.T) {

@@ -26,6 +26,9 @@ func isSettled(s *pb.State, o Observed, t *pb.Topology) bool {
 	if t.Killed || t.Next != nil || d.GetStage() != pb.Deployment_RUNNING || d.WaitingFor != "" {
 		return false
 	}
+	if hasUnconfirmedToDrop(s, o, t) {
+		return false
+	}
 	for i, a := range d.Workers {
 		n, report := s.Nodes[a.Node], o.Report(d, i)
 		if status := report.GetStatus(); report.GetCrashes() >= mostCrashes ||

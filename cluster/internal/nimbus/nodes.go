@@ -64,7 +64,10 @@ func nodeOf(o control.Observed, n *pb.Node, workers int) api.Node {
 		node.State = "suspect"
 	case n.Draining:
 		node.State = "draining"
+	case n.DiskProblem != "":
+		node.State = "full"
 	}
+	node.Reason = n.DiskProblem
 	return node
 }
 

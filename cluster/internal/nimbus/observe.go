@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/metadata"
 	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
@@ -34,32 +34,49 @@ func (l *leader) watchNodes() {
 		passing.Store(&byName)
 	})
 	for ; l.ctx.Err() == nil; pause.For(l.ctx, checksEvery) {
-		quiet := map[string][]string{}
+		var quiet []quietWorker
 		l.look(func(s *pb.State, o control.Observed) {
 			if latest := passing.Load(); latest != nil {
 				o.NoteChecks(s, *latest)
 			}
-			for _, t := range s.Topologies {
-				for _, a := range slices.Concat(t.Current.GetWorkers(), t.Next.GetWorkers()) {
-					if a.Address != "" && !s.Nodes[a.Node].GetFenced() && o.Now.Sub(o.Signs(a.Node).PolledAt) > pollFor*5/4 {
-						quiet[a.Node] = append(quiet[a.Node], a.Address)
-					}
-				}
-			}
+			quiet = quietWorkers(s, o)
 		})
 		var probes sync.WaitGroup
-		for node, addresses := range quiet {
-			for _, address := range addresses {
-				probes.Go(func() {
-					if l.answers(address) {
-						l.look(func(_ *pb.State, o control.Observed) { o.Signs(node).HeardAt = o.Now })
-					}
-				})
-			}
+		for _, w := range quiet {
+			probes.Go(func() {
+				if l.answers(w.Address) {
+					l.look(func(_ *pb.State, o control.Observed) { o.NoteProbe(w.Node, w.id) })
+				}
+			})
 		}
 		probes.Wait()
 		l.reviewSoon()
 	}
+}
+
+type quietWorker struct {
+	*pb.Assignment
+	id control.WorkerID
+}
+
+// quietWorkers returns the present and former workers of the nodes whose polls are late.
+func quietWorkers(s *pb.State, o control.Observed) (quiet []quietWorker) {
+	add := func(a *pb.Assignment, id control.WorkerID) {
+		if a.GetAddress() != "" && o.Now.Sub(o.Signs(a.Node).PolledAt) > pollFor*5/4 {
+			quiet = append(quiet, quietWorker{a, id})
+		}
+	}
+	for _, t := range s.Topologies {
+		for _, d := range metadata.Deployments(t) {
+			for i, a := range d.Workers {
+				add(a, control.IDOf(d, i))
+			}
+		}
+		for _, u := range t.Unconfirmed {
+			add(u.Assignment, control.UnconfirmedID(u))
+		}
+	}
+	return quiet
 }
 
 // answers reports whether a worker is alive, which matters for one that has no peer

@@ -29,6 +29,7 @@ var routes = []rest.Route[*leader]{
 	{Pattern: "GET /code/{digest}", Role: security.Node, Serve: (*leader).serveCode},
 	{Pattern: "POST /poll", Role: security.Node, Serve: (*leader).poll},
 	{Pattern: "PUT /nodes/{name}/credential", Role: security.Join, Serve: (*leader).enrol},
+	{Pattern: "POST /heartbeat", Role: security.Worker, Serve: (*leader).heartbeat},
 	{Pattern: "GET /letter-store/objects", Role: security.Worker, Serve: (*leader).listLetterObjects},
 	{Pattern: "GET /letter-store/object", Role: security.Worker, Serve: (*leader).getLetterObject},
 	{Pattern: "PUT /letter-store/object", Role: security.Worker, Serve: (*leader).putLetterObject},

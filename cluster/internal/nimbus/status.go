@@ -31,6 +31,9 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 		if w.State == "starting" || w.State == "restarting" || w.State == "unknown" {
 			trouble = cmp.Or(trouble, fmt.Sprintf("worker %d on %s is %s", i, w.Node, w.State))
 		}
+		if w.Unsupervised {
+			trouble = cmp.Or(trouble, fmt.Sprintf("worker %d on %s has lost its supervisor, and answers to nimbus", i, w.Node))
+		}
 	}
 	for i := range t.Next.GetWorkers() {
 		if w := workerOf(t.Next, i, o); w.Error != "" {
@@ -64,6 +67,7 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 	default:
 		s.State = "running"
 	}
+	noteUnconfirmed(&s, t, o)
 	return s
 }
 
@@ -77,8 +81,9 @@ func workerOf(d *pb.Deployment, index int, o control.Observed) api.Worker {
 	for _, t := range status.GetTasks() {
 		w.Tasks = append(w.Tasks, api.Task{ID: int(t.Id), Component: t.Component})
 	}
+	w.Unsupervised = o.Unsupervised(d, index)
 	switch phase := status.GetPhase(); {
-	case !o.Polling(a.Node):
+	case !o.Polling(a.Node) && !w.Unsupervised:
 		w.State = "unknown"
 	case phase < pb.WorkerStatus_RUNNING && w.Restarts > 0:
 		w.State = "restarting"

@@ -58,6 +58,7 @@ func (l *leader) Topology(r *request, name string) (status api.Topology, err err
 	})
 	if err == nil {
 		l.Monitor(name).Annotate(&status, time.Now())
+		warnOfUnconfirmed(&status)
 	}
 	return status, err
 }
@@ -141,8 +142,11 @@ func (l *leader) Command(r *request, name, command string, in api.Change) error 
 		case "activate", "deactivate":
 			return control.SetActive(t, command == "activate"), nil
 		case "kill":
+			if in.Forget && control.OnlyUnconfirmed(t) {
+				return control.ForgetUnconfirmed(t), nil
+			}
 			err := control.CheckUnowned(t, "apply the pipeline without its sources, use gale cdc delete, or pause it with gale deactivate")
-			if err != nil && s.Pipelines[t.Share.Pipeline] != nil { // a restore that was cut short may leave one without
+			if err != nil && !t.Killed && s.Pipelines[t.Share.Pipeline] != nil { // a restore that was cut short may leave one without
 				return nil, err
 			}
 			if in.WaitMillis == nil {

@@ -575,6 +575,14 @@ paths:
       x-role: node
       requestBody: {$ref: "#/components/requestBodies/Protobuf"}
       responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/heartbeat:
+    post:
+      operationId: heartbeat
+      summary: Report as a worker whose supervisor is out of touch, and get orders
+      tags: [internal]
+      x-role: worker
+      requestBody: {$ref: "#/components/requestBodies/Protobuf"}
+      responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/letter-store/objects:
     parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
     get:
@@ -698,7 +706,7 @@ components:
     Duration: {type: string, pattern: '^(((\d+d )?\d+h )?\d+m )?\d+s$', example: 1h 2m 3s}
     Window: {type: string, pattern: '^(\d+|:all-time)$'}
     StormStatus: {type: string, enum: [ACTIVE, INACTIVE, REBALANCING, KILLED]}
-    State: {type: string, enum: [waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, finished, failed]}
+    State: {type: string, enum: [waiting, starting, running, stalled, inactive, halted, degraded, updating, draining, unconfirmed, finished, failed]}
     Role: {type: string, enum: [viewer, operator, admin, join, node]}
     StormSettings: {type: object, additionalProperties: {nullable: true}, description: "Each key with a number, a boolean, a string or null"}
     StormCount: {oneOf: [{type: integer, minimum: 1}, {type: string, pattern: '^\d+$'}]}
@@ -972,7 +980,8 @@ components:
       properties:
         name: {type: string}
         role: {type: string, enum: [nimbus, supervisor]}
-        state: {type: string, enum: [leader, standby, up, suspect, fenced, draining, drained]}
+        state: {type: string, enum: [leader, standby, up, full, suspect, fenced, draining, drained]}
+        reason: {type: string, description: What is wrong with its disk}
         version: {type: string}
         address: {type: string}
         pool: {type: string}
@@ -1003,6 +1012,7 @@ components:
         submitted: {type: string, format: date-time}
         config: {$ref: "#/components/schemas/TextMap"}
         workers: {type: array, items: {$ref: "#/components/schemas/Worker"}}
+        unconfirmed: {type: array, items: {$ref: "#/components/schemas/UnconfirmedWorker"}}
         deployment: {type: string}
         next_deployment: {type: string}
         next_waits: {type: boolean}
@@ -1040,6 +1050,15 @@ components:
         version: {type: string}
         error: {type: string}
         tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+        unsupervised: {type: boolean, description: "Its supervisor is silent, and it reports to nimbus itself"}
+    UnconfirmedWorker:
+      description: A worker that was replaced or killed, and is not known to have ended.
+      type: object
+      required: [index, node, since]
+      properties:
+        index: {type: integer}
+        node: {type: string}
+        since: {type: string, format: date-time}
     Task:
       type: object
       required: [id, component]
@@ -1071,6 +1090,7 @@ components:
         executors: {type: object, additionalProperties: {type: integer}}
         tasks: {type: object, additionalProperties: {type: integer}}
         wait_ms: {type: integer, format: int64}
+        forget: {type: boolean, description: Has kill remove a topology whose state is unconfirmed}
         log_level: {type: string}
     Logs:
       type: object

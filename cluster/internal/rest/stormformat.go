@@ -67,7 +67,7 @@ func hostPortOf(address string) hostPort {
 // stormStatus folds Gale's states into Storm's four. As in Storm, a topology that waits for workers is active.
 func stormStatus(t api.Topology) string {
 	switch t.State {
-	case "draining":
+	case "draining", "unconfirmed":
 		return "KILLED"
 	case "updating":
 		return "REBALANCING"

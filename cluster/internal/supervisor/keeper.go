@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"os"
@@ -73,7 +74,8 @@ func (s *supervisor) keep(launch *pb.Launch) {
 		report: &pb.WorkerReport{Topology: launch.Topology, Deployment: launch.Deployment, Index: launch.Index, Epoch: launch.Epoch},
 	}
 	if len(launch.LinkSecret) > 0 { // it is adopted
-		k.launchedWith.Store(&pb.WorkerCredentials{LinkSecret: launch.LinkSecret, Token: launch.LettersToken})
+		token := cmp.Or(launch.Token, launch.LettersToken)
+		k.launchedWith.Store(&pb.WorkerCredentials{LinkSecret: launch.LinkSecret, Token: token})
 	}
 	k.publish()
 	s.keepers[folderOf(launch)] = k
@@ -121,6 +123,9 @@ func (k *keeper) run() {
 		k.report.Status, k.report.Error = nil, worker.Excerpt(err.Error())
 		k.report.Restarts++
 		k.report.CannotStart = !k.hasRun && !errors.Is(err, errNoCode) && (!errors.Is(err, errKilled) || failures >= killsAtStart)
+		if k.checkSpace(err) { // the fault is the node's, so nimbus moves the worker
+			k.report.CannotStart = false
+		}
 		k.publish()
 		delay := driver.Backoff(failures, firstBackoff, mostBackoff)
 		k.log.Warn("the worker is down and will be restarted", "error", err, "after", delay)

@@ -113,7 +113,7 @@ func (k *keeper) writeLaunch() error {
 	l.Protocol, l.LinkSecret, l.LogFile = pb.Protocol, credentials.LinkSecret, k.logFile()
 	l.Bind, l.Advertise, l.NodeConfig = k.Bind, k.Advertise, workerSettings(k.Config)
 	l.NodeConfig["dead.letters.dir"] = k.deadLetterDir()
-	l.LettersToken, l.NimbusFile = "", k.path(nimbusFile)
+	l.Token, l.LettersToken, l.NimbusFile = credentials.Token, "", k.path(nimbusFile)
 	if k.Config.DeadLetterDir == "" {
 		l.LettersToken = credentials.Token
 	}

@@ -52,6 +52,7 @@ func (s *supervisor) follow(state *pb.State) error {
 		}
 		if err == nil {
 			s.noteNimbuses()
+			s.vouchForWorkers()
 			state, err = s.take(state, answer)
 			s.takeQuestions(poll, answer.Questions)
 		}
@@ -114,6 +115,7 @@ func (s *supervisor) pollOnce(poll *pb.Poll, answer *pb.PollAnswer) error {
 	ctx, cancel := context.WithTimeout(s.ctx, pollWithin)
 	defer cancel()
 	poll.Workers = s.reports()
+	poll.Node = s.nodeNow() // after the reports, so that a worker's failure never arrives before the full disk that caused it
 	s.questions.fill(poll)
 	result := make(chan error, 1)
 	go func() { result <- s.client.Call(ctx, http.MethodPost, "/poll", poll, answer) }()

@@ -70,6 +70,7 @@ type supervisor struct {
 	news      chan struct{}
 	running   sync.WaitGroup
 	questions questions
+	space     space
 	// cached is the state that is on the disk, as of cachedAt.
 	cached   *pb.State
 	cachedAt time.Time
@@ -108,6 +109,8 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	o.Log.Info("the supervisor has started", "node", s.node.Name, "pool", o.Pool, "slots", o.Slots)
 
+	s.checkSpace(nil)
+	s.running.Go(s.watchSpace)
 	s.adopt()
 	s.running.Go(func() {
 		o.Store.Join(ctx, store.Member{Role: store.Supervisor, Name: s.node.Name, Instance: s.node.Instance, Release: s.node.Release})
@@ -192,13 +195,14 @@ func (s *supervisor) reconcile(state *pb.State) {
 		t, d := a.Topology, a.Deployment
 		launch := &pb.Launch{Topology: t.Name, Deployment: d.Id, Index: uint32(a.Index), Epoch: a.Epoch, Spec: d.Spec}
 		if s.keepers[folderOf(launch)] == nil {
+			launch.Offset = state.Offset
 			s.keep(launch)
 		}
 		if credentials := state.Credentials[metadata.CredentialsName(t, d)]; len(credentials.GetLinkSecret()) > 0 {
 			s.keepers[folderOf(launch)].credentials.Store(credentials)
 		}
 		s.keepers[folderOf(launch)].entrust(state.Pipelines[d.Spec.Share.GetPipeline()])
-		orders[folderOf(launch)] = &pb.Orders{Stage: d.Stage, Inactive: t.Inactive, Workers: d.Workers, LogLevel: t.LogLevel, FormerState: t.Keeping.GetUrl()}
+		orders[folderOf(launch)] = metadata.Orders(t, d)
 		used[d.Spec.Code], used[d.Spec.Bundle] = true, true
 	}
 	for folder, k := range s.keepers {

@@ -45,6 +45,8 @@ type process struct {
 	mesh   *link.Mesh
 	// following is nil unless the topology is a pipeline's pool.
 	following *following
+	// heartbeats is nil until the topology has been built.
+	heartbeats *heartbeats
 
 	settings config.Config
 	level    *slog.LevelVar
@@ -70,6 +72,9 @@ func (p *process) run(dir string, launch *pb.Launch, define func(*topology.Build
 		p.status.Error = Excerpt(err.Error())
 		_ = p.publish() // the log has it too
 	}
+	if p.heartbeats != nil {
+		p.heartbeats.sendLast()
+	}
 	return err
 }
 
@@ -94,6 +99,10 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 	}
 	log, level := plan.Config.AdjustableLogger(output)
 	p.settings, p.level = plan.Config, level
+	p.heartbeats = newHeartbeats(l, tls, log.With("topology", plan.Name))
+	if err := p.heartbeats.start(context.Background(), p.status); err != nil {
+		return err
+	}
 	keeping := keepingOf(plan, l)
 	if keeping.Url != "" {
 		if err := checkState(plan, keeping.Url, p.orders().GetFormerState(), log); err != nil {
@@ -152,8 +161,11 @@ func (p *process) serve(signals <-chan os.Signal) error {
 		if err := p.publish(); err != nil {
 			return p.stop(err)
 		}
+		p.heartbeats.setStatus(p.status)
 		select {
 		case <-beat.C:
+		case err := <-p.heartbeats.dismissed:
+			return p.stop(err)
 		case <-p.mesh.Changed():
 		case <-p.mesh.Context().Done():
 			return p.stop(context.Cause(p.mesh.Context()))
@@ -189,7 +201,7 @@ func (p *process) orders() *pb.Orders {
 }
 
 func (p *process) obey() {
-	orders := p.orders()
+	orders := p.heartbeats.latest(p.orders())
 	if orders == nil {
 		return
 	}
