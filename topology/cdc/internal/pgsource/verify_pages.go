@@ -42,7 +42,8 @@ func (r *ranges) add(number int64, after [][]byte) {
 		}
 		all = all[:maxRanges/2]
 	}
-	*r = append(all, keyRange{number: number, after: after})
+	all = append(all, keyRange{number: number, after: after})
+	*r = all
 }
 
 // Read visits every row, at no more than so many in a second.

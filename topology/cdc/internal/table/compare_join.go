@@ -71,7 +71,7 @@ func (c *Comparison) Join(b Bounds, visit func(*Difference) error) (result Joine
 		if err != nil {
 			return result, err
 		}
-		err = c.Table.Read(c.ctx, time.Time{}, func(v *View) error {
+		err = c.Read(c.ctx, time.Time{}, func(v *View) error {
 			j := &join{Comparison: c, view: v, since: positionOf(b.Since), visit: visit}
 			j.raw.limits = c.Limits
 			defer j.raw.close()
