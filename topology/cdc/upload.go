@@ -138,12 +138,13 @@ func (u *upload) settle(loaded warehouse.Loaded, err error) error {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if err != nil {
+	switch {
+	case err != nil:
 		noteFault(&u.shown.Faults, err)
 		u.shown.State = progress.Failing
-	} else if loaded.Waits {
+	case loaded.Waits:
 		u.shown.State = progress.Behind
-	} else {
+	default:
 		u.shown.State, u.shown.Version, u.loading = progress.Current, loaded.Version, time.Time{}
 	}
 	return err

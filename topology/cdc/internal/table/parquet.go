@@ -154,8 +154,9 @@ func (f *parquetFile) add(row *fold.Row, keyOnly bool) error {
 			c.pending = append(c.pending, parquet.Value{}.Level(0, 0, i))
 			continue
 		}
-		cell, ok := *v, true
+		cell := *v
 		if cell.Kind != c.Type.Kind && (cell.Kind != value.Bytes || c.written.Kind != value.Bytes) {
+			var ok bool
 			if cell, ok = value.Convert(cell, c.Type); !ok {
 				return unfit(&c.Column)
 			}

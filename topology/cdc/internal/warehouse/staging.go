@@ -42,11 +42,12 @@ func (s session) stage(ctx context.Context, name string, key, others []column, r
 		line = line[:0]
 		for i := range columns {
 			c := &columns[i]
-			longer, fits := c.appendCell(line, row.Values[c.index])
+			var fits bool
+			line, fits = c.appendCell(line, row.Values[c.index])
 			if !fits && !slices.Contains(misfits, c.name) {
 				misfits = append(misfits, c.name)
 			}
-			line = append(longer, '\t')
+			line = append(line, '\t')
 		}
 		if misfits != nil { // the rest is only searched for more
 			return nil
