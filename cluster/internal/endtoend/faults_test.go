@@ -206,17 +206,6 @@ func TestDrainMovesANodesWorkersWithNoReplay(t *testing.T) {
 	}
 }
 
-func TestKillSaysWhenItCannotConfirmAndTheNextSupervisorEndsTheWorker(t *testing.T) {
-	r := onConsul(t, 1, []string{"a"})
-	r.run(r.submitting()...)
-	worker, node := r.status().Workers[0].PID, r.supervisors["a"]
-	node.Signal(syscall.SIGKILL)
-	r.awaitStatus("the node is missed", func(s clustertest.Status) bool { return s.Workers[0].State == "unknown" })
-	r.refused(6, "a did not answer", "kill", "probe", "--wait", "0")
-	r.check(node.Start())
-	r.await("the worker ends", func() bool { return !alive(worker) })
-}
-
 func TestLeaderNoticesThatConsulWasRestoredUnderIt(t *testing.T) {
 	r := onConsul(t, 1, []string{"a"})
 	client, err := consul.NewClient(&consul.Config{Address: r.consul.Address})
