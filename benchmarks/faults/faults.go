@@ -259,12 +259,12 @@ func cutOff(percent int, inward, outward bool) func(*round) error {
 		order := r.dice.Perm(len(hosts))
 		victim, others := hosts[order[0]], []clustertest.Host{hosts[order[1]], hosts[order[2]]}[:1+min(r.dice.IntN(4), 1)]
 		if inward {
-			err = drop(victim, percent, others...)
+			err = clustertest.Drop(victim, percent, others...)
 		}
 		for i := 0; i < len(others) && outward; i++ {
-			err = errors.Join(err, drop(others[i], percent, victim))
+			err = errors.Join(err, clustertest.Drop(others[i], percent, victim))
 		}
 		r.wait("%d%% between %s and %v, inward %v, outward %v", percent, victim.Name, others, inward, outward)
-		return errors.Join(err, healNetwork())
+		return errors.Join(err, clustertest.Heal(hosts))
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/gale-stream/gale/cluster/testdata/clustertest"
 )
 
 // options are those of a campaign.
@@ -61,7 +63,7 @@ func run() error {
 		o.load.Rate = 2 * capacity / partitions
 	}
 	if o.isolated = isIsolated(); !o.isolated && !*loopback {
-		why := canIsolate()
+		why := clustertest.CanIsolate()
 		if why == nil {
 			return runIsolated()
 		}

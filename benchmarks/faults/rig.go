@@ -57,7 +57,7 @@ func (r *rig) startDaemons() error {
 		return func(d *clustertest.Daemon, failure error) { *to, err = append(*to, d), errors.Join(err, failure) }
 	}
 	if r.isolated {
-		if err := errors.Join(buildNetwork(), command("mount", "-t", "tmpfs", "-o", stateRoom, "state", r.load.path("state"))); err != nil {
+		if err := errors.Join(clustertest.BuildNetwork(hosts), command("mount", "-t", "tmpfs", "-o", stateRoom, "state", r.load.path("state"))); err != nil {
 			return err
 		}
 	} else {

@@ -130,8 +130,8 @@ func (o Observed) hasEnded(node string, id WorkerID) bool {
 	return o.signs(node).direct[id].ended || o.Polling(node) && o.polledReport(node, id) == nil
 }
 
-// seemsAlive reports whether there is a sign of life from a worker whose supervisor does not poll, or may soon be.
-// A worker that is alone has no peer on another node that would refuse it, so its node's check counts too.
+// seemsAlive reports whether there is a sign of life from a worker whose supervisor does not poll.
+// A new leader assumes so. A worker that is alone has no peer that would refuse it, so its node's check counts too.
 func (o Observed) seemsAlive(node string, id WorkerID, alone bool) bool {
 	signs := o.signs(node)
 	if signs.direct[id].ended {
@@ -141,8 +141,9 @@ func (o Observed) seemsAlive(node string, id WorkerID, alone bool) bool {
 		o.since(o.LeaderSince) < newLeaderGrace
 }
 
-func isOnOneNode(d *pb.Deployment) bool {
-	return !slices.ContainsFunc(d.Workers, func(a *pb.Assignment) bool { return a.Node != d.Workers[0].Node })
+// isOutOfTouch reports whether none of a deployment's nodes polls, so that no worker would learn of a replacement.
+func (o Observed) isOutOfTouch(d *pb.Deployment) bool {
+	return !slices.ContainsFunc(d.Workers, func(a *pb.Assignment) bool { return o.Polling(a.Node) })
 }
 
 // mustMove reports whether a worker needs another node.
@@ -156,7 +157,7 @@ func (r rollout) mustMove(d *pb.Deployment, index int) bool {
 	case d.Stage == pb.Deployment_PREPARING: // it has no open tasks
 		return true
 	}
-	return !r.o.Polling(node) && !r.o.seemsAlive(node, IDOf(d, index), isOnOneNode(d))
+	return !r.o.Polling(node) && !r.o.seemsAlive(node, IDOf(d, index), r.o.isOutOfTouch(d))
 }
 
 func isDown(report *pb.WorkerReport) bool { return report.GetRestarts() > 0 && report.Status == nil }

@@ -48,7 +48,7 @@ func (r rollout) release(d *pb.Deployment, index int) {
 	}
 	r.t.Unconfirmed = append(r.t.Unconfirmed, &pb.UnconfirmedWorker{
 		Deployment: d.Id, Index: uint32(index), Assignment: proto.CloneOf(a),
-		Instance: r.s.Nodes[a.Node].GetInstance(), Since: r.o.Now.UnixMilli(), Alone: isOnOneNode(d),
+		Instance: r.s.Nodes[a.Node].GetInstance(), Since: r.o.Now.UnixMilli(), Alone: r.o.isOutOfTouch(d),
 	})
 	r.t.Unconfirmed = r.t.Unconfirmed[max(len(r.t.Unconfirmed)-maxUnconfirmed, 0):]
 }
