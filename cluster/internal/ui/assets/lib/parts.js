@@ -8,6 +8,7 @@ const tones = new Map(Object.entries({
   running: 'good', up: 'good', leader: 'good', reading: 'good', current: 'good',
   starting: 'info', updating: 'info', finished: 'info', snapshotting: 'info', behind: 'info', unloaded: 'info',
   waiting: 'warn', degraded: 'warn', draining: 'warn', suspect: 'warn', restarting: 'warn', unknown: 'warn',
+  unconfirmed: 'warn', full: 'bad',
   failed: 'bad', halted: 'bad', stalled: 'bad', fenced: 'bad', down: 'bad', failing: 'bad', paused: 'bad', quarantined: 'bad',
 }));
 

@@ -95,7 +95,7 @@ export function actions(page) {
   const readOnly = readOnlyReason(session);
   const button = (command) => {
     const { title, symbol, danger } = commands[command];
-    const ended = ['finished', 'failed', 'draining'].includes(topology.state) && command !== 'kill';
+    const ended = ['finished', 'failed', 'draining', 'unconfirmed'].includes(topology.state) && command !== 'kill';
     const reason = readOnly || (ended && `It is ${topology.state}.`);
     const onclick = () => {
       if (reason) return;

@@ -49,7 +49,7 @@ function topologyTable(topologies) {
 const nodeTable = (nodes) => table([
   { title: 'Name', cell: (n) => h('span.name', { title: n.address }, n.name) },
   { title: 'Role', cell: (n) => n.role },
-  { title: 'State', cell: (n) => state(n.state) },
+  { title: 'State', cell: (n) => [state(n.state), n.reason && h('div.muted.reason', n.reason)] },
   { title: 'Pool', cell: (n) => n.pool ?? NONE },
   { title: 'Slots in use', cell: (n) => (n.slots ? share(n.workers, n.slots) : NONE) },
   numbers('CPUs', (n) => n.cpus || NONE),

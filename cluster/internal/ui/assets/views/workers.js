@@ -17,7 +17,7 @@ export function workersView({ topology, metrics }) {
   };
   return card({ title: 'Workers' }, !topology.workers?.length ? empty({ title: 'It has no workers' }, `The topology is ${topology.state}.`) : table([
     { title: 'Worker', cell: (w) => h('span.name', w.index) },
-    { title: 'State', cell: (w) => [state(w.state), w.error && h('div.reason.bad-text', w.error)] },
+    { title: 'State', cell: (w) => [state(w.state), w.unsupervised && h('div.muted', 'unsupervised'), w.error && h('div.reason.bad-text', w.error)] },
     { title: 'Node', cell: (w) => w.node || NONE },
     { title: 'Address', cell: (w) => w.address || NONE },
     numbers('PID', (w) => w.pid || NONE),
