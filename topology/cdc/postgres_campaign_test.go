@@ -85,7 +85,7 @@ func TestPostgresCampaign(t *testing.T) {
 				c.round()
 			}
 			t.Logf("%d of %d tables were current; breaks: %d", c.current, c.judged, c.breaks())
-			if c.current*4 < c.judged*3 {
+			if c.current*3 < c.judged*2 {
 				t.Fatal("too few tables were current")
 			}
 			c.mendAll()

@@ -32,13 +32,16 @@ func (a *absence) finding(table string, listed bool) Finding {
 	case a.Gone.IsZero():
 		return mend(a.Fix, "%s", a.Reason).about("table "+table+" is skipped", Problem).stopping(table)
 	case listed:
-		return mend("", "%s; correct its name or take it out of the file", a.Reason).about("table "+table, Problem).stopping(table)
+		return mend("", "%s; correct its name or take it out of the file", a.Reason).
+			about("table "+table, Problem).stopping(table)
 	}
 	return Finding{Subject: "table " + table, Text: a.Reason + ", and the lake keeps its last rows"}
 }
 
 // absences returns those of the tables that are listed, and of the known ones that a pattern still takes.
-func (c *catalogue) absences(ctx context.Context, conn *pgx.Conn, tables []*table, known map[string]tableRecord) (map[string]*absence, error) {
+func (c *catalogue) absences(
+	ctx context.Context, conn *pgx.Conn, tables []*table, known map[string]tableRecord,
+) (map[string]*absence, error) {
 	wanted := map[string]bool{}
 	for _, name := range slices.AppendSeq(slices.Clone(c.Tables), maps.Keys(known)) {
 		wanted[name] = !isPattern(name) && c.Takes(name)
@@ -72,11 +75,13 @@ func (c *catalogue) whereabouts(ctx context.Context, conn *pgx.Conn, name string
 	if oid == 0 && !slices.Contains(c.Tables, name) {
 		return "the database no longer has it", nil
 	} else if oid == 0 {
-		return fmt.Sprintf("the database %s has no such table; a name with no schema is in public, and case counts", c.Database), nil
+		return fmt.Sprintf("the database %s has no such table; a name with no schema is in public, and case counts",
+			c.Database), nil
 	}
 	var ownSchema, ownRelation []byte
 	var isPartition bool
-	err := conn.QueryRow(ctx, `SELECT convert_to(nspname, getdatabaseencoding()), convert_to(relname, getdatabaseencoding()),
+	err := conn.QueryRow(ctx, `SELECT convert_to(nspname, getdatabaseencoding()),
+		convert_to(relname, getdatabaseencoding()),
 		relispartition FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE c.oid = $1`, oid).Scan(&ownSchema, &ownRelation, &isPartition)
 	schema, relation := c.charset.decodeName(ownSchema), c.charset.decodeName(ownRelation)
@@ -140,7 +145,8 @@ func (r *Reader) noteAbsences(absent map[string]*absence) {
 			continue
 		}
 		t.Absence, r.unsaved = now, true
-		if now != nil && now.finding(name, slices.Contains(r.Tables, name)).Level == Fine { // problems are logged as such
+		// A problem is logged with the warnings.
+		if now != nil && now.finding(name, slices.Contains(r.Tables, name)).Level == Fine {
 			r.task.Logger().Warn("a table is not captured", "source", r.Source, "table", name, "reason", now.Reason)
 		}
 	}

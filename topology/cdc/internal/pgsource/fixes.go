@@ -69,7 +69,8 @@ func (p prober) notNullKey(t *table, nullable []string) *Finding {
 		if len(p.ask(fmt.Sprintf("SELECT '' FROM %s WHERE %s IS NULL LIMIT 1", t.quoted(), quote(name)))) > 0 {
 			return mend("", "its key column %q is null in some rows; give them values, or choose another key", name)
 		}
-		fixes = append(fixes, fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;", t.printed(), printedName(name)))
+		fixes = append(fixes,
+			fmt.Sprintf("ALTER TABLE %s ALTER COLUMN %s SET NOT NULL;", t.printed(), printedName(name)))
 	}
 	return mend(strings.Join(fixes, "\n"), "its key column %q may be null", nullable[0])
 }
@@ -90,6 +91,7 @@ func (p prober) setLogged(s *storage) string {
 			SELECT $1::oid, ARRAY[$1::oid] UNION ALL
 			SELECT confrelid, path || confrelid FROM referred r JOIN pg_constraint ON conrelid = r.oid AND contype = 'f'
 			JOIN pg_class c ON c.oid = confrelid AND relpersistence = 'u' WHERE confrelid <> ALL (path)
-		) SELECT oid::regclass::text FROM referred WHERE oid <> $1 GROUP BY oid ORDER BY max(cardinality(path)) DESC`, s.OID)
+		) SELECT oid::regclass::text FROM referred WHERE oid <> $1
+		GROUP BY oid ORDER BY max(cardinality(path)) DESC`, s.OID)
 	return "ALTER TABLE " + strings.Join(append(referred, s.printed()), " SET LOGGED;\nALTER TABLE ") + " SET LOGGED;"
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A restored server has the same system identifier, and may have the same timeline, slot and positions, with other changes
-// at those positions. So the record also names the last thing in the log that the lake depends on, its landmark.
-// This file keeps that evidence up to date, and loss.go judges a server by it.
+// A restored server has the same system identifier, and may have the same timeline, slot and positions, with other
+// changes at those positions. So the record also names the last thing in the log that the lake depends on.
+// This file keeps that landmark up to date, and loss.go judges a server by it.
 
 // maxConfirmations bounds the positions that are remembered of a user's own slot.
 const maxConfirmations = 64
@@ -142,7 +142,8 @@ var errOtherServer = errors.New("the url has led to another server, or the serve
 
 // checkSameStart is checkSameServer for a replication connection, which takes only simple queries.
 func (r *Reader) checkSameStart(ctx context.Context, conn *pgconn.PgConn) error {
-	query := fmt.Sprintf("SELECT WHERE (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::int8 = %d", r.Started)
+	query := fmt.Sprintf("SELECT WHERE (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::int8 = %d",
+		r.Started)
 	results, err := conn.Exec(ctx, query).ReadAll()
 	if err == nil && results[0].CommandTag.RowsAffected() == 0 {
 		return errOtherServer

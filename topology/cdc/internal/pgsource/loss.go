@@ -44,10 +44,12 @@ func (c *catalogue) evidentLoss(r *record, s slot) *loss {
 		return lostSince("the server has invalidated the slot %s, as it does beyond max_slot_wal_keep_size", r.Slot)
 	case s.confirmed > r.Confirmed:
 		return &loss{OtherReader: true, Reason: fmt.Sprintf("the slot %s is at %s and the lake only at %s, "+
-			"so another has read it, it was created again, or the lake is an old copy", r.Slot, s.confirmed, r.Confirmed)}
+			"so another has read it, it was created again, or the lake is an old copy",
+			r.Slot, s.confirmed, r.Confirmed)}
 	case s.holder != 0: // the record may be newer than what is known of the log
 	case s.end < mark.To:
-		return lostSince("the server's log ends at %s and the lake is at %s, so the server was restored or was behind", s.end, mark.To)
+		return lostSince("the server's log ends at %s and the lake is at %s, so the server was restored or was behind",
+			s.end, mark.To)
 	case !restarted:
 	case r.RawAhead:
 		return lostSince("the pipeline was killed while it stored changes and the server has restarted since, " +
@@ -55,8 +57,10 @@ func (c *catalogue) evidentLoss(r *record, s slot) *loss {
 	case !mark.isPassedBy(s) && mark.Hash == 0:
 		return lostSince("the server has restarted and its slot is back at %s, before the lake's %s, "+
 			"so a restore cannot be ruled out", s.confirmed, mark.To)
-	case mark.isPassedBy(s) && !r.OwnsSlot && s.confirmed != r.Confirmed && !slices.Contains(r.Confirmations, s.confirmed):
-		return lostSince("the server has restarted and the slot %s is at %s, where Gale did not leave it", r.Slot, s.confirmed)
+	case mark.isPassedBy(s) && !r.OwnsSlot &&
+		s.confirmed != r.Confirmed && !slices.Contains(r.Confirmations, s.confirmed):
+		return lostSince("the server has restarted and the slot %s is at %s, where Gale did not leave it",
+			r.Slot, s.confirmed)
 	}
 	return nil
 }
@@ -79,9 +83,11 @@ func (r *Reader) findLoss(ctx context.Context, stored *record, s slot) (*loss, e
 		case err != nil:
 			return nil, err
 		case fork == 0:
-			return lostSince("the server's timeline %d does not descend from the lake's timeline %d", r.Timeline, stored.Timeline), nil
+			return lostSince("the server's timeline %d does not descend from the lake's timeline %d",
+				r.Timeline, stored.Timeline), nil
 		case fork < max(mark.To, s.confirmed):
-			return lostSince("the server's timeline %d left timeline %d at %s, before %s, as after a failover or a recovery",
+			return lostSince("the server's timeline %d left timeline %d at %s, before %s, "+
+				"as after a failover or a recovery",
 				r.Timeline, stored.Timeline, fork, max(mark.To, s.confirmed)), nil
 		}
 	}
@@ -92,7 +98,8 @@ func (r *Reader) findLoss(ctx context.Context, stored *record, s slot) (*loss, e
 	if found, err := r.logHas(ctx, mark); err != nil || found {
 		return nil, err
 	}
-	return lostSince("the server's log no longer has the last change that the lake has, at %s, so the server was restored", mark.From), nil
+	return lostSince("the server's log no longer has the last change that the lake has, at %s, so the server was restored",
+		mark.From), nil
 }
 
 // obstacle returns what keeps Gale from reading all tables again by itself after a loss, or nil.
@@ -123,7 +130,8 @@ func (r *Reader) acceptLoss(ctx context.Context, stored *record, s slot, lost *l
 	lost.Recorded = true
 	f := r.obstacle(lost, s, requests)
 	if f == nil {
-		r.task.Warn("the slot cannot be read on, so all tables are read again", "source", r.Source, "cause", lost.Reason)
+		r.task.Warn("the slot cannot be read on, so all tables are read again",
+			"source", r.Source, "cause", lost.Reason)
 		id := fmt.Sprintf("postgres-%d", stored.Epoch) // the epoch that it ends
 		found := lake.Break{ID: id, Found: time.Now().UTC(), Reason: lost.Reason, ReadAgain: true}
 		return r.lake.RecordBreak(ctx, r.Pipeline, r.Source, found)

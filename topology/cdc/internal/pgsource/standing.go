@@ -56,7 +56,9 @@ func (s Standing) Effect(table string, listed bool) progress.Effect {
 		return effect(progress.Behind, "its changes wait for a count of its rows")
 	case t.Snapshot != nil:
 		return effect(progress.Behind, "its snapshot is not finished")
-	case slices.ContainsFunc(s.requests, func(q lake.SnapshotRequest) bool { return q.Table == "" || q.Table == table }):
+	case slices.ContainsFunc(s.requests, func(q lake.SnapshotRequest) bool {
+		return q.Table == "" || q.Table == table
+	}):
 		return effect(progress.Behind, "its snapshot is requested")
 	}
 	return effect(progress.Current)

@@ -20,7 +20,8 @@ const tracesSQL = `(SELECT coalesce(json_object_agg(name, version), '{}') FROM (
 			AND classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass
 		UNION ALL SELECT 'key ' || c.oid, coalesce(
 			(SELECT oid::text FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
-			(SELECT string_agg(indexrelid::text, ' ' ORDER BY indexrelid) FROM pg_index WHERE indrelid = c.oid AND indisunique), '')
+			(SELECT string_agg(indexrelid::text, ' ' ORDER BY indexrelid)
+				FROM pg_index WHERE indrelid = c.oid AND indisunique), '')
 			WHERE relreplident = 'f'
 		UNION ALL SELECT 'enum ' || e.oid, e.xmin::text FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 			JOIN pg_enum e ON enumtypid IN (t.oid, typelem, typbasetype) WHERE attrelid = c.oid AND c.oid = root
@@ -57,7 +58,8 @@ func (r *Reader) emptyPartitions(ctx context.Context, t *table, former shape) ma
 		}
 		var at lsn
 		var size int64
-		err := r.conn.QueryRow(ctx, `SELECT pg_current_wal_insert_lsn()::text, pg_relation_size($1::oid)`, p.OID).Scan(&at, &size)
+		err := r.conn.QueryRow(ctx, `SELECT pg_current_wal_insert_lsn()::text, pg_relation_size($1::oid)`, p.OID).
+			Scan(&at, &size)
 		if err == nil && size == 0 {
 			empty[p.OID] = at
 		}
@@ -72,8 +74,8 @@ func (t *tableRecord) noteEmpty(empty map[uint32]lsn, confirmed lsn) {
 	t.EmptyAt = empty
 }
 
-// observe follows a message of pgoutput that the decoder has taken. Before the first change in a partition, and again after
-// any alteration of it, the server describes first the table that the change is published as, and then the partition.
+// observe follows a message of pgoutput that the decoder has taken. Before the first change in a partition, and again
+// after it is altered, the server describes the table that the change is published as, and then the partition.
 func (f *follower) observe(d *decoder, message []byte) {
 	w := &wire{rest: message}
 	switch w.byte() {
@@ -114,7 +116,9 @@ func (f *follower) checkRelation(changed, oid uint32, columns []sentColumn, comm
 		return
 	}
 	stored := f.record.Tables[t.Name]
-	lacksKey := slices.ContainsFunc(columns, func(c sentColumn) bool { return !c.identifies && slices.Contains(t.key, c.name) })
+	lacksKey := slices.ContainsFunc(columns, func(c sentColumn) bool {
+		return !c.identifies && slices.Contains(t.key, c.name)
+	})
 	if _, known := stored.Shape.Partitions[oid]; !known || commit < stored.EmptyAt[oid] {
 		f.outdate(t, commit, "it has had rows in a partition that is new, or has been removed or emptied since")
 	} else if lacksKey {
