@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/local"
 	"github.com/gale-stream/gale/cluster/internal/nimbus"
 	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
@@ -28,6 +29,8 @@ import (
 type daemon struct {
 	consul, data, token string
 	insecure            bool
+	// hide has further paths that workers may not read.
+	hide []string
 
 	config config.Config
 	log    *slog.Logger
@@ -43,7 +46,7 @@ func (d *daemon) command(use, short, data string, run func(context.Context) erro
 			return err
 		}
 		d.log, d.level = d.config.AdjustableLogger(cmd.ErrOrStderr())
-		d.token = strings.TrimSpace(cmp.Or(d.token, os.Getenv("GALE_TOKEN")))
+		d.token = strings.TrimSpace(cmp.Or(eraseTokenArgument(d.token), os.Getenv("GALE_TOKEN")))
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -80,6 +83,11 @@ func (d *daemon) runSupervisor(ctx context.Context, s store.Store, o supervisor.
 	if o.JoinToken != "" && o.StopWorkers { // in gale dev, the admin token is for the nimbus
 		o.Token = ""
 	}
+	if err := d.declarePrivate(append(d.hide, o.Secrets, o.JoinTokenFile)...); err != nil {
+		return err
+	}
+	o.DaemonData, _ = filepath.Abs(d.data) // declarePrivate has done the same
+	o.StateDir = local.StateDir()
 	return supervisor.Run(ctx, o)
 }
 
@@ -101,6 +109,9 @@ func nimbusCommand() *cobra.Command {
 	var o nimbus.Options
 	cmd := d.onConsul("nimbus", "Run a nimbus, which places workers and serves the API", func(ctx context.Context, s store.Store) error {
 		o.KeyFile = cmp.Or(o.KeyFile, os.Getenv("GALE_KEY_FILE"))
+		if err := d.declarePrivate(o.KeyFile, o.JoinTokens); err != nil {
+			return err
+		}
 		return d.runNimbus(ctx, s, o)
 	})
 	nimbusFlags(cmd, &o)
@@ -124,6 +135,7 @@ func supervisorCommand() *cobra.Command {
 		return d.runSupervisor(ctx, s, o)
 	})
 	nodeFlags(cmd, &o, 4)
+	d.hideFlag(cmd)
 	cmd.Flags().StringVar(&o.Name, "name", "", "the node's `NAME` (default the host's name and a suffix)")
 	cmd.Flags().StringVar(&o.JoinTokenFile, "join-token-file", "",
 		"a `FILE` with the token by which the node first enrols (default $GALE_JOIN_TOKEN_FILE, then $GALE_JOIN_TOKEN)")
@@ -176,5 +188,6 @@ func devCommand() *cobra.Command {
 	})
 	nimbusFlags(cmd, &server)
 	nodeFlags(cmd, &node, 16)
+	d.hideFlag(cmd)
 	return cmd
 }

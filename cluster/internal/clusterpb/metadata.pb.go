@@ -772,7 +772,9 @@ type Keeping struct {
 	// Set if only this node can reach the state, which ties the workers to it.
 	Node string `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`
 	// Absent if the dead letters are in the nodes' own folders.
-	Letters       *LetterPlace `protobuf:"bytes,6,opt,name=letters,proto3" json:"letters,omitempty"`
+	Letters *LetterPlace `protobuf:"bytes,6,opt,name=letters,proto3" json:"letters,omitempty"`
+	// Some component has topology.show.tuples off.
+	HidesTuples   bool `protobuf:"varint,7,opt,name=hides_tuples,json=hidesTuples,proto3" json:"hides_tuples,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -847,6 +849,13 @@ func (x *Keeping) GetLetters() *LetterPlace {
 		return x.Letters
 	}
 	return nil
+}
+
+func (x *Keeping) GetHidesTuples() bool {
+	if x != nil {
+		return x.HidesTuples
+	}
+	return false
 }
 
 // LetterPlace is where a topology keeps its dead letters.
@@ -2309,14 +2318,15 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"assignment\x12\x1a\n" +
 	"\binstance\x18\x04 \x01(\tR\binstance\x12\x14\n" +
 	"\x05since\x18\x05 \x01(\x03R\x05since\x12\x14\n" +
-	"\x05alone\x18\x06 \x01(\bR\x05alone\"\xb6\x01\n" +
+	"\x05alone\x18\x06 \x01(\bR\x05alone\"\xd9\x01\n" +
 	"\aKeeping\x12\x1c\n" +
 	"\tguarantee\x18\x01 \x01(\tR\tguarantee\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12\x16\n" +
 	"\x06region\x18\x04 \x01(\tR\x06region\x12\x12\n" +
 	"\x04node\x18\x05 \x01(\tR\x04node\x123\n" +
-	"\aletters\x18\x06 \x01(\v2\x19.gale.cluster.LetterPlaceR\aletters\"g\n" +
+	"\aletters\x18\x06 \x01(\v2\x19.gale.cluster.LetterPlaceR\aletters\x12!\n" +
+	"\fhides_tuples\x18\a \x01(\bR\vhidesTuples\"g\n" +
 	"\vLetterPlace\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x1a\n" +

@@ -55,11 +55,29 @@ func WriteMessage(path string, m proto.Message) error {
 
 // ReadMessage reads what WriteMessage wrote.
 func ReadMessage(path string, m proto.Message) error {
-	data, err := os.ReadFile(path)
+	f, err := OpenRegular(path, os.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(f)
 	if err != nil {
 		return err
 	}
 	return proto.Unmarshal(data, m)
+}
+
+// OpenRegular opens a private file, and refuses a symbolic link or a pipe. A worker could leave one in its folders,
+// to have its supervisor open a file that the worker may not.
+func OpenRegular(path string, flag int) (*os.File, error) {
+	f, err := os.OpenFile(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.Join(fmt.Errorf("%s is not a regular file", path), err, f.Close())
+	}
+	return f, nil
 }
 
 func replace(path string, mode fs.FileMode, fill func(*os.File) error) error {
@@ -85,7 +103,7 @@ func Lock(dir string, wait bool) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	f, err := OpenRegular(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR)
 	if err != nil {
 		return nil, err
 	}

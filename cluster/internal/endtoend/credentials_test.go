@@ -128,7 +128,7 @@ func (r *rig) wantNoTokenSentToAnImpostor() {
 	r.await("nobody leads", func() bool { return user.send(http.MethodGet, "cluster", "").status == http.StatusServiceUnavailable })
 	before := challenges.Load()
 	r.await("the daemons keep trying it", func() bool { return challenges.Load() > before+20 })
-	r.lacks("the workers' list of nimbuses", r.read(r.supervisors["a"].Data, "nimbuses"), address)
+	r.lacks("the workers' list of nimbuses", r.read(r.supervisors["a"].Data, "public", "nimbuses"), address)
 	if tokens.Load() > 0 {
 		r.t.Errorf("the impostor was sent %d tokens", tokens.Load())
 	}

@@ -82,6 +82,7 @@ func (c restClient) wantASignInToWorkOnce() {
 	}
 	browser.get("session").has("role=operator")
 	browser.want(http.StatusForbidden, http.MethodPost, "session/code", "").says("cannot make another")
+	c.wantSignOutToEndOneBrowser()
 }
 
 func TestRESTGivesABrowserNoMoreThanItsParentTokenHas(t *testing.T) {

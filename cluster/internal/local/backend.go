@@ -12,6 +12,7 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/inspect"
 	"github.com/gale-stream/gale/cluster/internal/release"
 	"github.com/gale-stream/gale/cluster/internal/rest"
+	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/worker"
 	"github.com/gale-stream/gale/topology/checkpoint"
 )
@@ -20,10 +21,9 @@ import (
 type backend struct {
 	*Run
 	address, token string
-	// browserToken is the run's own, since token may be a cluster's too.
-	browserToken string
-	inspector    inspect.Inspector
-	signIns      rest.SignIns
+	browsers       browsers
+	inspector      inspect.Inspector
+	signIns        rest.SignIns
 }
 
 const (
@@ -122,5 +122,12 @@ func (b *backend) AskWorkers(ctx context.Context, _ string, q inspect.Question) 
 }
 
 func (b *backend) Server() rest.Server {
-	return rest.Server{Local: true, Started: b.started, Settings: b.plan.Config, SignIns: &b.signIns, BrowserToken: func(*rest.Request) string { return b.browserToken }}
+	return rest.Server{
+		Local: true, Started: b.started, Settings: b.plan.Config, SignIns: &b.signIns,
+		BrowserToken: func(*rest.Request) string { return b.browsers.newToken() },
+		SignOut: func(r *rest.Request) error {
+			b.browsers.signOut(security.Digest(rest.BearerToken(r.Request)))
+			return nil
+		},
+	}
 }

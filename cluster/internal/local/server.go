@@ -59,13 +59,13 @@ func (r *Run) serve(stderr io.Writer) (stop func(), err error) {
 	}
 	b := &backend{
 		Run: r, address: listener.Addr().String(), token: cmp.Or(strings.TrimSpace(os.Getenv("GALE_TOKEN")), security.NewToken()),
-		browserToken: security.NewToken(), inspector: inspect.Inspector{Engine: r.Worker, Topology: r.plan.Name, Version: 1},
+		inspector: inspect.Inspector{Engine: r.Worker, Topology: r.plan.Name, Version: 1},
 	}
 	_, port, _ := net.SplitHostPort(b.address)
 	if os.MkdirAll(filepath.Dir(TokenFile(port)), 0o700) == nil {
 		_ = disk.Write(TokenFile(port), []byte(b.token)) // without it, the link still works
 	}
-	code, _ := b.signIns.New(b.browserToken) // it is the first
+	code, _ := b.signIns.New(b.browsers.newToken()) // it is the first
 	fmt.Fprintf(stderr, "%s: the UI is at %s://%s/#signin=%s\n", r.plan.Name, scheme, b.address, code)
 
 	server := &http.Server{Handler: b.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0)}
@@ -83,7 +83,7 @@ func (b *backend) handler() http.Handler {
 		switch digest := security.Digest(rest.BearerToken(r)); {
 		case subtle.ConstantTimeCompare(digest, security.Digest(b.token)) == 1:
 			return &security.Caller{Name: "local", Role: security.Admin}
-		case subtle.ConstantTimeCompare(digest, security.Digest(b.browserToken)) == 1:
+		case b.browsers.has(digest):
 			return &security.Caller{Name: "local", Role: security.Operator, Browser: true}
 		}
 		return nil

@@ -53,10 +53,16 @@ func (n *nimbus) identify(s *pb.State, token string) *security.Caller {
 		return worker
 	}
 	for _, t := range slices.AppendSeq(n.adminTokens(keys, s), maps.Values(s.GetTokens())) {
+		if strings.HasPrefix(t.Name, signedOutPrefix) {
+			continue
+		}
 		if matches(t.Sha256) {
 			return callerOf(t)
 		}
 		if slices.ContainsFunc(valid, func(key security.Key) bool { return key.StandsFor(token, t.Sha256, now) }) {
+			if hasSignedOut(s, t.Name, token) {
+				return nil
+			}
 			caller := callerOf(t)
 			caller.Browser = true
 			if caller.Role == security.Admin {

@@ -152,9 +152,12 @@ func (l *leader) hearLastWords(p *pb.Poll) {
 }
 
 func (l *leader) Server() rest.Server {
-	return rest.Server{Started: l.started, Settings: l.Config, SignIns: &l.signIns, BrowserToken: func(r *request) string {
-		return l.keys.Load().inUse.BrowserToken(security.Digest(rest.BearerToken(r.Request)), time.Now())
-	}}
+	return rest.Server{
+		Started: l.started, Settings: l.Config, SignIns: &l.signIns, SignOut: l.signOut,
+		BrowserToken: func(r *request) string {
+			return l.keys.Load().inUse.BrowserToken(security.Digest(rest.BearerToken(r.Request)), time.Now())
+		},
+	}
 }
 
 // setLogLevel changes that of the leader and of every supervisor, until they restart.

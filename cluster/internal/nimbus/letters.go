@@ -14,6 +14,7 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/control"
 	"github.com/gale-stream/gale/cluster/internal/letters"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/rest"
 	"github.com/gale-stream/gale/topology/deadletter"
 )
 
@@ -67,7 +68,7 @@ func (l *leader) listLetters(r *request) (any, error) {
 		sum.Cursor = given.Encode()
 	}
 	sum.Places = slices.Sorted(maps.Keys(p.proxies))
-	return sum, nil
+	return rest.Withhold(l, r, sum), nil
 }
 
 // discardLetters, if it is for all of them, also forgets the places that the topology no longer uses.

@@ -285,6 +285,13 @@ paths:
       security: []
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/SignIn"}}}}
       responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/SignIn"}}}}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/session/sign-out:
+    post:
+      operationId: signOut
+      summary: End the browser's token that the request comes with. Any other token gets 409
+      tags: [gale]
+      x-role: viewer
+      responses: {"200": {description: OK}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/openapi.yaml:
     get:
       operationId: openAPI

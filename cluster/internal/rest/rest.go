@@ -40,6 +40,8 @@ type Server struct {
 	SignIns  *SignIns
 	// BrowserToken returns the token that a request's caller is given for the UI.
 	BrowserToken func(*Request) string
+	// SignOut ends the browser's token that a request came with.
+	SignOut func(*Request) error
 }
 
 // Route is one endpoint, served by a B.

@@ -10,7 +10,7 @@ import (
 )
 
 // Routes are those of every backend.
-var Routes = slices.Concat(galeRoutes, stormRoutes)
+var Routes = guardRecords(slices.Concat(galeRoutes, stormRoutes))
 
 var galeRoutes = []Route[Backend]{
 	{"GET /cluster", security.Viewer, false, func(b Backend, r *Request) (any, error) { return b.Cluster(r), nil }},
@@ -33,6 +33,7 @@ var galeRoutes = []Route[Backend]{
 	{"GET /session", security.Viewer, false, session},
 	{"POST /session/code", security.Viewer, false, newSignIn},
 	{"POST /session/token", "", false, redeemSignIn},
+	{"POST /session/sign-out", security.Viewer, false, signOut},
 }
 
 // ProfileRoute profiles the serving process itself.

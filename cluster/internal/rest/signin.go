@@ -62,6 +62,13 @@ func newSignIn(b Backend, r *Request) (any, error) {
 	return api.SignIn{Code: code}, err
 }
 
+func signOut(b Backend, r *Request) (any, error) {
+	if !r.Caller.Browser {
+		return nil, Conflict("only a browser's token signs out; gale token revoke ends any other")
+	}
+	return nil, b.Server().SignOut(r)
+}
+
 func redeemSignIn(b Backend, r *Request) (any, error) {
 	var in api.SignIn
 	if err := r.Decode(&in); err != nil {

@@ -33,8 +33,9 @@ func viewOf(b Backend, r *Request, t api.Topology) (*view, error) {
 	}
 	monitor, now := b.Monitor(t.Name), time.Now()
 	return &view{
-		topology: t, metrics: monitor.Metrics(now), failures: monitor.Failures(), asked: asked{User: r.Caller.Name, Window: w, WindowHint: w.pretty()},
-		past: past{age: now.Sub(t.Submitted), history: func(span time.Duration) []api.Point { return monitor.History(span, now) }},
+		topology: t, metrics: Withhold(b, r, monitor.Metrics(now)), failures: Withhold(b, r, monitor.Failures()),
+		asked: asked{User: r.Caller.Name, Window: w, WindowHint: w.pretty()},
+		past:  past{age: now.Sub(t.Submitted), history: func(span time.Duration) []api.Point { return monitor.History(span, now) }},
 	}, nil
 }
 

@@ -76,7 +76,16 @@ const (
 
 // BrowserToken stands for the token with this digest for some hours, and no longer than that token is good.
 func (k Key) BrowserToken(digest []byte, now time.Time) string {
-	return k.browserToken(digest, strconv.FormatInt(now.Add(browserFor).Unix(), 10))
+	// The random part lets one browser sign out and leave the others signed in.
+	return k.browserToken(digest, strconv.FormatInt(now.Add(browserFor).Unix(), 10)+"."+rand.Text())
+}
+
+// BrowserTokenExpiry returns when a browser's token says that it ends. It does not check the token.
+func BrowserTokenExpiry(token string) time.Time {
+	until, _, _ := strings.Cut(strings.TrimPrefix(token, browserPrefix), "_")
+	digits, _, _ := strings.Cut(until, ".")
+	seconds, _ := strconv.ParseInt(digits, 10, 64)
+	return time.Unix(seconds, 0)
 }
 
 func (k Key) browserToken(digest []byte, until string) string {
@@ -87,8 +96,8 @@ func (k Key) browserToken(digest []byte, until string) string {
 func (k Key) StandsFor(token string, digest []byte, now time.Time) bool {
 	rest, isBrowsers := strings.CutPrefix(token, browserPrefix)
 	until, _, _ := strings.Cut(rest, "_")
-	seconds, _ := strconv.ParseInt(until, 10, 64)
-	return isBrowsers && now.Unix() < seconds && hmac.Equal([]byte(token), []byte(k.browserToken(digest, until)))
+	return isBrowsers && now.Before(BrowserTokenExpiry(token)) &&
+		hmac.Equal([]byte(token), []byte(k.browserToken(digest, until)))
 }
 
 // NewToken returns a random token.

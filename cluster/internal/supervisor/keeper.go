@@ -56,6 +56,8 @@ type keeper struct {
 	written   *pb.Orders
 	chartered chartered
 	hasRun    bool
+
+	confinement confinement
 }
 
 // process is a running worker, started by this supervisor or an earlier one.
@@ -161,6 +163,7 @@ func (k *keeper) retire() {
 	if err := os.RemoveAll(k.dir); err != nil {
 		k.log.Warn("the worker's folder cannot be removed", "error", err)
 	}
+	_ = os.Remove(k.path(launchesFolder, filepath.Base(k.dir))) // it may never have started
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	delete(k.keepers, filepath.Base(k.dir))

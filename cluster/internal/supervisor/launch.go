@@ -44,7 +44,11 @@ func (k *keeper) start(lock *os.File) (*process, error) {
 	if err := cmp.Or(k.writeLaunch(), os.MkdirAll(work, 0o700), os.MkdirAll(filepath.Dir(k.logFile()), 0o700)); err != nil {
 		return nil, err
 	}
-	log, err := os.OpenFile(k.logFile(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	policy, err := k.policy(binary)
+	if err != nil {
+		return nil, err
+	}
+	log, err := disk.OpenRegular(k.logFile(), os.O_WRONLY|os.O_APPEND|os.O_CREATE)
 	if err != nil {
 		return nil, err
 	}
@@ -58,6 +62,7 @@ func (k *keeper) start(lock *os.File) (*process, error) {
 			Path: binary, Args: append([]string{k.launch.Topology}, spec.Args...), Env: env, Dir: work,
 			Stdout: log, Stderr: log, ExtraFiles: []*os.File{lock}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 		}
+		k.means.Apply(cmd, policy)
 		err = cmd.Start()
 	}
 	if err != nil {
@@ -111,7 +116,12 @@ func (k *keeper) writeLaunch() error {
 	// The clock keeps incarnations rising even if this folder is lost.
 	l.Incarnation = max(l.Incarnation+1, uint64(time.Now().UnixMilli()))
 	l.Protocol, l.LinkSecret, l.LogFile = pb.Protocol, credentials.LinkSecret, k.logFile()
-	l.Bind, l.Advertise, l.NodeConfig = k.Bind, k.Advertise, workerSettings(k.Config)
+	k.confinement.copies = nil // the last process may have changed them
+	settings, err := k.copyFiles()
+	if err != nil {
+		return err
+	}
+	l.Bind, l.Advertise, l.NodeConfig = k.Bind, k.Advertise, settings
 	l.NodeConfig["dead.letters.dir"] = k.deadLetterDir()
 	l.Token, l.LettersToken, l.NimbusFile = credentials.Token, "", k.path(nimbusFile)
 	if k.Config.DeadLetterDir == "" {
@@ -138,5 +148,8 @@ func (k *keeper) writeLaunch() error {
 		}
 	}
 	k.writeOrders()
+	if err := disk.WriteMessage(k.path(launchesFolder, folderOf(l)), l); err != nil {
+		return err
+	}
 	return disk.WriteMessage(filepath.Join(k.dir, worker.LaunchFile), l)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // nimbusFile tells workers where to send their dead letters.
-const nimbusFile = "nimbuses"
+const nimbusFile = publicFolder + "/nimbuses"
 
 // noteNimbuses follows a poll that was answered.
 func (s *supervisor) noteNimbuses() {
@@ -36,6 +36,9 @@ func (s *supervisor) deadLetterDir() string {
 
 func (s *supervisor) answerLetters(topology string, q api.LettersQuestion) (api.LettersAnswer, error) {
 	files, err := deadletter.Open(s.deadLetterDir(), topology)
+	if err == nil {
+		err = refuseLinks(filepath.Join(s.deadLetterDir(), topology))
+	}
 	if err != nil {
 		return api.LettersAnswer{}, err
 	}

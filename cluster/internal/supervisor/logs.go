@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/disk"
 	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/worker"
 )
@@ -83,7 +84,7 @@ func lastWords(path string, from int64) string {
 }
 
 func readLog(path string, offset int64) (text []byte, inode uint64, ok bool) {
-	f, err := os.Open(path)
+	f, err := disk.OpenRegular(path, os.O_RDONLY)
 	if err != nil {
 		return nil, 0, false
 	}

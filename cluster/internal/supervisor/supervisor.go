@@ -18,12 +18,12 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/api"
 	"github.com/gale-stream/gale/cluster/internal/blob"
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/confine"
 	"github.com/gale-stream/gale/cluster/internal/disk"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
 	"github.com/gale-stream/gale/cluster/internal/release"
 	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
-	"github.com/gale-stream/gale/cluster/internal/worker"
 	"github.com/gale-stream/gale/topology/config"
 )
 
@@ -40,6 +40,8 @@ type Options struct {
 	Insecure        bool
 	// Secrets is a folder with a file for each secret.
 	Secrets string
+	// DaemonData is the data folder of the whole process, and StateDir its user's. Workers may read neither.
+	DaemonData, StateDir string
 	// The node enrols with the join token in JoinTokenFile, or else with JoinToken, or with Token, which is an admin's.
 	JoinTokenFile, JoinToken, Token string
 	// StopWorkers makes the workers end with the supervisor. Otherwise they run on, and the next one adopts them.
@@ -61,6 +63,7 @@ type supervisor struct {
 	polling atomic.Bool
 	code    *blob.Folder
 	tls     *tls.Config
+	means   confine.Means
 	// credential and accepted, which says that nimbus has taken it since this start, belong to the polling goroutine.
 	credential credential
 	accepted   bool
@@ -149,7 +152,7 @@ func (s *supervisor) prepare() error {
 		Pool: s.Pool, Slots: s.Slots, Cpus: s.CPUs, MemoryMb: s.MemoryMB, Host: s.Advertise,
 		Platform: release.Platform, Release: release.This().Version,
 	}
-	return s.loadCredential()
+	return cmp.Or(s.prepareConfinement(), s.loadCredential())
 }
 
 // cachedState lets a supervisor restart its workers while nimbus is down. With no cache, it changes nothing until it hears.
@@ -174,7 +177,7 @@ func (s *supervisor) adopt() {
 	entries, _ := os.ReadDir(s.path("workers"))
 	for _, e := range entries {
 		launch := &pb.Launch{}
-		if err := disk.ReadMessage(s.path("workers", e.Name(), worker.LaunchFile), launch); err != nil || launch.Spec == nil {
+		if err := disk.ReadMessage(s.trustedLaunchFile(e.Name()), launch); err != nil || launch.Spec == nil {
 			_ = os.RemoveAll(s.path("workers", e.Name())) // a worker whose folder is gone ends by itself
 			continue
 		}

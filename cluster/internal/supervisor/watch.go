@@ -49,6 +49,8 @@ func (k *keeper) watch(p *process) error {
 		if at := k.readStatus(p); !at.Equal(beat) {
 			beat, silent = at, 0
 		}
+		_, _ = k.copyFiles() // it is tried again at the next look
+		k.warnOfUncoveredFiles()
 		_ = k.writeCharter() // it is tried again at the next look, and the pool shows as behind
 		if ordered, rotated := k.writeOrders(), k.rotateLog(); (ordered || rotated) && k.report.Status != nil {
 			p.signal(syscall.SIGUSR1)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ func checkStateURL(plan *driver.Plan) error {
 
 func keepingOf(plan *driver.Plan, launch *pb.Launch) *pb.Keeping {
 	k, given := &pb.Keeping{Guarantee: plan.Config.Guarantee}, checkpoint.URL(plan)
+	k.HidesTuples = slices.ContainsFunc(plan.Components, func(c *driver.Component) bool { return !c.Config.ShowTuples })
 	switch url := cmp.Or(given, launch.StateFolder); {
 	case !plan.Checkpointed:
 	case !isFolder(url):

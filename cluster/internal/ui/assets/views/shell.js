@@ -8,7 +8,7 @@ import { banner } from '../lib/parts.js';
 import { link } from '../lib/route.js';
 import { recall, remember } from '../lib/storage.js';
 import { knownPools } from './cdc.js';
-import { signOut } from './signin.js';
+import { endSession } from './signin.js';
 
 function themeChoice() {
   const choose = (theme) => changing(() => remember('theme', (document.documentElement.dataset.theme = theme)));
@@ -41,7 +41,7 @@ export function shell(route, session, content) {
         liveness(outage),
         themeChoice(),
         session && h('span.muted.caller', `${session.name} · ${session.role}`),
-        h('button.quiet', { onclick: changing(() => signOut()) }, 'Sign out')))),
+        h('button.quiet', { onclick: endSession }, 'Sign out')))),
     h('main.inner', { key: 'content', tabindex: -1, class: outage && 'stale' },
       outage?.at && banner({ tone: 'bad', symbol: 'alert', class: 'outage', role: 'alert', title: sentence(outage.error.message) },
         `These figures are from ${clock(outage.at)}. ${session?.local ? 'The run may have ended.' : 'The page keeps trying.'}`),

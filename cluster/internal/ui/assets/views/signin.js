@@ -18,6 +18,17 @@ export function signOut(why = '') {
   notice = why;
 }
 
+/** Ends the token on the server too, and says so if it could not. */
+export async function endSession() {
+  try {
+    await call('session/sign-out', {});
+    signOut();
+  } catch (error) {
+    signOut(error.status === 401 ? '' : `This browser has forgotten its token, but the token may work until it expires: ${error.message}.`);
+  }
+  redraw();
+}
+
 const redeem = async (code) => (await call('session/token', { code }, null)).token;
 
 async function signIn(getToken) {

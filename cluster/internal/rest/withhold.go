@@ -1,0 +1,154 @@
+package rest
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/gale-stream/gale/actors/telemetry"
+	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/security"
+	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/deadletter"
+)
+
+// This file keeps the content of records from viewers, where topology.show.tuples is off. Errors and logs count as
+// content, since they often quote it. An operator sees all, and could read the input with a topology in any case.
+
+const (
+	showTuplesKey = "topology.show.tuples"
+	withheld      = "(only operators see this, since it may quote a record)"
+)
+
+// tupleHider is a backend that remembers the setting while no worker reports, as after a change of leader.
+type tupleHider interface {
+	HidesTuples(name string) bool
+}
+
+// tupleSetting says whether a topology is known to hide its tuples, or known to show them. It may be neither.
+func tupleSetting(b Backend, t api.Topology) (hides, shows bool) {
+	hider, ok := b.(tupleHider)
+	hides = ok && hider.HidesTuples(t.Name) || t.Config[showTuplesKey] == "false"
+	settings := b.Monitor(t.Name).Settings()
+	isOff := func(s config.Setting) bool { return s.Key == showTuplesKey && s.Value == "false" }
+	for _, own := range settings.Components {
+		hides = hides || slices.ContainsFunc(own, isOff)
+	}
+	hides = hides || slices.ContainsFunc(settings.Topology, isOff)
+	return hides, !hides && len(settings.Topology) > 0
+}
+
+// viewerBackend is a backend as a viewer sees it.
+type viewerBackend struct{ Backend }
+
+func (v viewerBackend) Topologies(r *Request) []api.Topology {
+	topologies := v.Backend.Topologies(r)
+	for i, t := range topologies {
+		topologies[i] = v.status(t)
+	}
+	return topologies
+}
+
+func (v viewerBackend) Topology(r *Request, name string) (api.Topology, error) {
+	t, err := v.Backend.Topology(r, name)
+	if err != nil {
+		return t, err
+	}
+	return v.status(t), nil
+}
+
+func (v viewerBackend) status(t api.Topology) api.Topology {
+	if hides, _ := tupleSetting(v.Backend, t); !hides {
+		return t
+	}
+	if t.State != "waiting" && !t.NextWaits { // the reasons for waiting are nimbus's own
+		t.Reason = withhold(t.Reason)
+	}
+	t.Failure, t.Stall, t.Workers = withhold(t.Failure), withholdStall(t.Stall), slices.Clone(t.Workers)
+	for i := range t.Workers {
+		t.Workers[i].Error = withhold(t.Workers[i].Error)
+	}
+	return t
+}
+
+func (v viewerBackend) Logs(r *Request, name, cursor string, lines int) (api.Logs, error) {
+	t, err := v.Backend.Topology(r, name)
+	if err != nil { // its logs may outlast it, and its settings do not
+		return api.Logs{}, err
+	}
+	if hides, _ := tupleSetting(v.Backend, t); hides {
+		return api.Logs{}, Forbidden("only operators may read the logs of %q, which has %s off", name, showTuplesKey)
+	}
+	return v.Backend.Logs(r, name, cursor, lines)
+}
+
+// guardRecords has each route give a viewer only what it may see.
+func guardRecords(routes []Route[Backend]) []Route[Backend] {
+	for i, route := range routes {
+		routes[i].Serve = func(b Backend, r *Request) (any, error) {
+			if r.Caller.Role != security.Viewer {
+				return route.Serve(b, r)
+			}
+			answer, err := route.Serve(viewerBackend{b}, r)
+			return Withhold(b, r, answer), err
+		}
+	}
+	return routes
+}
+
+// Withhold takes the content of records out of an answer about the request's topology, if the caller is a viewer and
+// the topology is not known to show its tuples. One that was killed is never known to.
+func Withhold[A any](b Backend, r *Request, answer A) A {
+	if r.Caller.Role != security.Viewer || r.PathValue("name") == "" {
+		return answer
+	}
+	if v, ok := b.(viewerBackend); ok {
+		b = v.Backend
+	}
+	if t, err := b.Topology(r, r.PathValue("name")); err == nil {
+		if _, shows := tupleSetting(b, t); shows {
+			return answer
+		}
+	}
+	switch a := any(answer).(type) {
+	case api.Letters:
+		for i := range a.Letters {
+			a.Letters[i].Letter = withholdLetter(a.Letters[i].Letter)
+		}
+	case []telemetry.Failure:
+		for i := range a {
+			a[i].Error, a[i].Stack, a[i].Tuple = withhold(a[i].Error), "", ""
+		}
+	case api.Spans:
+		for i := range a.Spans {
+			span := &a.Spans[i]
+			span.Error, span.Tuple, span.Attributes = withhold(span.Error), "", nil
+		}
+	case api.Metrics:
+		a.Stall = withholdStall(a.Stall)
+		return any(a).(A)
+	}
+	return answer
+}
+
+func withhold(text string) string {
+	if text == "" {
+		return ""
+	}
+	return withheld
+}
+
+func withholdStall(s *telemetry.Stall) *telemetry.Stall {
+	if s == nil {
+		return nil
+	}
+	reason := "no progress, because of " + cmp.Or(s.Component, "the topology") + ": " + s.Cause + " " + withheld
+	return &telemetry.Stall{Cause: s.Cause, Component: s.Component, Seconds: s.Seconds, Reason: reason}
+}
+
+// withholdLetter lists what stays, so that a field that letters gain is withheld until someone decides otherwise.
+func withholdLetter(l deadletter.Letter) deadletter.Letter {
+	return deadletter.Letter{
+		Version: l.Version, ID: l.ID, Time: l.Time, Spout: l.Spout, Position: l.Position, Cause: l.Cause,
+		Component: l.Component, Error: withheld, Tries: l.Tries, Stream: l.Stream, Task: l.Task, Queued: l.Queued,
+	}
+}
