@@ -190,3 +190,17 @@ func TestPositionsOfVersion2AreGoneOnFrom(t *testing.T) {
 	equal(t, r.stored()-before, 1)
 	contains(t, r.content("quarantine"), `"offset":15,`)
 }
+
+func TestRotatedFilesThatMatchAreReadByAge(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Sources[0].Files = []string{"events*"}
+	r.write("events.jsonl", "")
+	r.run()
+	for age, name := range []string{"events.jsonl", "events.jsonl.1", "events.jsonl.2"} {
+		r.write(name, fmt.Sprintf(`{"id":1,"age":%d}`+"\n", age))
+		check(t, os.Chtimes(filepath.Join(r.Dir, name), time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour)))
+	}
+	r.run()
+	equal(t, []any{r.rows(), r.stored()}, `[{"id":1,"age":0} 3]`)
+}

@@ -97,8 +97,17 @@ func isRelated(name, other string) bool {
 
 var (
 	rotationNumber = regexp.MustCompile(`\.\d+$`)
+	rotatedName    = regexp.MustCompile(`^(.+?)[._-]\d[\d._T-]*(\.gz)?$`)
 	rotationSuffix = regexp.MustCompile(`^([._-]\d[\d._T-]*)?$`)
 )
+
+// beforeRotation returns a name without the number or date that a rotation may have added, or "" if it has none.
+func beforeRotation(name string) string {
+	if parts := rotatedName.FindStringSubmatch(name); parts != nil {
+		return parts[1]
+	}
+	return ""
+}
 
 // isRotationOf reports whether the other name is the first with only a number, a date or .gz after it.
 func isRotationOf(name, other string) bool {

@@ -120,6 +120,21 @@ func TestFilesThatCameAndWentBetweenPollsAreRead(t *testing.T) {
 	same(t, r.all())
 }
 
+func TestAnEmptyFileThatIsFilledCopiedAndTruncatedBetweenPollsLosesNothing(t *testing.T) {
+	r := newRereader(t, true, "*.log")
+	r.add("app.log", "")
+	r.backdate("app.log", time.Hour)
+	r.add("z.log", "it is open\n")
+	running := r.start(1)
+	r.expect(t, "it is open")
+	r.add("app.log.1", "1\n")
+	r.backdate("app.log.1", time.Minute)
+	r.add("app.log", "2\n")
+	r.expect(t, "1", "2")
+	running.Drain()
+	must(t, running.Wait())
+}
+
 func TestACopyThatMatchesGoesOnWhenItsOriginalIsTruncated(t *testing.T) {
 	dir := t.TempDir()
 	w := follow(t, dir, "*", 1)

@@ -47,12 +47,13 @@ func (f *follower) survey(start bool) (changed []*known, problems []error) {
 			idle = append(idle, k)
 		}
 	}
+	firstNew := f.memory.nextID
 	changed = append(changed, s.registerNewFiles()...)
 	// An open file can be finished even if it is deleted, so idle ones are opened as far as there is room.
 	room := max(0, f.mostOpen-len(f.files)-len(changed))
 	changed = append(changed, idle[max(0, len(idle)-room):]...)
 	f.forgetOldest()
-	s.sort(changed)
+	s.sort(changed, firstNew)
 	return changed, problems
 }
 
@@ -100,6 +101,12 @@ func (s *survey) checkOpenFiles() {
 
 // closeIfTruncated comes before new files are looked at, since one of them may be the file's copy.
 func (s *survey) closeIfTruncated(file *followed) bool {
+	if k := file.known; k.Read.Size == 0 && !k.isUnchanged(s.asFound(*k.home)) {
+		// An empty file shows no truncation. Closed, it has its folder searched for copies.
+		s.suspend(file)
+		delete(s.taken, file.id)
+		return true
+	}
 	file.measure()
 	if file.truncated {
 		s.closeTruncated(file)
@@ -207,11 +214,18 @@ func (s *survey) isCopyInProgress(m match) bool {
 
 // sort puts rotated files first, by age. A spout reads the others by age too.
 // A line reader finishes those that it has begun, and takes new ones in the order in which they were found.
-func (s *survey) sort(files []*known) {
+func (s *survey) sort(files []*known, firstNew int) {
+	if len(files) < 2 {
+		return
+	}
+	earlier := map[string]bool{}
+	for _, k := range s.memory.files {
+		earlier[k.Origin] = earlier[k.Origin] || k.id < firstNew
+	}
 	const rotated, begun, other = 0, 1, 2
 	rank := func(k *known) int {
 		switch {
-		case k.home.stray, k.Name != k.Origin:
+		case k.home.stray, k.Name != k.Origin, earlier[beforeRotation(k.Name)]:
 			return rotated
 		case k.Mark != (records.Mark{}) && s.lines != nil:
 			return begun
@@ -219,15 +233,19 @@ func (s *survey) sort(files []*known) {
 		return other
 	}
 	order := map[identity]int{}
-	for i := 0; i < len(s.found) && len(files) > 1; i++ {
-		order[identify(s.found[i].info)] = i
+	for i, m := range s.found {
+		order[identify(m.info)] = i
+	}
+	ranks := make(map[*known]int, len(files))
+	for _, k := range files {
+		ranks[k] = rank(k)
 	}
 	slices.SortStableFunc(files, func(a, b *known) int {
 		byAge := 0
-		if rank(a) == rotated || s.lines == nil {
+		if ranks[a] == rotated || s.lines == nil {
 			byAge = olderFirst(*a.home, *b.home)
 		}
 		byName := cmp.Compare(order[identify(a.home.info)], order[identify(b.home.info)])
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), byAge, byName)
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), byAge, byName)
 	})
 }
