@@ -291,7 +291,7 @@ paths:
       summary: End the browser's token that the request comes with. Any other token gets 409
       tags: [gale]
       x-role: viewer
-      responses: {"200": {description: OK, content: {application/json: {schema: {nullable: true}}}}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/openapi.yaml:
     get:
       operationId: openAPI
