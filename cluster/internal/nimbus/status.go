@@ -3,6 +3,7 @@ package nimbus
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
@@ -35,6 +36,7 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 			trouble = cmp.Or(trouble, fmt.Sprintf("worker %d on %s has lost its supervisor, and answers to nimbus", i, w.Node))
 		}
 	}
+	trouble = cmp.Or(trouble, brokenLink(t.Current, o))
 	for i := range t.Next.GetWorkers() {
 		if w := workerOf(t.Next, i, o); w.Error != "" {
 			s.Reason = fmt.Sprintf("new worker %d on %s: %s", i, w.Node, w.Error)
@@ -97,4 +99,20 @@ func workerOf(d *pb.Deployment, index int, o control.Observed) api.Worker {
 		w.State = "running"
 	}
 	return w
+}
+
+// brokenLink names two running workers of which one does not hear the other, which keeps all spouts waiting.
+func brokenLink(d *pb.Deployment, o control.Observed) string {
+	for i, a := range d.GetWorkers() {
+		status := o.Report(d, i).GetStatus()
+		if status.GetPhase() != pb.WorkerStatus_RUNNING || len(status.Hears) >= len(d.Workers)-1 {
+			continue
+		}
+		for j, peer := range d.Workers {
+			if j != i && !slices.Contains(status.Hears, uint32(j)) {
+				return fmt.Sprintf("worker %d on %s does not hear worker %d on %s", i, a.Node, j, peer.Node)
+			}
+		}
+	}
+	return ""
 }
