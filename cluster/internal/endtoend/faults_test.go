@@ -87,6 +87,8 @@ func TestDeadNodeIsFencedAndAPausedOneThatReturnsDoesNoHarm(t *testing.T) {
 	if now := r.status(); !slices.Equal(pids(now), pids(successor)) {
 		t.Errorf("the return disturbed the topology: %+v", now)
 	}
+	r.check(r.supervisors[dead.Node].Start()) // it confirms the end of its worker
+	r.awaitConfirmedEnd(dead.PID)
 	r.finish()
 }
 
