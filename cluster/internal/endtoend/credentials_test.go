@@ -201,10 +201,15 @@ func TestUpgradeFromTheReleaseUnderLoad(t *testing.T) {
 		r.awaitFlow()
 	}
 	upgrade(r.nimbuses[0])
+	r.nimbuses[1].Signal(syscall.SIGTERM) // so that a new nimbus also leads an old one
+	r.await("the new nimbus leads", func() bool { return r.leader() == r.nimbuses[0] })
+	r.check(r.nimbuses[1].Start())
+	r.check(r.AwaitNodes(4))
+	r.run("key", "add", filepath.Join(r.nimbuses[0].Data, "cluster-key"))
+	r.refused(1, r.nimbuses[1].Address+" has not shown that it has the key", "key", "rotate")
 	upgrade(r.nimbuses[1])
 	r.contains(r.nimbuses[0].Log(), "still in Consul")
 	upgrade(r.supervisors["a"])
-	r.run("key", "add", filepath.Join(r.nimbuses[0].Data, "cluster-key"))
 	r.copyKey()
 	r.comesToSay([]string{"token", "list"}, "node:a")
 	r.await("the rotation waits for the last node", func() bool {
