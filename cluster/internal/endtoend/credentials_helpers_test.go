@@ -140,5 +140,5 @@ func (c restClient) exerciseKeyRoutes(keyFile string) {
 	c.want(http.StatusOK, http.MethodPut, "key", "").has("current=" + key.ID())
 	c.want(http.StatusOK, http.MethodDelete, "key/previous?force=true", "").has("current=" + key.ID())
 	admin := c.want(http.StatusOK, http.MethodPut, "admin-token", `{"id":"first","grace_seconds":600}`).at("token")
-	c.as(admin).get("tokens").has("*/name=admin:previous")
+	c.as(admin).get("tokens").has("0/name=admin:previous")
 }

@@ -2,6 +2,7 @@ package nimbus
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -145,6 +146,12 @@ func (l *leader) answerNode(s *pb.State, caller security.Caller, p *pb.Poll, ans
 	if answer.Snapshot != nil || len(answer.Records) > 0 || p.NeedsView {
 		answer.Records = nil
 		answer.Snapshot, err = l.viewFor(s, node)
+	}
+	if errors.Is(err, errKeyChanging) { // the record of a rotation comes a moment before the key is in use
+		l.rotating.Lock()
+		s = l.state()
+		answer.Snapshot, err = l.viewFor(s, node)
+		l.rotating.Unlock()
 	}
 	// Whoever had the old key could read the digests of the credentials.
 	answer.RenewCredential = s.Tokens[nodePrefix+node].GetKeyId() != s.Keys.GetCurrent()
