@@ -39,17 +39,19 @@ func keyCommand() *cobra.Command {
 		},
 	}
 	rotate := &cobra.Command{
-		Use: "rotate", Short: "Change to the last key in the nimbuses' file, and rebalance each topology", Args: cobra.NoArgs,
+		Use: "rotate", Args: cobra.NoArgs,
+		Short: "Change to the last key in the nimbuses' file, and rebalance each topology",
 	}
 	withTimeout(clientCommand(rotate, func(s *session, _ []string) error { return s.rotateKey() }))
 	var force bool
 	retire := &cobra.Command{Use: "retire", Short: "End all that comes from the previous key", Args: cobra.NoArgs}
 	clientCommand(retire, func(s *session, _ []string) error {
 		var status api.KeyStatus
-		if err := s.call(http.MethodDelete, "/key/previous?force="+strconv.FormatBool(force), nil, &status); err != nil {
+		path := "/key/previous?force=" + strconv.FormatBool(force)
+		if err := s.call(http.MethodDelete, path, nil, &status); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintf(s.out, "only the key %s is in use; older ones can be deleted from the key files\n", status.Current)
+		_, err := fmt.Fprintf(s.out, "only the key %s is in use; delete older ones from the files\n", status.Current)
 		return err
 	})
 	retire.Flags().BoolVar(&force, "force", false, "kill and restart the workers that still use the previous key")
@@ -74,7 +76,8 @@ func (s *session) rotateKey() error {
 		return errors.Join(problems...)
 	}
 	if status.AdminTokenDerived {
-		fmt.Fprintln(s.out, "the admin token has changed with it; give clients the one in the file token in a nimbus's data folder")
+		fmt.Fprintln(s.out, "the admin token has changed with it; "+
+			"give clients the one in the file token in a nimbus's data folder")
 	}
 	_, err := fmt.Fprintln(s.out, "the old key works until you run gale key retire")
 	return err
@@ -84,7 +87,8 @@ func (s *session) rotateKey() error {
 func (s *session) moveToCurrentKey(name string) error {
 	return s.await(func() (done bool, _ error) {
 		var status api.KeyStatus
-		if err := s.call(http.MethodGet, "/key", nil, &status); err != nil || !slices.Contains(status.Topologies, name) {
+		err := s.call(http.MethodGet, "/key", nil, &status)
+		if err != nil || !slices.Contains(status.Topologies, name) {
 			return true, err
 		}
 		t, err := s.status(name)

@@ -79,7 +79,8 @@ func (r *rig) wantNodeKeptToItself(node, join restClient) {
 		node.want(http.StatusForbidden, http.MethodGet, path, "")
 		join.want(http.StatusForbidden, http.MethodGet, path, "")
 	}
-	for _, other := range []*pb.Node{nil, {Name: "g", Pool: "gpu"}, {Name: "g", Pool: "default"}, {Name: "a", Pool: "gpu"}} {
+	others := []*pb.Node{nil, {Name: "g", Pool: "gpu"}, {Name: "g", Pool: "default"}, {Name: "a", Pool: "gpu"}}
+	for _, other := range others {
 		poll, err := proto.Marshal(&pb.Poll{Node: other})
 		r.check(err)
 		node.want(http.StatusUnauthorized, http.MethodPost, "poll", string(poll))
@@ -125,7 +126,9 @@ func (r *rig) wantNoTokenSentToAnImpostor() {
 		r.t.Fatal("the impostor did not get the lock")
 	}
 	user := newRESTClient(r.t, r.nimbuses[1].Address).as("a user's token")
-	r.await("nobody leads", func() bool { return user.send(http.MethodGet, "cluster", "").status == http.StatusServiceUnavailable })
+	r.await("nobody leads", func() bool {
+		return user.send(http.MethodGet, "cluster", "").status == http.StatusServiceUnavailable
+	})
 	before := challenges.Load()
 	r.await("the daemons keep trying it", func() bool { return challenges.Load() > before+20 })
 	r.lacks("the workers' list of nimbuses", r.read(r.supervisors["a"].Data, "public", "nimbuses"), address)
@@ -145,7 +148,9 @@ func (r *rig) wantAPlantedRecordRefused() {
 	names, _, err := kv.Keys("gale/log/", "", nil)
 	r.check(err)
 	token := &pb.Token{Name: "planted", Role: "admin", Sha256: security.Digest("planted")}
-	record, err := proto.Marshal(&pb.Record{Version: 1, Offset: uint64(len(names) + 1), Change: &pb.Record_PutToken{PutToken: token}})
+	record, err := proto.Marshal(&pb.Record{
+		Version: 1, Offset: uint64(len(names) + 1), Change: &pb.Record_PutToken{PutToken: token},
+	})
 	r.check(err)
 	// The store is also made to look like that of an earlier release.
 	_, putErr := kv.Put(&consul.KVPair{Key: fmt.Sprintf("gale/log/%020d/%020d", 0, len(names)+1), Value: record}, nil)
@@ -153,7 +158,8 @@ func (r *rig) wantAPlantedRecordRefused() {
 	_, deleteErr := kv.Delete("gale/encrypted-with", nil)
 	r.check(errors.Join(putErr, keyErr, deleteErr, r.nimbuses[0].Start()))
 	r.awaitLog(r.nimbuses[0], "is refused: it is not encrypted")
-	newRESTClient(r.t, r.nimbuses[0].Address).as("planted").want(http.StatusServiceUnavailable, http.MethodGet, "tokens", "")
+	c := newRESTClient(r.t, r.nimbuses[0].Address)
+	c.as("planted").want(http.StatusServiceUnavailable, http.MethodGet, "tokens", "")
 
 	// The manual's way out of a damaged log. The nodes are still known, and are told to end their workers.
 	worker := r.read(r.workerFolder(r.supervisors["a"]), "pid")
@@ -165,7 +171,7 @@ func (r *rig) wantAPlantedRecordRefused() {
 		folders, _ := filepath.Glob(filepath.Join(r.supervisors["a"].Data, "workers", "*"))
 		return len(folders) == 0
 	})
-	newRESTClient(r.t, r.nimbuses[0].Address).as(r.credentialOf("g")).want(http.StatusForbidden, http.MethodPost, "poll", "")
+	c.as(r.credentialOf("g")).want(http.StatusForbidden, http.MethodPost, "poll", "")
 }
 
 func (r *rig) workerFolder(d *clustertest.Daemon) string {

@@ -84,7 +84,8 @@ func (r *rig) consulTokens(admin *consul.Client) (tokens []string) {
 	for i, block := range blocks {
 		var policy *consul.ACLPolicy
 		r.check(clustertest.Await(func() (err error) {
-			policy, _, err = admin.ACL().PolicyCreate(&consul.ACLPolicy{Name: fmt.Sprint("gale", i), Rules: block[1]}, nil)
+			wanted := &consul.ACLPolicy{Name: fmt.Sprint("gale", i), Rules: block[1]}
+			policy, _, err = admin.ACL().PolicyCreate(wanted, nil)
 			return err
 		}))
 		token, _, err := admin.ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLLink{{ID: policy.ID}}}, nil)
@@ -119,8 +120,8 @@ func TestCertificatesRotateUnderLoadOnAConsulWithACLs(t *testing.T) {
 	certs, https := filepath.Join(r.Dir, "certs"), clustertest.FreeAddress()
 	section := r.run("certs", "--dir", certs)
 	r.startConsul(
-		fmt.Sprintf(`ca_file="%s/ca.pem" cert_file="%[1]s/node.pem" key_file="%[1]s/node-key.pem" verify_incoming_https=true`, certs),
-		"ports{https="+strings.Split(https, ":")[1]+"}", `primary_datacenter="dc1"`,
+		fmt.Sprintf(`ca_file="%s/ca.pem" cert_file="%[1]s/node.pem" key_file="%[1]s/node-key.pem"`, certs),
+		"verify_incoming_https=true", "ports{https="+strings.Split(https, ":")[1]+"}", `primary_datacenter="dc1"`,
 		`acl{enabled=true default_policy="deny" tokens{master="`+master+`" agent="`+master+`"}}`)
 	plain := r.consul.Address
 	admin, err := consul.NewClient(&consul.Config{Address: plain, Token: master})
@@ -129,7 +130,8 @@ func TestCertificatesRotateUnderLoadOnAConsulWithACLs(t *testing.T) {
 	r.consul.Address, r.AskByCommand = https, true
 	configure := func(consulToken string) {
 		dir := t.TempDir()
-		settings := section + "security.consul.tls: true\nsecurity.consul.token.file: " + r.put(consulToken, dir, "consul-token")
+		settings := section + "security.consul.tls: true\nsecurity.consul.token.file: " +
+			r.put(consulToken, dir, "consul-token")
 		r.Env = append(r.Env, "GALE_CONFIG="+r.put(settings, dir, "gale.yaml"))
 	}
 	configure(tokens[0])

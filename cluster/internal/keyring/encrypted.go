@@ -92,7 +92,7 @@ func (e *Encrypted) decrypt(name string, value []byte) ([]byte, error) {
 	id := string(value[2:headerBytes])
 	key := e.Ring.Find(id)
 	if key == nil {
-		return nil, fmt.Errorf("the metadata at %s is encrypted with the key %s, which this nimbus lacks or has retired",
+		return nil, fmt.Errorf("the metadata at %s is encrypted with the key %s, which is missing or retired",
 			name, id)
 	}
 	plain, err := cipherOf(key).Open(nil, nil, value[headerBytes:], []byte(name))
@@ -120,8 +120,8 @@ func Batches(entries []store.Entry) (batches [][]store.Entry) {
 func (e *Encrypted) Rewrite(ctx context.Context, batch []store.Entry) error {
 	var changes []store.Change
 	for _, entry := range batch {
-		changes = append(changes,
-			store.Change{Kind: store.Require, Entry: store.Entry{Key: entry.Key}}, store.Change{Kind: store.Put, Entry: entry})
+		exists := store.Change{Kind: store.Require, Entry: store.Entry{Key: entry.Key}}
+		changes = append(changes, exists, store.Change{Kind: store.Put, Entry: entry})
 	}
 	return e.Write(ctx, changes...)
 }

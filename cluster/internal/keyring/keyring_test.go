@@ -32,8 +32,9 @@ func TestAddKeepsTheKeysOfAFileAndMakesANewOnePrivate(t *testing.T) {
 	added, err := Add(path)
 	check(t, err)
 	ring, err := Read(path)
-	if err != nil || len(ring) != 2 || !bytes.Equal(ring.Find(first.ID()), first) || !bytes.Equal(ring.Newest(), added) {
-		t.Errorf("got %q, %v", ring, err)
+	check(t, err)
+	if len(ring) != 2 || !bytes.Equal(ring.Find(first.ID()), first) || !bytes.Equal(ring.Newest(), added) {
+		t.Errorf("got %q", ring)
 	}
 }
 

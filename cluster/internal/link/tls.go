@@ -20,7 +20,9 @@ func newRenewableTLS(config *tls.Config) renewableTLS {
 	return renewableTLS{credentials.NewTLS(config), config}
 }
 
-func (r renewableTLS) ClientHandshake(ctx context.Context, host string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+func (r renewableTLS) ClientHandshake(
+	ctx context.Context, host string, conn net.Conn,
+) (net.Conn, credentials.AuthInfo, error) {
 	return credentials.NewTLS(security.Latest(r.config)).ClientHandshake(ctx, host, conn)
 }
 

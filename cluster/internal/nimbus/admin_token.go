@@ -95,7 +95,8 @@ func (l *leader) rotateAdminToken(r *request) (any, error) {
 	if l.state().Keys.AdminSalt != in.ID {
 		summary := "rotated the admin token; the old one works for " + grace.String()
 		err := l.putKeys(r.Caller.Name, summary, func(s *pb.State, k *pb.Keys) {
-			k.AdminSalt, k.FormerAdmins, k.FormerAdminsUntil = in.ID, l.adminDigests(keys, s), time.Now().Add(grace).UnixMilli()
+			k.AdminSalt, k.FormerAdmins = in.ID, l.adminDigests(keys, s)
+			k.FormerAdminsUntil = time.Now().Add(grace).UnixMilli()
 			refuse(k, k.FormerAdmins...)
 		})
 		if _, err := l.finishKeyChange(r, err); err != nil {

@@ -113,7 +113,8 @@ func (l *leader) enrol(r *request) (any, error) {
 func checkNameIsFree(s *pb.State, o control.Observed, name string, in api.Enrolment, caller security.Caller) error {
 	old, node := s.Tokens[nodePrefix+name], s.Nodes[name]
 	held := old != nil && !old.Revoked
-	otherPool := held && !caller.Reaches(old.Pools[0]) || control.WorkersOn(s)[name] > 0 && !caller.Reaches(node.GetPool())
+	otherPool := held && !caller.Reaches(old.Pools[0]) ||
+		control.WorkersOn(s)[name] > 0 && !caller.Reaches(node.GetPool())
 	switch {
 	case otherPool:
 		return conflict("the name %q belongs to a node of another pool; give this one another --name", name)

@@ -60,7 +60,8 @@ func (l *leader) recoverEnrolled() error {
 		now := opened.Tokens[name]
 		if lost && now == nil || older && !now.GetRevoked() && !proto.Equal(now, t) {
 			err := l.change("nimbus", func(*pb.State, control.Observed) (*pb.Record, error) {
-				return &pb.Record{Summary: "token " + name + ": recovered", Change: &pb.Record_PutToken{PutToken: t}}, nil
+				summary := "token " + name + ": recovered"
+				return &pb.Record{Summary: summary, Change: &pb.Record_PutToken{PutToken: t}}, nil
 			})
 			if err != nil {
 				return err

@@ -144,7 +144,7 @@ func (n *nimbus) chooseKey(id string, legacy security.Key, opened *pb.State) err
 		needed := k.ID() == id || k.ID() == s.GetKeys().GetPrevious()
 		if needed && keys.ring.Find(k.ID()) == nil && !isRetired(k.ID()) {
 			keys.ring = slices.Insert(keys.ring, 0, k)
-			fileErr = cmp.Or(fileErr, fmt.Errorf("%s lacks the key %s, which is in use; put it back", n.keyPath(), k.ID()))
+			fileErr = cmp.Or(fileErr, fmt.Errorf("%s lacks the key %s, which is in use", n.keyPath(), k.ID()))
 		}
 	}
 	switch {

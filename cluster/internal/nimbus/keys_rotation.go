@@ -36,7 +36,9 @@ func (l *leader) openLog(lease store.Lease) (err error) {
 	if keys.problem != nil {
 		return keys.problem
 	}
-	l.stored = &keyring.Encrypted{Store: l.Store, Lease: lease, Ring: keys.ring, Key: keys.inUse, AcceptPlain: keys.legacy}
+	l.stored = &keyring.Encrypted{
+		Store: l.Store, Lease: lease, Ring: keys.ring, Key: keys.inUse, AcceptPlain: keys.legacy,
+	}
 	if keys.legacy {
 		l.stored.Key = nil
 	} else if keys.inUse == nil {
@@ -227,8 +229,8 @@ func (l *leader) checkNimbusesHave(ctx context.Context, key security.Key) error 
 			continue
 		}
 		if err := l.verify(ctx, m.Address, key); err != nil {
-			return conflict("nimbus %s has not shown that it has the key %s; upgrade it if it is of an earlier release, "+
-				"and copy %s to it (%v)", m.Address, key.ID(), l.keyPath(), err)
+			return conflict("nimbus %s has not shown that it has the key %s; "+
+				"upgrade it if it is of an earlier release, and copy %s to it (%v)", m.Address, key.ID(), l.keyPath(), err)
 		}
 	}
 	return nil
@@ -297,7 +299,8 @@ func onPreviousKey(s *pb.State) []string {
 	names := []string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Topologies)) {
 		t := s.Topologies[name]
-		if slices.ContainsFunc(metadata.Deployments(t), func(d *pb.Deployment) bool { return usesPreviousKey(s, t, d) }) {
+		isOld := func(d *pb.Deployment) bool { return usesPreviousKey(s, t, d) }
+		if slices.ContainsFunc(metadata.Deployments(t), isOld) {
 			names = append(names, name)
 		}
 	}

@@ -57,7 +57,6 @@ func Latest(c *tls.Config) *tls.Config {
 
 // ForAPI returns the settings of a server whose clients prove themselves by token, and need no certificate.
 func ForAPI(node *tls.Config) *tls.Config {
-	return &tls.Config{MinVersion: node.MinVersion, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		return &Latest(node).Certificates[0], nil
-	}}
+	latest := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &Latest(node).Certificates[0], nil }
+	return &tls.Config{MinVersion: node.MinVersion, GetCertificate: latest}
 }

@@ -72,7 +72,9 @@ func (s *supervisor) loadCredential() error {
 
 func (s *supervisor) saveCredential(c credential) error {
 	c.Version = credentialVersion
-	err := disk.WriteDurably(s.path(credentialFile), 0o600, func(w io.Writer) error { return json.NewEncoder(w).Encode(c) })
+	err := disk.WriteDurably(s.path(credentialFile), 0o600, func(w io.Writer) error {
+		return json.NewEncoder(w).Encode(c)
+	})
 	if err != nil {
 		return fmt.Errorf("save the node's credential: %w", err)
 	}

@@ -23,7 +23,8 @@ func (c *Cluster) giveCredentials(d *Daemon) error {
 	case c.ByHand:
 	case slices.Contains(d.args, "nimbus"):
 		d.args = append(d.args, "--key-file", c.KeyFile(), "--join-tokens", tokens)
-		return errors.Join(createOnce(c.KeyFile(), clusterKey), createOnce(filepath.Join(tokens, "default"), joinTokenPrefix+"default"))
+		return errors.Join(createOnce(c.KeyFile(), clusterKey),
+			createOnce(filepath.Join(tokens, "default"), joinTokenPrefix+"default"))
 	case slices.Contains(d.args, "supervisor"):
 		pool := "default"
 		if i := slices.Index(d.args, "--pool"); i >= 0 {
