@@ -81,6 +81,8 @@ var cases = []struct {
 		`"g":"1970-01-01T00:00:00.0000015","h":"2019-12-31T23:00:00Z","i":"23:00:00.5Z","j":"infinity","k":"-infinity"}`},
 	{name: "times by declared type, and never by size", columns: columns("a", "date", "b", "timestamp_us"), events: []string{pg("c", 1, 0, `{"id":1,"a":19439,"b":1679581805000,"c":1679581805000}`)},
 		want: `{"id":1,"a":"2023-03-23","b":"1970-01-20T10:33:01.805","c":1679581805000}`},
+	{name: "infinite dates", columns: columns("a", "date", "b", "date"), events: []string{pg("c", 1, 0, `{"id":1,"a":-2147472692,"b":-2147472691}`)},
+		want: `{"id":1,"a":"infinity","b":"-infinity"}`},
 	{name: "whole numbers with a point or in quotes", columns: columns("a", "date", "b", "int32"), events: []string{
 		envelope("c", "null", `{"id":1,"a":19439.0,"b":2.0}`, 0, `"lsn":10.0`), envelope("c", "null", `{"id":1,"a":0.0,"b":"1"}`, 0, `"lsn":"9"`),
 	}, want: `{"id":1,"a":"2023-03-23","b":2}`},

@@ -50,7 +50,7 @@ func changeTable(commit, change, serial int) string {
 func row(id int, v string) string { return fmt.Sprintf(`{"id":%d,"v":%q}`, id, v) }
 
 func ddl(second int, statement, source string) string {
-	return fmt.Sprintf(`{"source":{"db":"other","ts_ms":%d,%s},"databaseName":"shop","ddl":%q,"tableChanges":[]}`,
+	return fmt.Sprintf(`{"source":{"ts_ms":%d,%s},"databaseName":"shop","ddl":%q,"tableChanges":[]}`,
 		midnight.UnixMilli()+int64(second)*1000, source, statement)
 }
 
@@ -91,6 +91,43 @@ var lineageCases = []struct {
 	}},
 	{name: "a replica's log has the changes of two servers", outcomes: "[]", want: row(1, "new"), events: []string{
 		sent("c", 1, row(1, "old"), binlog(1, 7, 100, 0)), sent("u", 9, row(1, "new"), binlog(2, 7, 200, 0)),
+	}},
+	{name: "a row is deleted between the failover and the snapshot", outcomes: "[read again]", want: row(1, "read"), ordered: true, events: []string{
+		sent("c", 1, row(1, "old"), binlog(1, 412, 100, 0)), sent("c", 9, row(3, "deleted meanwhile"), binlog(2, 7, 100, 0)),
+		sent("r", 60, row(1, "read"), binlogSnapshot("last", 8)),
+	}},
+	{name: "a new server with GTIDs begins with a snapshot", outcomes: "[read again]", want: row(1, "new"), ordered: true, events: []string{
+		sent("c", 1, row(2, "deleted meanwhile"), binlog(1, 7, 100, 5)), sent("r", 8, row(1, "read"), binlogSnapshot("last", 412)),
+		sent("u", 9, row(1, "new"), binlog(2, 413, 200, 1)),
+	}},
+	{name: "a change comes after those of the next failover", outcomes: "[paused]", want: row(1, "second"), ordered: true, events: []string{
+		sent("c", 1, row(1, "first"), binlog(1, 85, 100, 1)), sent("u", 90, row(1, "third"), binlog(1, 86, 100, 2)),
+		sent("u", 40, row(1, "second"), binlog(2, 216, 100, 1)),
+	}},
+	{name: "GTIDs are turned on", outcomes: "[]", want: row(1, "new"), events: []string{
+		sent("c", 1, row(1, "old"), binlog(1, 7, 100, 0)), sent("u", 9, row(1, "new"), binlog(1, 8, 100, 1)),
+	}},
+	{name: "the stream goes on from before a blocking snapshot", outcomes: "[]", want: row(1, "read"), events: []string{
+		sent("c", 1, row(1, "old"), binlog(1, 7, 50, 1)), sent("r", 9, row(1, "read"), binlogSnapshot("last", 7)),
+		strings.Replace(sent("u", 10, row(1, "earlier"), binlog(1, 7, 100, 2)), "10000,", "08000,", 1),
+	}},
+	{name: "MySQL starts again within one file", outcomes: "[paused]", want: row(1, "new"), events: []string{
+		sent("c", 1, row(1, "old"), binlog(1, 2, 900_200, 0)), sent("u", 900, row(1, "new"), binlog(1, 2, 400, 0)),
+	}},
+	{name: "a new PostgreSQL begins with an incremental snapshot", outcomes: "[paused]", want: row(1, "read"), events: []string{
+		sent("c", 1, row(1, "old"), wal("false", 900_000_000, 900_000_100)), sent("r", 600, row(1, "read"), wal("incremental", 25_000_000, 25_000_100)),
+	}},
+	{name: "the rows of an incremental snapshot have no position", outcomes: "[]", want: rows(row(1, "read"), row(2, "changed")), ordered: true, events: []string{
+		sent("c", 1, row(1, "old"), changeTable(10, 1, 1)), sent("r", 5, row(1, "read"), `"snapshot":"incremental","commit_lsn":null`),
+		sent("r", 5, row(2, "read"), `"snapshot":"incremental"`), sent("u", 6, row(2, "changed"), changeTable(20, 11, 2)),
+	}},
+	{name: "DDL comes before the first row", outcomes: "[]", want: row(1, "a"), ordered: true, events: []string{
+		ddl(1, "TRUNCATE test.t", binlog(1, 1, 900, 0)), ddl(1, "DROP TABLE IF EXISTS t", binlog(1, 1, 100, 0)),
+		sent("c", 2, row(1, "a"), binlog(1, 1, 200, 0)),
+		ddl(3, "RENAME TABLE `shop`.`t` TO `shop`.`_t_del`, `shop`.`_t_gho` TO `shop`.`t`", binlog(1, 1, 300, 0)),
+	}},
+	{name: "another table is swapped in", outcomes: "[paused]", want: row(1, "a"), events: []string{
+		sent("c", 1, row(1, "a"), binlog(1, 1, 200, 0)), ddl(2, "RENAME TABLE shop.t TO old, fresh TO shop.t", binlog(1, 1, 300, 0)),
 	}},
 	{name: "MySQL is restored, and uses its GTIDs again", outcomes: "[paused]", want: row(1, "new"), events: []string{
 		sent("c", 1, row(1, "old"), binlog(1, 412, 100, 70)), sent("u", 900, row(1, "new"), binlog(1, 400, 100, 50)),
@@ -218,7 +255,7 @@ func TestAGapHoldsParquetAndTheWarehouseBackUntilItIsAccepted(t *testing.T) {
 		return []any{loaded, readParquet(t, r.files("snapshots/*/*/*/*")[0])}
 	}
 	r.run(sent("c", 1, row(1, "old"), binlog(1, 412, 100, 0)))
-	contains(t, r.try(sent("u", 9, row(1, "new"), binlog(2, 7, 100, 0))), "at log file 7 of 2 after log file 412 of 1", "events.jsonl:2")
+	contains(t, r.try(sent("u", 9, row(1, "new"), binlog(2, 7, 100, 0))), "at position 100 in log file 7 of server 2 after position 100 in log file 412 of server 1", "events.jsonl:2")
 	contains(t, r.try(), "changes may be missing")
 	equal(t, outputs(), "[old [map[id:1 v:old]]]")
 

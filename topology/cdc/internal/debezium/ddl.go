@@ -13,12 +13,17 @@ const (
 	comments   = `(?is)\A(?:\s|/\*.*?\*/|(?:--|#)[^\n]*\n)*`
 )
 
-// These statements remove rows and leave no events of them.
+// These statements remove or replace rows, and leave no events of them.
 var (
-	truncateTable   = regexp.MustCompile(comments + `TRUNCATE\s+(?:TABLE\s+)?` + tableName)
+	truncateTable   = regexp.MustCompile(comments + `(?:TRUNCATE\s+(?:TABLE\s+)?|CREATE\s+OR\s+REPLACE\s+TABLE\s+)` + tableName)
 	dropTable       = regexp.MustCompile(comments + `DROP\s+TABLE\s+(?:IF\s+EXISTS\s+)?` + tableName)
+	dropDatabase    = regexp.MustCompile(comments + `DROP\s+(?:DATABASE|SCHEMA)\b`)
 	removePartition = regexp.MustCompile(comments + `ALTER\s+TABLE\s+` + tableName +
 		`\s+(?:TRUNCATE|DROP|EXCHANGE)\s+(?:SUB)?PARTITION\b`)
+	renameTable = regexp.MustCompile(comments + `RENAME\s+TABLES?\s+` + tableName)
+	alterName   = regexp.MustCompile(comments + `ALTER\s+TABLE\s+` + tableName + `\s+RENAME\s+(?:TO|AS)\b`)
+	// onlineChange is the copy that gh-ost or pt-online-schema-change swaps in, which has the table's own rows.
+	onlineChange = regexp.MustCompile("(?i)[\\s,.`]_[^\\s,`]+_(?:gho|new)`?\\s+TO\\s")
 )
 
 // fromDDL makes an event of a schema change that removes rows. Those of a snapshot only describe the tables.
@@ -27,18 +32,29 @@ func fromDDL(e *event.Event, o *object) {
 		return
 	}
 	ddl := text(o.ddl)
-	var names [][]byte
+	var statement *regexp.Regexp
 	switch {
 	case truncateTable.Match(ddl):
-		e.Op, names = event.Truncate, truncateTable.FindSubmatch(ddl)
+		statement = truncateTable
 	case dropTable.Match(ddl):
-		e.Op, e.Reason, names = event.Gap, "it was dropped at its source", dropTable.FindSubmatch(ddl)
+		statement, e.Reason = dropTable, "it was dropped at its source"
 	case removePartition.Match(ddl):
-		e.Op, names = event.Gap, removePartition.FindSubmatch(ddl)
-		e.Reason = "a partition was dropped, truncated or exchanged, which leaves no events of its rows"
+		statement, e.Reason = removePartition, "a partition was dropped, truncated or exchanged, which leaves no events of its rows"
+	case renameTable.Match(ddl) && !onlineChange.Match(ddl):
+		statement, e.Reason = renameTable, "it was renamed at its source"
+	case alterName.Match(ddl):
+		statement, e.Reason = alterName, "it was renamed at its source"
+	case dropDatabase.Match(ddl) && len(e.Table) > 0:
+		e.Op, e.DDL, e.Reason = event.Gap, true, "its database was dropped"
+		return
 	default:
 		return
 	}
+	e.Op, e.DDL = event.Gap, true
+	if e.Reason == "" {
+		e.Op = event.Truncate
+	}
+	names := statement.FindSubmatch(ddl)
 	// The source has the session's database, and some versions leave out the table.
 	qualifier := unquoteName(names[1])
 	if len(e.Table) == 0 || len(e.Schema) == 0 {

@@ -86,7 +86,13 @@ func (d *Decoder) locate(e *event.Event, o *origin) error {
 	e.Time = cmp.Or(timeOf(o.changed), e.Written)
 	e.Connector, e.Own, e.Read = text(o.name), !isNull(o.epoch), o.read()
 	e.Snapshot = e.Read != event.NotRead && e.Read != event.Incremental
-	e.Server, e.Serial = o.serverAndSerial()
+	if id := text(o.server); string(id) != "0" { // as it is in a snapshot
+		e.ServerID = id
+	}
+	e.Server, e.Serial = splitGTID(text(o.gtid))
+	if e.Server == nil {
+		e.Server = e.ServerID
+	}
 	if !isNull(o.serial) { // the insert of a row whose key has changed follows its delete, which has the number 1
 		e.Overlapping = string(o.op) == `"d"` || string(o.op) == `"c"` && string(text(o.serial)) != "1"
 	}
@@ -126,10 +132,9 @@ func (o *origin) read() event.Read {
 	return event.MiddleRow
 }
 
-// serverAndSerial splits a GTID: MySQL's UUID:NUMBER, or MariaDB's DOMAIN-SERVER-NUMBER, whose numbers run on across
-// the servers of a domain. Without a GTID it goes by the server's id, which is 0 in a snapshot.
-func (o *origin) serverAndSerial() (server []byte, serial uint64) {
-	gtid := text(o.gtid)
+// splitGTID takes MySQL's UUID:NUMBER, or MariaDB's DOMAIN-SERVER-NUMBER, whose numbers run on across
+// the servers of a domain.
+func splitGTID(gtid []byte) (server []byte, serial uint64) {
 	if cut := bytes.LastIndexAny(gtid, ":-"); cut > 0 {
 		if number, ok := scan.Uint(gtid[cut+1:]); ok {
 			if gtid[cut] == '-' {
@@ -137,9 +142,6 @@ func (o *origin) serverAndSerial() (server []byte, serial uint64) {
 			}
 			return gtid[:cut], number
 		}
-	}
-	if id := text(o.server); string(id) != "0" {
-		return id, 0
 	}
 	return nil, 0
 }

@@ -25,7 +25,7 @@ func (p *position) read(o *origin, read event.Read) {
 	switch {
 	case !isNull(o.commitLSN) && !isNull(o.lsn):
 		p.readOwn(o)
-	case !isNull(o.commitLSN):
+	case !isNull(o.commitLSN) && string(text(o.commitLSN)) != "NULL":
 		p.readSQLServer(o)
 	case string(text(o.connector)) == "spanner": // its sequence counts the records of one transaction
 		p.add("ts_ms", text(o.changed), 10)

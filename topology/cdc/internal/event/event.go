@@ -70,6 +70,8 @@ type Event struct {
 	Columns *Columns
 	// Reason is that of a Gap.
 	Reason string
+	// DDL marks a Truncate or a Gap that comes of a schema change, which a connector may send for tables that it does not capture.
+	DDL bool
 	Origin
 }
 

@@ -46,6 +46,8 @@ type Origin struct {
 	// Server made the change, and Serial is the number of its GTID or 0. They are empty unless it is MySQL or MariaDB.
 	Server []byte
 	Serial uint64
+	// ServerID is the server_id, if that is known.
+	ServerID []byte
 	// Written is when the connector wrote the event, and is zero if it does not say.
 	Written time.Time
 }

@@ -19,8 +19,18 @@ type Continuity struct {
 	Breaks []TableBreak `json:"breaks,omitempty"`
 	Heeded []string     `json:"heeded,omitempty"`
 	Gap    *Gap         `json:"gap,omitempty"`
+	// EarlyDDL has the schema changes that came before any row said which schema is the table's.
+	EarlyDDL []DDL `json:"early_ddl,omitempty"`
 	// Reading is the latest snapshot that a connector has sent of the whole table.
 	Reading *Reading `json:"reading,omitempty"`
+}
+
+// DDL is a schema change that truncates a table, or if it has a Reason, gives it a gap.
+type DDL struct {
+	Database string    `json:"database,omitempty"`
+	Schema   string    `json:"schema,omitempty"`
+	Rank     fold.Rank `json:"rank"`
+	Reason   string    `json:"reason,omitempty"`
 }
 
 // What became of a break.
@@ -50,8 +60,6 @@ type Gap struct {
 	Until time.Time `json:"until,omitzero"`
 	// Start is the rank above which no change is missing, if that is known.
 	Start fold.Rank `json:"start,omitempty"`
-	// Stale is the highest rank from before Until.
-	Stale fold.Rank `json:"stale,omitempty"`
 }
 
 // Text has the cause and the remedy, and is empty if there is no gap.
@@ -77,7 +85,7 @@ type Reading struct {
 
 func (c Continuity) cloneContinuity() Continuity {
 	c.Histories, c.Topics, c.Breaks = slices.Clone(c.Histories), slices.Clone(c.Topics), slices.Clone(c.Breaks)
-	c.Heeded = slices.Clone(c.Heeded)
+	c.Heeded, c.EarlyDDL = slices.Clone(c.Heeded), slices.Clone(c.EarlyDDL)
 	for i, h := range c.Histories {
 		c.Histories[i] = h.Clone()
 	}

@@ -17,11 +17,11 @@ type Epoch struct {
 	First    Point `json:"first,omitzero"`
 	Change   Point `json:"change,omitzero"`
 	Snapshot Point `json:"snapshot,omitzero"`
-	// Made is the latest time of any change that has been the highest, which a clock that is set back does not lower.
-	Made int64 `json:"made,omitempty"`
-	// SnapshotBegan is the time of the earliest row at the position of Snapshot.
-	SnapshotBegan int64    `json:"snapshot_began,omitempty"`
-	Servers       []Server `json:"servers,omitempty"`
+	// LatestChange is the latest Time of any change that has been the highest. A clock that is set back does not lower it.
+	LatestChange int64 `json:"latest_change,omitempty"`
+	// BeforeSnapshot is what that was when the first row at the position of Snapshot came.
+	BeforeSnapshot int64    `json:"before_snapshot,omitempty"`
+	Servers        []Server `json:"servers,omitempty"`
 	// Inferred says that all that is known of it comes from a table of version 1, which did not record its servers.
 	Inferred bool `json:"inferred,omitempty"`
 }
@@ -57,21 +57,33 @@ func (e *Epoch) highest() *Point {
 	return &e.Change
 }
 
-// note takes in an event. Rows of an incremental snapshot are left out, since they rank below their place in the stream.
-func (e *Epoch) note(p *Point) {
-	if p.Read == event.Incremental {
+// noteGTIDs renames a server that was known by its id, once it has GTIDs turned on.
+func (e *Epoch) noteGTIDs(p *Point) {
+	if p.Serial == 0 || p.ServerID == "" {
 		return
 	}
-	if !e.First.exists() || p.Made <= e.First.Made && e.First.DeliveredAfter(p) || p.compareWritten(&e.First) < 0 {
+	if known := e.server(p.ServerID); known != nil && known.Serial == 0 && e.server(p.Server) == nil {
+		*known = Server{p.Server, p.Serial - 1}
+	}
+}
+
+func (e *Epoch) note(p *Point) {
+	if !e.First.exists() || p.Time <= e.First.Time && e.First.DeliveredAfter(p) || p.compareWritten(&e.First) < 0 {
 		e.First.set(p)
 	}
-	if p.Read != event.NotRead {
+	switch p.Read {
+	case event.NotRead:
+		e.noteChange(p)
+	case event.Incremental: // its row ranks below its place in the stream, so it says nothing of how far that has come
+	default:
 		e.noteRow(p)
-		return
 	}
+}
+
+func (e *Epoch) noteChange(p *Point) {
 	if e.Change.below(p) {
 		e.Change.set(p)
-		e.Made, e.Inferred = max(e.Made, p.Made), false
+		e.LatestChange, e.Inferred = max(e.LatestChange, p.Time), false
 	}
 	if known := e.server(p.Server); known != nil {
 		known.Serial = max(known.Serial, p.Serial)
@@ -84,23 +96,25 @@ func (e *Epoch) noteRow(p *Point) {
 	switch {
 	case e.Snapshot.below(p):
 		e.Snapshot.set(p)
-		e.SnapshotBegan = p.Made
-	case !p.below(&e.Snapshot):
-		if p.DeliveredAfter(&e.Snapshot) {
-			e.Snapshot.set(p)
-		}
-		e.SnapshotBegan = min(e.SnapshotBegan, p.Made)
+		e.BeforeSnapshot = min(e.LatestChange, p.Time-1)
+	case !p.below(&e.Snapshot) && p.DeliveredAfter(&e.Snapshot):
+		e.Snapshot.set(p)
 	}
 }
 
 // spansSnapshot reports whether a change was written before the latest snapshot and committed after it.
 func (e *Epoch) spansSnapshot(p *Point) bool {
-	return p.Read == event.NotRead && (p.Log == event.Writes || p.Log == event.Commits) &&
-		p.below(&e.Snapshot) && p.compareWritten(&e.Snapshot) > 0 && p.Made >= e.SnapshotBegan
+	if p.Read != event.NotRead || p.Log != event.Writes && p.Log != event.Commits || !p.below(&e.Snapshot) {
+		return false
+	}
+	if p.compareWritten(&e.Snapshot) > 0 {
+		return p.Time > e.BeforeSnapshot
+	}
+	return e.Snapshot.Read.OfWholeTable() && p.DeliveredAfter(&e.Snapshot) && p.Time >= e.Snapshot.Time
 }
 
-// lacks reports whether its server or GTID proves that a change is not one which the epoch has had.
-func (e *Epoch) lacks(p *Point) bool {
+// isNewByServer reports whether a change's server or GTID proves that the epoch has not had it before.
+func (e *Epoch) isNewByServer(p *Point) bool {
 	if p.Server == "" || len(e.Servers) == 0 || len(e.Servers) == maxServers {
 		return false
 	}
@@ -109,75 +123,29 @@ func (e *Epoch) lacks(p *Point) bool {
 		return true
 	}
 	// A transaction that was cut short by a failover comes again from another file.
-	return p.Serial != 0 && p.Server == e.Change.Server && p.Serial == e.Change.Serial && p.farBelow(&e.Change)
+	return p.Serial != 0 && p.Server == e.Change.Server && p.Serial == e.Change.Serial && p.inLowerFile(&e.Change)
 }
 
-// endedBy reports whether an event shows that positions have started again: it is newer than all that the epoch has,
-// and yet has a lower position. One that is sent again, or that comes late, is not newer.
-func (e *Epoch) endedBy(p *Point) bool {
-	switch p.Read {
-	case event.Incremental:
-		return false
-	case event.NotRead:
-		return e.endedByChange(p)
-	}
-	top := e.highest()
-	if p.unplaced() {
-		ended := e.Change.exists() || e.Snapshot.Read == event.LastRow
-		return ended && p.Made > max(e.Made, e.Snapshot.Made) && p.DeliveredAfter(top) && p.DeliveredAfter(&e.Snapshot)
-	}
-	if !p.below(top) || p.Log == event.Trusted || p.Made <= max(e.Made, top.Made) || !p.DeliveredAfter(top) {
-		return false
-	}
-	return p.Read.OfWholeTable() || p.belowHalfOf(top)
-}
-
-func (e *Epoch) endedByChange(p *Point) bool {
-	top := e.highest()
-	if !p.below(top) || !p.DeliveredAfter(top) {
-		return false
-	}
-	if e.lacks(p) && (p.Made >= e.Made || p.compareWritten(top) > 0) {
+// includes reports whether an event belongs to this epoch or a later one, and not to the previous.
+func (e *Epoch) includes(p *Point, previous *Epoch) bool {
+	knownHere, knownBefore := e.server(p.Server) != nil, previous.server(p.Server) != nil
+	isNew := previous.isNewByServer(p)
+	if knownHere && !knownBefore {
 		return true
 	}
-	if !p.farBelow(top) {
-		top = &e.Change
-	}
-	made := max(e.Made, top.Made)
-	return p.farBelow(top) && (p.Made >= made+minPause || p.Made > made && p.belowHalfOf(top))
-}
-
-// movesTo reports whether a change may be the first from a new server whose positions happen to be higher.
-// Within one file it is not, since the log of a replica has the changes of several servers.
-func (e *Epoch) movesTo(p *Point) bool {
-	return p.Read == event.NotRead && e.lacks(p) && e.server(p.Server) == nil && e.Change.farBelow(p)
-}
-
-// continuedBy reports whether GTIDs show that the connector went on from where it was, so that no change is missing.
-func (e *Epoch) continuedBy(p *Point) bool {
-	hasNoGTIDs := func(s Server) bool { return s.Serial == 0 }
-	if p.Serial == 0 || e.Inferred || slices.ContainsFunc(e.Servers, hasNoGTIDs) {
+	// An old change may be written again at any time.
+	if p.Time <= previous.LatestChange && p.Time < e.First.Time && !isNew {
 		return false
 	}
-	return len(e.Servers) == 0 || e.lacks(p)
-}
-
-// takes reports whether an event belongs to this epoch or a later one, and not to the one before it.
-func (e *Epoch) takes(p *Point, before *Epoch) bool {
-	isOwn, isOlder := e.server(p.Server) != nil, before.server(p.Server) != nil
-	isNew := before.lacks(p)
-	switch {
-	case isOwn && !isOlder:
-		return true
-	case p.Made <= before.Made && p.Made < e.First.Made && !isNew:
+	// MySQL's times are whole seconds, so one of the old server may have that of the failover.
+	if knownBefore && !knownHere && p.Time <= e.First.Time && !p.inLowerFile(&previous.Change) {
 		return false
-	case isOlder && !isOwn && p.Made <= e.First.Made && !p.farBelow(&before.Change):
-		return false
-	case p.compareWritten(&e.First) > 0:
-		return true
-	case p.compareWritten(&e.First) == 0 && p.Made >= e.First.Made && (p.Made > before.Made || p.DeliveredAfter(&e.First)):
+	}
+	// One connector writes all events, and writes none from the old log once it has gone to the new.
+	written := p.compareWritten(&e.First)
+	if written > 0 || written == 0 && p.Time >= e.First.Time && (p.Time > previous.LatestChange || p.DeliveredAfter(&e.First)) {
 		return true
 	}
 	// It was made between what is known of the two, so it goes with the one whose positions it fits.
-	return (p.Made > before.Made || isNew) && p.below(before.highest()) && !e.First.farBelow(p)
+	return (p.Time > previous.LatestChange || isNew) && p.below(previous.highest()) && !e.First.farBelow(p)
 }

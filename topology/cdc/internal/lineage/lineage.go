@@ -6,7 +6,6 @@
 package lineage
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -31,17 +30,6 @@ type History struct {
 	Epochs    []Epoch `json:"epochs,omitempty"`
 }
 
-// Break is the place between two epochs.
-type Break struct {
-	Reason string
-	// Missing says that changes may have been lost there.
-	Missing bool
-	// Start is a position that is above all before the break, and below all after it.
-	Start []uint64
-	// Earlier says that the log before it was met after the one that follows it.
-	Earlier bool
-}
-
 // Clone returns a copy that can be changed.
 func (h History) Clone() History {
 	h.Epochs = slices.Clone(h.Epochs)
@@ -53,9 +41,9 @@ func (h History) Clone() History {
 
 // Infer returns the history of a table of version 1, of which only the highest position and the latest time are known.
 func Infer(highest []uint64, latestMillis int64) History {
-	top := Point{Position: highest, Log: event.Writes, Made: latestMillis}
+	top := Point{Position: highest, Log: event.Writes, Time: latestMillis}
 	// With a First that nothing precedes, no epoch is ever put before this one.
-	return History{Epochs: []Epoch{{First: Point{Position: []uint64{0}}, Change: top, Made: latestMillis, Inferred: true}}}
+	return History{Epochs: []Epoch{{First: Point{Position: []uint64{0}}, Change: top, LatestChange: latestMillis, Inferred: true}}}
 }
 
 // Beginning returns a history whose positions outrank those of any that began earlier, for a table that merges several.
@@ -67,12 +55,8 @@ func Beginning(millis int64) History {
 func (h *History) Place(position []uint64, p *Point) ([]uint64, *Break) {
 	index, found := h.find(p)
 	e := &h.Epochs[index]
-	if found == nil && e.movesTo(p) {
-		found = &Break{
-			Reason:  fmt.Sprintf("its changes come from another server, at %v after %v, as after a failover", p, &e.Change),
-			Missing: !e.continuedBy(p),
-			Start:   append(slices.Clone(e.Prefix), p.Position[0]),
-		}
+	if found == nil {
+		found = e.changeOfServer(p)
 	}
 	e.note(p)
 	position = append(position, e.Prefix...)
@@ -87,6 +71,19 @@ func (h *History) Place(position []uint64, p *Point) ([]uint64, *Break) {
 	return append(position, p.Position...), found
 }
 
+// PlaceUnknown appends a position for a row of an incremental snapshot that has none: just above the highest change,
+// if that was delivered before it and no later one can be lower. Otherwise the row ranks below all changes.
+func (h *History) PlaceUnknown(position []uint64, p *Point) []uint64 {
+	if len(h.Epochs) == 0 {
+		return position
+	}
+	e := &h.Epochs[len(h.Epochs)-1]
+	if !e.Change.exists() || e.Change.Log == event.Writes || !p.DeliveredAfter(&e.Change) {
+		return position
+	}
+	return append(append(position, e.Prefix...), e.Change.Position...)
+}
+
 // find returns the index of an event's epoch, which it may have to begin.
 func (h *History) find(p *Point) (int, *Break) {
 	if len(h.Epochs) == 0 {
@@ -94,10 +91,11 @@ func (h *History) find(p *Point) (int, *Break) {
 		return 0, nil
 	}
 	index := len(h.Epochs) - 1
-	if last := &h.Epochs[index]; last.endedBy(p) && (index == 0 || last.takes(p, &h.Epochs[index-1])) {
+	h.Epochs[index].noteGTIDs(p)
+	if last := &h.Epochs[index]; last.endedBy(p) && (index == 0 || last.includes(p, &h.Epochs[index-1])) {
 		return h.appendEpoch(p)
 	}
-	for index > 0 && !h.Epochs[index].takes(p, &h.Epochs[index-1]) {
+	for index > 0 && !h.Epochs[index].includes(p, &h.Epochs[index-1]) {
 		index--
 	}
 	if index == 0 && h.Epochs[0].First.below(p) && h.Epochs[0].First.DeliveredAfter(p) {
@@ -108,11 +106,11 @@ func (h *History) find(p *Point) (int, *Break) {
 
 func (h *History) appendEpoch(p *Point) (int, *Break) {
 	last := &h.Epochs[len(h.Epochs)-1]
-	prefix := []uint64{later, uint64(p.Made)}
+	prefix := []uint64{later, uint64(p.Time)}
 	if len(last.Prefix) > 0 {
 		prefix[1] = max(prefix[1], last.Prefix[1]+1)
 	}
-	found := between(last, p, prefix)
+	found := last.restartAt(p, prefix)
 	if len(h.Epochs) == maxEpochs {
 		h.Epochs = slices.Delete(h.Epochs, 1, 2)
 	}
@@ -122,7 +120,7 @@ func (h *History) appendEpoch(p *Point) (int, *Break) {
 
 // prependEpoch begins one if an event is of a log before the first that was met, as when files are read in the wrong order.
 func (h *History) prependEpoch(p *Point) *Break {
-	first, before := &h.Epochs[0], Epoch{Prefix: []uint64{earlier, uint64(p.Made)}}
+	first, before := &h.Epochs[0], Epoch{Prefix: []uint64{earlier, uint64(p.Time)}}
 	before.note(p)
 	if len(h.Epochs) == maxEpochs || !before.endedBy(&first.First) {
 		return nil
@@ -131,20 +129,10 @@ func (h *History) prependEpoch(p *Point) *Break {
 	if len(first.Prefix) > 0 {
 		before.Prefix[1], start = min(before.Prefix[1], first.Prefix[1]-1), first.Prefix
 	}
-	found := between(&before, &first.First, start)
+	found := before.restartAt(&first.First, start)
 	if found != nil {
 		found.Earlier = true
 	}
 	h.Epochs = slices.Insert(h.Epochs, 0, before)
 	return found
-}
-
-// between describes the break from an epoch to the first event after it. A snapshot with no position is none.
-func between(before *Epoch, after *Point, start []uint64) *Break {
-	if after.unplaced() {
-		return nil
-	}
-	reason := fmt.Sprintf("its positions start again, at %v after %v, as after a failover, a restore or a move to a new server",
-		after, before.highest())
-	return &Break{Reason: reason, Missing: !before.continuedBy(after), Start: start}
 }

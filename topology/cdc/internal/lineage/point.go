@@ -21,12 +21,14 @@ type Point struct {
 	Position []uint64   `json:"position"`
 	Log      event.Log  `json:"log"`
 	Read     event.Read `json:"read,omitempty"`
-	// Made is by the database's clock and Written by the connector's, in milliseconds. Written may be 0.
-	Made    int64     `json:"made"`
+	// Time is when the database made the change, and Written when the connector wrote it, or 0. Both are milliseconds.
+	Time    int64     `json:"time"`
 	Written int64     `json:"written,omitempty"`
 	Arrival [2]uint64 `json:"arrival"`
 	Server  string    `json:"server,omitempty"`
 	Serial  uint64    `json:"serial,omitempty"`
+	// ServerID is MySQL's server_id, which is also Server where there is no GTID.
+	ServerID string `json:"server_id,omitempty"`
 }
 
 func (p *Point) exists() bool { return len(p.Position) > 0 }
@@ -47,19 +49,24 @@ func (p *Point) unplaced() bool {
 
 // farBelow reports whether a position is lower than another by more than transactions that overlap can explain.
 func (p *Point) farBelow(q *Point) bool {
-	if !p.exists() || !q.exists() || p.Position[0] >= q.Position[0] {
+	if !p.exists() || !q.exists() || p.Position[0] > q.Position[0] {
 		return false
 	}
+	areChanges := p.Read == event.NotRead && q.Read == event.NotRead
 	distance := q.Position[0] - p.Position[0]
 	switch {
 	case p.Log == event.Trusted:
 		return false
 	case p.Log == event.Files:
-		return true
-	case p.Log == event.Commits && q.Log == event.Commits && p.Read == event.NotRead && q.Read == event.NotRead:
+		return distance > 0 || areChanges && len(q.Position) > 1 && q.Position[1] >= p.Position[1]+walPage
+	case p.Log == event.Commits && q.Log == event.Commits && areChanges:
 		return distance >= walPage
 	}
 	return distance >= walSegment && p.belowHalfOf(q)
+}
+
+func (p *Point) inLowerFile(q *Point) bool {
+	return p.exists() && q.exists() && p.Log == event.Files && p.Position[0] < q.Position[0]
 }
 
 func (p *Point) belowHalfOf(q *Point) bool { return p.Position[0] < q.Position[0]/2 }
@@ -80,11 +87,11 @@ func (p *Point) DeliveredAfter(q *Point) bool {
 // String says where it is, for a user.
 func (p *Point) String() string {
 	text := fmt.Sprint("position ", p.Position[0])
-	if p.Log == event.Files {
-		text = fmt.Sprint("log file ", p.Position[0])
+	if p.Log == event.Files && len(p.Position) > 1 {
+		text = fmt.Sprintf("position %d in log file %d", p.Position[1], p.Position[0])
 	}
-	if p.Server != "" {
-		text += " of " + p.Server
+	if p.ServerID != "" {
+		text += " of server " + p.ServerID
 	}
 	return text
 }

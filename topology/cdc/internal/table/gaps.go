@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gale-stream/gale/topology/cdc/internal/fold"
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 )
 
@@ -49,9 +48,13 @@ func (t *Table) Heed(m *lake.Manifest, breaks []lake.Break) {
 // mayComeFrom takes a table that has had no topic yet for that of any topic which is not named after another.
 func (t *Table) mayComeFrom(m *lake.Manifest, topic string) bool {
 	name := t.Table[strings.LastIndexByte(t.Table, '.')+1:]
+	// The topic of schema changes has the name with which those of the tables begin.
+	hasItsDDL := func(own string) bool { return strings.HasPrefix(own, topic+".") }
 	switch {
-	case topic == "", slices.Contains(m.Topics, topic), len(m.Topics) == maxTopics:
+	case topic == "", slices.Contains(m.Topics, topic), len(m.Topics) == maxTopics, slices.ContainsFunc(m.Topics, hasItsDDL):
 		return true
+	case strings.HasPrefix(topic, "__debezium-heartbeat"), strings.HasSuffix(topic, ".transaction") && name != "transaction":
+		return false
 	case len(m.Topics) > 0:
 		return false
 	}
@@ -75,7 +78,6 @@ func extendGap(m *lake.Manifest, until, found time.Time) {
 	if until.After(m.Gap.Until) {
 		m.Gap.Until = until.UTC()
 	}
-	m.Gap.Stale = fold.Later(m.Gap.Stale, m.Highest)
 }
 
 func (d *draft) closeGap(outcome string) {

@@ -1,8 +1,6 @@
 package table
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,16 +51,16 @@ func (c *converter) place(m *event.Message, e *event.Event) error {
 	if c.FromKafka && len(c.Topics) < maxTopics && !slices.Contains(c.Topics, m.Stream) {
 		c.Topics = append(c.Topics, m.Stream)
 	}
-	if len(e.Position) == 0 {
-		return nil
-	}
 	p := &c.point
 	*p = lineage.Point{
-		Position: e.Position, Log: e.Log, Read: e.Read, Made: millis(made), Written: millis(e.Written),
-		Arrival: m.Arrival, Server: p.Server, Serial: e.Serial,
+		Position: e.Position, Log: e.Log, Read: e.Read, Time: millis(made), Written: millis(e.Written),
+		Arrival: m.Arrival, Server: reuse(p.Server, e.Server), ServerID: reuse(p.ServerID, e.ServerID), Serial: e.Serial,
 	}
-	if p.Server != string(e.Server) {
-		p.Server = string(e.Server)
+	if len(e.Position) == 0 {
+		if e.Read == event.Incremental {
+			c.position = history.PlaceUnknown(c.position, p)
+		}
+		return nil
 	}
 	var found *lineage.Break
 	c.position, found = history.Place(c.position[:0], p)
@@ -71,6 +69,14 @@ func (c *converter) place(m *event.Message, e *event.Event) error {
 		c.noteRestart(m, found)
 	}
 	return nil
+}
+
+// reuse spares an allocation for each event, whose server is nearly always that of the one before.
+func reuse(last string, given []byte) string {
+	if last == string(given) {
+		return last
+	}
+	return string(given)
 }
 
 func millis(t time.Time) int64 {
@@ -144,14 +150,4 @@ func (c *converter) noteRestart(m *event.Message, found *lineage.Break) {
 	if found.Missing {
 		c.Gap.Start = fold.Later(c.Gap.Start, fold.AppendRank(nil, found.Start))
 	}
-}
-
-// noteSilentChange opens a gap for a statement that has changed rows and left no events, unless it has been seen before.
-func (c *converter) noteSilentChange(m *event.Message, reason string) {
-	id := cmp.Or(fmt.Sprintf("%x", c.rank.Position()), m.Place())
-	if slices.ContainsFunc(c.Breaks, func(b lake.TableBreak) bool { return b.ID == id }) {
-		return
-	}
-	c.addBreak(&c.Manifest, lake.TableBreak{ID: id, Found: time.Now().UTC(), Reason: reason + " (" + m.Place() + ")", Outcome: lake.Open})
-	c.Gap.Start = fold.Later(c.Gap.Start, bytes.Clone(c.rank))
 }

@@ -12,9 +12,6 @@ import (
 // followReading notes how far a connector's snapshot of the whole table has come, and closes the table's gap once one
 // from after it has ended.
 func (c *converter) followReading(m *event.Message) {
-	if c.Gap != nil && !m.Time.After(c.Gap.Until) && bytes.Compare(c.rank, c.Gap.Stale) > 0 {
-		c.Gap.Stale = bytes.Clone(c.rank)
-	}
 	switch p := &c.point; {
 	case len(p.Position) == 0:
 		return
@@ -50,20 +47,9 @@ func covers(r *lake.Reading, g *lake.Gap) bool {
 	return r.Ended && isWhole && bytes.Compare(r.Rank, g.Start) >= 0
 }
 
-// removeStaleRows truncates what is from before the gap, and so the rows that were deleted within it. It truncates no
-// higher than it must, since a transaction that spans the snapshot may rank below the snapshot's rows.
+// removeStaleRows truncates all that ranks below the snapshot, and so the rows that it did not have.
 func (c *converter) removeStaleRows() {
-	truncate := c.Gap.Start
-	if c.Gap.Stale != nil {
-		truncate = fold.Later(truncate, append(bytes.Clone(c.Gap.Stale), 0))
-	}
-	if bytes.Compare(truncate, c.Reading.Rank) > 0 {
-		truncate = c.Reading.Rank
-	}
-	if truncate == nil {
-		return
-	}
-	c.truncate = fold.Later(c.truncate, truncate)
+	c.truncate = fold.Later(c.truncate, c.Reading.Rank)
 	if bytes.Equal(c.Beginning.Position, c.Reading.Rank.Position()) { // any truncate would remove a table's first snapshot
 		c.Beginning.Forget()
 	}

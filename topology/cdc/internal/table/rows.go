@@ -55,8 +55,15 @@ func (c *converter) convert(m *event.Message, n int, e *event.Event) (err error)
 	if e.Op == event.None {
 		return nil
 	}
+	if e.DDL && len(c.Histories) == 0 && len(c.Columns) == 0 {
+		c.keepEarlyDDL(m, e)
+		return nil
+	}
 	if err := c.rankEvent(m, n, e); err != nil {
 		return err
+	}
+	if c.EarlyDDL != nil && e.Op != event.Tombstone {
+		c.applyEarlyDDL(e)
 	}
 	c.applySchema(e)
 	if e.Op == event.Describe {
@@ -75,7 +82,7 @@ func (c *converter) convert(m *event.Message, n int, e *event.Event) (err error)
 	case event.Tombstone:
 		return c.tombstone(m, e)
 	case event.Gap:
-		c.noteSilentChange(m, e.Reason)
+		c.noteSilentChange(c.rank, e.Reason+" ("+m.Place()+")")
 	case event.Truncate:
 		c.truncateAll(m)
 	case event.Delete:
@@ -95,14 +102,6 @@ func (c *converter) convert(m *event.Message, n int, e *event.Event) (err error)
 	}
 	c.followReading(m)
 	return nil
-}
-
-func (c *converter) truncateAll(m *event.Message) {
-	if len(c.Histories) > 1 {
-		c.noteSilentChange(m, "one of the tables that it merges was truncated, and its rows cannot be told from the others'")
-		return
-	}
-	c.truncate = fold.Later(c.truncate, bytes.Clone(c.rank))
 }
 
 // tombstone passes over one that is of no row of the table: it came before any, or on the topic of another schema.

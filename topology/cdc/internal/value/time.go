@@ -12,13 +12,16 @@ import (
 const (
 	postgresInfinity         = 9223372036825200000
 	postgresNegativeInfinity = -9223372036832400000
+	// As dates they overflow, to these counts of days.
+	infiniteDate         = -2147472692
+	negativeInfiniteDate = -2147472691
 )
 
 func fromCount(n int64, t Type) (Value, bool) {
 	switch {
-	case n == postgresInfinity && t.Kind != Time:
+	case n == postgresInfinity && t.Kind != Time, n == infiniteDate && t.Kind == Date:
 		return Value{Kind: t.Kind, Int: infinity}, true
-	case n == postgresNegativeInfinity && t.Kind != Time:
+	case n == postgresNegativeInfinity && t.Kind != Time, n == negativeInfiniteDate && t.Kind == Date:
 		return Value{Kind: t.Kind, Int: -infinity}, true
 	case t.Kind == Date:
 		return Value{Kind: Date, Int: n}, n == int64(int32(n))
