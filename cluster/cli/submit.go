@@ -92,7 +92,8 @@ func submitCommand() *cobra.Command {
 func (s *session) submit(name string, a artifacts, request api.Submit) (err error) {
 	var inherited api.Letters
 	old, err := s.status(name)
-	if api.HasStatus(err, http.StatusNotFound) || old.State == "finished" || old.State == "failed" {
+	hasEnded := old.State == "finished" || old.State == "failed" || old.State == "unconfirmed"
+	if api.HasStatus(err, http.StatusNotFound) || hasEnded {
 		inherited, _ = s.countLetters(name) // gale status counts them again
 	}
 	// The leader may die with the only copy of the code, between the upload and the request.

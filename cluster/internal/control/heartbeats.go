@@ -137,9 +137,11 @@ func (o Observed) seemsAlive(node string, id WorkerID, alone bool) bool {
 	if signs.direct[id].ended {
 		return false
 	}
-	return o.Now.Sub(signs.direct[id].heardAt) < workerSilence || alone && signs.CheckPassing ||
-		o.since(o.LeaderSince) < newLeaderGrace
+	return o.Now.Sub(signs.direct[id].heardAt) < workerSilence || alone && signs.CheckPassing || o.IsNewLeader()
 }
+
+// IsNewLeader reports whether nodes and workers may not have found this leader yet.
+func (o Observed) IsNewLeader() bool { return o.since(o.LeaderSince) < newLeaderGrace }
 
 // isOutOfTouch reports whether none of a deployment's nodes polls, so that no worker would learn of a replacement.
 func (o Observed) isOutOfTouch(d *pb.Deployment) bool {

@@ -180,13 +180,13 @@ func (r rollout) advanceNext() string {
 		return fmt.Sprintf("version %d runs", d.Spec.Version)
 	case d.Stage == pb.Deployment_OPENING, !r.all(d, pb.WorkerStatus_PREPARED):
 	case d.WaitingFor != "": // a fenced node's last report says nothing of its workers now
+	case len(r.o.InTheWay(t)) > 0: // the old workers do not drain either, or the output would pause meanwhile
 	case current == pb.Deployment_RUNNING:
 		wait := time.Duration(t.Current.Spec.DrainMillis) * time.Millisecond
 		r.notePrepared(d)
 		r.enter(t.Current, pb.Deployment_DRAINING, wait)
 		r.enter(d, pb.Deployment_PREPARING, wait+startWithin)
 		return "the new workers are ready, so the old ones drain"
-	case len(r.o.InTheWay(t)) > 0:
 	case t.Current == nil || current == pb.Deployment_FINISHED:
 		r.notePrepared(d)
 		r.enter(d, pb.Deployment_OPENING, startWithin)
@@ -231,7 +231,7 @@ func (r rollout) whyItFailed(d *pb.Deployment) string {
 	}
 	// A new leader has yet to hear how far the workers have got.
 	if r.overdue(d) && r.o.since(r.o.LeaderSince) >= newLeaderGrace {
-		if former := r.o.InTheWay(r.t); len(former) > 0 && r.t.Current == nil {
+		if former := r.o.InTheWay(r.t); len(former) > 0 {
 			return fmt.Sprintf("%s did not end, and may still run", DescribeUnconfirmed(former))
 		}
 		return fmt.Sprintf("its workers did not start and link up within %v", startWithin)

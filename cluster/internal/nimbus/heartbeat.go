@@ -62,7 +62,7 @@ func noteUnconfirmed(s *api.Topology, t *pb.Topology, o control.Observed) {
 		s.State, s.Reason = "unconfirmed", "not known to have ended: "+control.DescribeUnconfirmed(t.Unconfirmed)
 	case len(inTheWay) > 0 && t.Next != nil && s.Reason == "":
 		s.Reason = fmt.Sprintf("waiting for the end of %s, which may still run", control.DescribeUnconfirmed(inTheWay))
-		s.NextWaits = t.Current == nil
+		s.NextWaits = !o.IsNewLeader() // that wait ends by itself
 	}
 }
 
