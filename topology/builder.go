@@ -184,7 +184,7 @@ func (b *Builder) Build(base config.Config) (*driver.Plan, error) {
 		if components[n] = c; plan.Checkpointed {
 			c.State, c.Rewinds = n.compileState(settings), n.newSpout != nil && n.listsState && plan.Ackers > 0
 		}
-		c.NeedsEventTime, c.Filters = n.needsEventTime, n.filters
+		c.NeedsEventTime, c.Filters, c.Position = n.needsEventTime, n.filters, n.position()
 		plan.Components = append(plan.Components, c)
 		nextTask += c.Tasks
 	}

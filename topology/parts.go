@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/config"
@@ -109,6 +110,14 @@ func (n *node) stateProblems(settings config.Config) (problems []string) {
 		}
 	}
 	return problems
+}
+
+// position returns a spout's own parts. The names of the engine's begin with @.
+func (n *node) position() []*wirepb.Part {
+	if n.newSpout == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(n.state), func(p *wirepb.Part) bool { return strings.HasPrefix(p.Name, "@") })
 }
 
 // compileState returns the parts that the component has under the settings.

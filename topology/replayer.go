@@ -28,7 +28,16 @@ type pendingRecord[T, P any] struct {
 	position P
 	// rare is nil for a plain record until it fails.
 	rare *rareParts[T]
+	// round is what the task's positionSaver counts the record under.
+	round uint8
 }
+
+// addRead keeps a record that the source has just returned, and gives it an id.
+func (r *replayer[T, P]) addRead(record T, position P, rare *rareParts[T]) uint64 {
+	return r.queue.Add(pendingRecord[T, P]{record, position, rare, r.task.spout.position.read()})
+}
+
+func (r *replayer[T, P]) stateHolder() any { return r.source }
 
 func (r *replayer[T, P]) Open(task *Task) error {
 	r.queue.Settings = &task.host.Component().Config
@@ -78,14 +87,15 @@ func (r *replayer[T, P]) Next(out *SpoutEmitter[T]) error {
 				r.passOn(record, position)
 			} else {
 				r.task.intake.Tally.Read++
-				out.EmitTracked(record, r.queue.Add(pendingRecord[T, P]{record: record, position: position}))
+				out.EmitTracked(record, r.addRead(record, position, nil))
 			}
 			return nil
 		}
 		if bad, ok := errors.AsType[*malformed](err); ok {
 			r.task.intake.Tally.Read++
 			r.task.intake.Tally.Failed++
-			id := r.queue.Add(pendingRecord[T, P]{position: position, rare: &rareParts[T]{}})
+			var none T
+			id := r.addRead(none, position, &rareParts[T]{})
 			if r.giveUp(id, malformedLetter[T](bad.raw, bad)); reads < readsPerCall {
 				continue
 			}
@@ -147,13 +157,16 @@ func (r *replayer[T, P]) emitRetry() bool {
 
 func (r *replayer[T, P]) Ack(id uint64) {
 	p := r.queue.Record(id)
-	position, rare := p.position, p.rare
+	position, rare, round := p.position, p.rare, p.round
 	if r.queue.Remove(id); rare != nil {
 		r.forgetTry(id)
 	}
 	if rare != nil && rare.replay != nil {
 		r.letters.settle(rare.replay, true)
-	} else if r.acks != nil {
+		return
+	}
+	r.task.spout.position.acked(round)
+	if r.acks != nil {
 		r.acks.Ack(position)
 	}
 }

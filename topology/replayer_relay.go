@@ -11,7 +11,8 @@ const mostHandedBack = 10 * retry.MaxWaiting
 
 type earlierTries struct {
 	retry.Attempts
-	span trace.SpanContext
+	span  trace.SpanContext
+	round uint8
 }
 
 // routed returns the emitter for a route.
@@ -32,12 +33,14 @@ func (r *replayer[T, P]) passOn(record T, position P) {
 			out.Emit(record)
 			return
 		}
-		id := r.queue.Add(pendingRecord[T, P]{record, position, &rareParts[T]{route: route}})
+		var id uint64
 		if history, ok := r.handedBack[position]; ok {
+			id = r.queue.Add(pendingRecord[T, P]{record, position, &rareParts[T]{route: route}, history.round})
 			*r.queue.Attempts(id) = history.Attempts
 			r.task.spout.sampler.noteFailure(id, history.span)
 			delete(r.handedBack, position)
 		} else {
+			id = r.addRead(record, position, &rareParts[T]{route: route})
 			r.task.intake.Tally.Read++
 		}
 		out.EmitTracked(record, id)
@@ -49,7 +52,7 @@ func (r *replayer[T, P]) handBack(id uint64) {
 		r.handedBack = map[any]earlierTries{}
 	}
 	p := *r.queue.Record(id)
-	r.handedBack[p.position] = earlierTries{*r.queue.Attempts(id), r.task.spout.sampler.failed[id]}
+	r.handedBack[p.position] = earlierTries{*r.queue.Attempts(id), r.task.spout.sampler.failed[id], p.round}
 	r.queue.Remove(id)
 	r.forgetTry(id)
 	r.relay.Retry(p.position, p.rare.failure)

@@ -19,6 +19,7 @@ import "github.com/gale-stream/gale/topology/internal/kept"
 // A source that has state rewinds by it: Snapshot sets the position after the last record
 // that Read returned, and Open goes on from there. The engine knows a poison record again
 // by how fmt prints its position. For any other source, it keeps the records since the last checkpoint.
+// On a cluster the position is saved without checkpoints too, once the records before it have been acked.
 type Source[T, P any] interface {
 	// Read returns the next record and must not block. With none it returns
 	// [ErrIdle] or, at the end, [ErrFinished]. For input that is no record it returns

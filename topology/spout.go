@@ -25,6 +25,10 @@ import (
 //
 // In a topology with checkpoints, Ack waits for one. A rollback fails all that was emitted
 // since the last, and a spout that has state is then replaced by one that is opened on it.
+//
+// On a cluster, a spout's state is kept without checkpoints too. Snapshot is called every second, and the position is
+// saved once all that was emitted before it has been acked. A tuple that fails holds the position back until the
+// spout emits it again with the same id.
 type Spout[T any] interface {
 	// Next emits what is ready, usually one tuple, and must not block. It is
 	// called only while the receivers have room and few enough trees are open.
@@ -77,6 +81,9 @@ func (e *SpoutEmitter[T]) Emit(v T) {
 // EmitTracked emits the root of a tree. The id is the spout's own, and comes
 // back in Ack or Fail. With zero ackers, Ack follows as soon as Next returns.
 func (e *SpoutEmitter[T]) EmitTracked(v T, id uint64) {
+	if unacked := e.task.spout.unacked; unacked != nil {
+		unacked.emitted(id)
+	}
 	if e.task.spout.emitsPlainly() {
 		e.output.EmitRoot(v, id, e.target)
 	} else {

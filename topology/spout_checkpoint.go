@@ -23,6 +23,7 @@ type journaled interface {
 
 func (s *spoutTask[T]) Restore(from *wirepb.Manifest, blobs driver.Blobs) {
 	s.restore(from, blobs)
+	s.spout.checkpointed.frozen = nil
 	s.tallied = s.intake.Emitted()
 	s.spout.watermark, s.spout.watermarkDue, s.spout.idle = math.MinInt64, false, false
 	s.host.Counters().Idle.Store(false)
@@ -58,7 +59,12 @@ func (s *spoutTask[T]) Release(id uint64) {
 	}
 }
 
-func (s *spoutTask[T]) Freeze(checkpoint uint64) error { return s.freeze(s.instance, checkpoint) }
+func (s *spoutTask[T]) Freeze(checkpoint uint64) error {
+	if err := s.freeze(s.instance, checkpoint); err != nil {
+		return err
+	}
+	return s.freezePosition()
+}
 
 // Capture comes once the trees before the barrier are closed, and only then are all of their letters known.
 func (s *spoutTask[T]) Capture() (driver.Save, error) {
@@ -72,6 +78,7 @@ func (s *spoutTask[T]) Commit(published func()) {
 	if j, ok := s.instance.(journaled); ok {
 		j.commit()
 	}
+	s.spout.checkpointed.commit()
 	published()
 }
 

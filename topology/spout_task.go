@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync/atomic"
 
@@ -27,6 +28,11 @@ type spoutState struct {
 	// suspect says that the next emit must run alone in each bolt.
 	suspect  bool
 	register retry.Register
+
+	// position is nil unless the instance saves its state outside checkpoints, and unacked also if it is a source.
+	position     *positionSaver
+	unacked      *unackedIDs
+	checkpointed checkpointedPosition
 }
 
 func (s *spoutState) advance(watermark int64) {
@@ -92,7 +98,7 @@ func (s *spoutTask[T]) Open(ctx context.Context) error {
 	task := s.newInstance(ctx)
 	s.spout.sampler.init(task.Config(), task.Count())
 	instance := s.newSpout(task)
-	if err := task.loadState(instance); err != nil {
+	if err := s.loadSpoutState(task, instance); err != nil {
 		return err
 	}
 	if task.Config().DeadLettersOnly && !s.host.Component().IsSource {
@@ -103,16 +109,40 @@ func (s *spoutTask[T]) Open(ctx context.Context) error {
 	}
 	s.instance, s.out = instance, Output[T]{}.OfSpout(task)
 	s.acks, _ = instance.(acker[uint64])
+	s.spout.position.start()
 	return nil
+}
+
+func (s *spoutTask[T]) loadSpoutState(task *Task, instance Spout[T]) (err error) {
+	if task.Checkpointed() {
+		if err := task.inheritPosition(); err != nil {
+			return err
+		}
+		return task.loadState(instance)
+	}
+	if r, ok := instance.(interface{ stateHolder() any }); ok {
+		s.spout.position, err = task.loadPosition(r.stateHolder())
+		return err
+	}
+	s.spout.position, err = task.loadPosition(instance)
+	if s.spout.position != nil {
+		s.spout.unacked = &unackedIDs{saver: s.spout.position, ids: map[uint64]unackedID{}}
+	}
+	return err
 }
 
 func (s *spoutTask[T]) Close() error {
 	instance := s.instance
 	s.instance, s.acks, s.spout.reviewTime = nil, nil, nil
+	s.spout.position, s.spout.unacked = nil, nil
+	s.handOverPosition()
 	return callClose(instance)
 }
 
 func (s *spoutTask[T]) Next(draining bool, trees int, interrupt *atomic.Bool) (emitted bool, err error) {
+	if p := s.spout.position; p != nil {
+		defer func() { p.called(errors.Is(err, ErrFinished)) }()
+	}
 	spout, out, box := s.instance, s.out, s.intake.Outbox
 	if draining {
 		spout = drainingSpout[T]{spout}
@@ -132,6 +162,7 @@ func (s *spoutTask[T]) Next(draining bool, trees int, interrupt *atomic.Bool) (e
 }
 
 func (s *spoutTask[T]) Ack(id uint64) {
+	s.spout.unacked.acked(id)
 	if s.acks != nil {
 		s.acks.Ack(id)
 	}
@@ -139,6 +170,7 @@ func (s *spoutTask[T]) Ack(id uint64) {
 
 func (s *spoutTask[T]) Fail(id uint64, f *ledger.Failure, span trace.SpanContext) {
 	s.spout.sampler.noteFailure(id, span)
+	s.spout.unacked.failed(id)
 	switch hook := s.instance.(type) {
 	case interface{ failTree(uint64, *ledger.Failure) }:
 		hook.failTree(id, f)
@@ -158,6 +190,7 @@ func (s *spoutTask[T]) Ship() {
 		s.tallied = emitted
 	}
 	s.intake.Ship()
+	s.spout.position.review()
 	s.spout.sampler.review()
 	if s.spout.reviewTime != nil {
 		s.spout.reviewTime()

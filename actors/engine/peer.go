@@ -25,6 +25,8 @@ type peer struct {
 	lanes  map[laneKey]*lane
 	inlets map[laneKey]*inbox.Inlet
 	ended  atomic.Bool
+	// endedLanes is used only by Receive.
+	endedLanes map[laneKey]bool
 
 	// mu makes a batch's charge and its sending one step, so that a replacement refunds exactly what was lost.
 	mu     sync.Mutex
@@ -38,6 +40,7 @@ func (w *Worker) addPeers() {
 	for i, outlet := range w.place.Outlets {
 		if i != w.place.Index {
 			w.peers[i] = &peer{outlet: outlet, lanes: map[laneKey]*lane{}, inlets: map[laneKey]*inbox.Inlet{}}
+			w.peers[i].endedLanes = map[laneKey]bool{}
 		}
 	}
 }
@@ -86,7 +89,7 @@ func (p *peer) sendMark(l *lane, m driver.Mark) {
 // if this one must be replaced too. It comes after the last Receive from the old one.
 func (w *Worker) Replace(worker int, outlet Outlet) error {
 	p := w.peers[worker]
-	if p.ended.Load() || w.rounds.stopped.Load() {
+	if p.ended.Load() && w.place.Ends == nil || w.rounds.stopped.Load() {
 		return errMustRestart
 	}
 	p.mu.Lock()
@@ -154,13 +157,17 @@ func (w *Worker) receiveFrame(p *peer, receiver uint32, frame *wirepb.Frame) err
 		return err
 	}
 	stamp := driver.StampOf(frame.Stamp)
-	inlet, b := p.inlets[laneKey{stamp.Edge, stamp.Sender, receiver}], w.bolts[receiver]
-	switch {
-	case inlet == nil:
+	key := laneKey{stamp.Edge, stamp.Sender, receiver}
+	inlet, b := p.inlets[key], w.bolts[receiver]
+	if inlet == nil {
 		return fmt.Errorf("a frame on a lane from task %d to task %d, which does not exist", stamp.Sender, receiver)
-	case batch != nil:
+	}
+	if w.dropAfterEnd(p, key, batch, mark) {
+		return nil
+	}
+	if batch != nil {
 		b.inbox.Push(inlet, batch)
-	default:
+	} else {
 		if mark.Kind == driver.MarkEnd {
 			p.ended.Store(true)
 		}

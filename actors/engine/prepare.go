@@ -22,6 +22,8 @@ type Place struct {
 	Run string
 	// StateURL is where checkpoints go if the topology does not say. With neither, they stay in memory.
 	StateURL string
+	// Ends is nil if no other process will take this one's place.
+	Ends Ends
 }
 
 // Start begins to open all of the plan's tasks in this process. The spouts emit once all are open.
@@ -63,6 +65,7 @@ func Prepare(plan *driver.Plan, log *slog.Logger, place Place) *Worker {
 		t.role.connect()
 	}
 	w.addRemoteInlets()
+	w.recallEnds()
 	if plan.Checkpointed && place.Index == coordinatorHome {
 		w.rounds.coordinator = newCoordinator(w)
 	}

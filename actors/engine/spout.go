@@ -86,6 +86,7 @@ func (s *spout) connect() {
 
 func (s *spout) opened() {
 	s.active, s.finished, s.emptyPolls, s.errored, s.notBefore = false, false, 0, 0, 0
+	s.inputEnded.Store(false)
 	s.mailbox.Signal(signalMode)
 }
 
@@ -208,6 +209,9 @@ func (s *spout) next() bool {
 		s.errored = 0
 		return acked
 	case errors.Is(err, driver.ErrFinished):
+		if s.mode != draining {
+			s.inputEnded.Store(true)
+		}
 		if s.finished = true; s.uncommitted != nil {
 			s.exhaust()
 		} else {

@@ -47,6 +47,9 @@ type task struct {
 	cancel    context.CancelFunc
 	openedAt  time.Time
 	hasOpened bool
+	// endedEarlier says that another process has ended the task, and inputEnded that a spout needed no drain to finish.
+	endedEarlier bool
+	inputEnded   atomic.Bool
 
 	shipAlarm alarm
 	shipDue   bool
@@ -208,6 +211,10 @@ func (t *task) start() {
 	if t.phase == ended {
 		return
 	}
+	if t.endedEarlier {
+		t.stayEnded()
+		return
+	}
 	if t.phase = waiting; !t.mayOpen {
 		return
 	}
@@ -236,6 +243,7 @@ func (t *task) start() {
 // end closes a task whose work is done, and tells the tasks downstream.
 func (t *task) end() {
 	t.close("the task ended")
+	t.noteEnd()
 	t.sdk.SendMark(driver.Mark{Kind: driver.MarkEnd})
 	t.self.Stop(t.self.Self())
 }

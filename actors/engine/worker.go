@@ -65,6 +65,8 @@ type Worker struct {
 	unopened    atomic.Int32
 	ready, done chan struct{}
 	rounds      rounds
+	// drainedEarly says that Drain came before the run had ended.
+	drainedEarly atomic.Bool
 
 	mu          sync.Mutex
 	fatal       error
@@ -121,6 +123,9 @@ func (w *Worker) SetActive(active bool) {
 
 // Drain stops the spouts' input. The run ends when what is in flight has settled.
 func (w *Worker) Drain() {
+	if w.ctx.Err() == nil {
+		w.drainedEarly.Store(true)
+	}
 	w.wanted.Store(int32(draining))
 	w.signalSpouts()
 }

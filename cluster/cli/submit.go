@@ -126,6 +126,9 @@ func (s *session) awaitDeployment(name, deployment string) error {
 		case t.Deployment == deployment:
 			fmt.Fprintf(s.out, "%s: version %d is %s, workers: %d\n", name, t.Version, t.State, len(t.Workers))
 			return true, nil
+		case t.Failed == deployment && t.State == "finished" && t.Failure == "":
+			fmt.Fprintf(s.out, "%s finished before the change took effect\n", name)
+			return true, nil
 		case t.Failed == deployment && t.State == "failed":
 			return false, fmt.Errorf("%s failed to start: %s", name, t.Failure)
 		case t.Failed == deployment && (t.Next == "" || time.Since(fitAt) > waitingGrace):

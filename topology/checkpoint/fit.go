@@ -36,7 +36,7 @@ func (s *Store) fit(m *wirepb.Manifest, plan *driver.Plan) (kept []*wirepb.Part,
 	}
 	var problems, components []string
 	for _, stored := range m.Parts {
-		switch why := misfit(stored, find(plan, stored)); {
+		switch why := Misfit(stored, find(plan, stored)); {
 		case why == nil:
 			kept = append(kept, stored)
 		case slices.Contains(plan.Config.DiscardState, stored.Component):
@@ -64,7 +64,8 @@ func find(plan *driver.Plan, stored *wirepb.Part) *wirepb.Part {
 	return nil
 }
 
-func misfit(was, is *wirepb.Part) error {
+// Misfit says why a stored part cannot be restored into a plan's part, or returns nil if it can.
+func Misfit(was, is *wirepb.Part) error {
 	switch {
 	case is == nil && was.Kind == wirepb.Part_STAGED:
 		return errors.New("it is output that may not have been published yet; run the old version once more and stop it cleanly")

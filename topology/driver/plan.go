@@ -25,6 +25,8 @@ type Plan struct {
 	Checkpointed bool
 	// DeadLetters keeps the dead letters if they have a shared place. If it is nil, they go to Config.DeadLetterDir.
 	DeadLetters *deadletter.Archive
+	// Positions keeps the places of spouts across deployments. It is nil outside a cluster.
+	Positions Positions
 	// Redact takes the topology's secrets out of a text that people will see.
 	Redact func(string) string
 }
@@ -40,6 +42,8 @@ type Component struct {
 	Outputs   []*Edge
 	// State describes the parts of its state, sorted by name and without shares.
 	State []*wirepb.Part
+	// Position describes the parts of state that a spout lists itself, with or without checkpoints.
+	Position []*wirepb.Part
 	// Rewinds says that a spout is opened anew on its state after a rollback.
 	Rewinds bool
 	// IsSource says that a spout retries its records and makes dead letters of them.

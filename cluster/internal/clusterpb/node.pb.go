@@ -990,8 +990,10 @@ type WorkerStatus struct {
 	// The version of its pipeline that it runs, and what is wrong with the latest that it was given.
 	PipelineVersion uint32 `protobuf:"varint,13,opt,name=pipeline_version,json=pipelineVersion,proto3" json:"pipeline_version,omitempty"`
 	PipelineProblem string `protobuf:"bytes,14,opt,name=pipeline_problem,json=pipelineProblem,proto3" json:"pipeline_problem,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It has finished, and would have done so without a drain.
+	InputEnded    bool `protobuf:"varint,15,opt,name=input_ended,json=inputEnded,proto3" json:"input_ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkerStatus) Reset() {
@@ -1120,6 +1122,13 @@ func (x *WorkerStatus) GetPipelineProblem() string {
 		return x.PipelineProblem
 	}
 	return ""
+}
+
+func (x *WorkerStatus) GetInputEnded() bool {
+	if x != nil {
+		return x.InputEnded
+	}
+	return false
 }
 
 // Description is what a program says of its topology, without running it.
@@ -1332,7 +1341,7 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\asecrets\x18\x02 \x03(\v2\".gale.cluster.Charter.SecretsEntryR\asecrets\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xeb\x04\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8c\x05\n" +
 	"\fWorkerStatus\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\rR\x03pid\x126\n" +
@@ -1348,7 +1357,9 @@ const file_cluster_internal_clusterpb_node_proto_rawDesc = "" +
 	"\akeeping\x18\v \x01(\v2\x15.gale.cluster.KeepingR\akeeping\x12\x1c\n" +
 	"\trestoring\x18\f \x01(\bR\trestoring\x12)\n" +
 	"\x10pipeline_version\x18\r \x01(\rR\x0fpipelineVersion\x12)\n" +
-	"\x10pipeline_problem\x18\x0e \x01(\tR\x0fpipelineProblem\x1a4\n" +
+	"\x10pipeline_problem\x18\x0e \x01(\tR\x0fpipelineProblem\x12\x1f\n" +
+	"\vinput_ended\x18\x0f \x01(\bR\n" +
+	"inputEnded\x1a4\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\">\n" +

@@ -54,6 +54,7 @@ func Submit(s *pb.State, name, id string, spec *pb.Spec, replace bool, now time.
 		return nil, conflictf("topology %q exists; use --replace to upgrade it", name)
 	case !alive: // a new version that fails must not run a finished job again
 		t.Current, t.Proven, t.Keeping, t.Inactive, t.Halted = nil, nil, nil, false, ""
+		t.Submitted = max(now.UnixMilli(), t.Submitted+1) // which leaves the positions of its spouts behind
 	}
 	spec.Version = nextVersion(old)
 	return begin(t, id, spec, fmt.Sprintf("submitted version %d, code %.12s", spec.Version, cmp.Or(spec.Bundle, spec.Code)))

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,15 +50,8 @@ func (r rollout) endCurrent() string {
 	t, d := r.t, r.t.Current
 	switch {
 	case d == nil:
-	case d.Stage == pb.Deployment_RUNNING && r.all(d, pb.WorkerStatus_FINISHED):
-		t.FailedDeployment, t.Failure = "", ""
-		for i := range d.Workers {
-			t.Failure = cmp.Or(t.Failure, r.o.Report(d, i).Status.Error)
-		}
-		d.Stage, d.Workers = pb.Deployment_FINISHED, nil
-		if t.Next.GetFallback() { // there is nothing left to move off a drained node
-			t.Next = nil
-		}
+	case r.hasFinished(d):
+		r.finish(d)
 		return "finished"
 	case d.Stage == pb.Deployment_DRAINING && r.all(d, pb.WorkerStatus_FINISHED) && !t.Killed:
 		t.Current = nil

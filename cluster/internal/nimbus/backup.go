@@ -71,6 +71,9 @@ func (l *leader) restore(r *request) (any, error) {
 		if spec == nil || old.Killed || old.Current.GetStage() == pb.Deployment_FINISHED {
 			continue
 		}
+		if checkName("topology", old.Name) == nil && l.finishedSince(r.Context(), old) {
+			continue
+		}
 		// A pool's topology would follow from its pipeline, but not that it is deactivated.
 		if share := old.Share; share != nil && (l.state().Pipelines[share.Pipeline] != nil || backup.Pipelines[share.Pipeline] == nil) {
 			continue

@@ -1,6 +1,7 @@
 package nimbus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -47,6 +48,9 @@ type leader struct {
 	// rotating is held while the key or the admin token changes.
 	rotating      sync.Mutex
 	pipelineViews pipelineViews
+
+	// positions has a *heldPositions for each submission.
+	positions sync.Map
 
 	monitors monitors
 	signIns  rest.SignIns
@@ -130,6 +134,8 @@ func (l *leader) append(author string, r *pb.Record) error {
 	if l.ctx.Err() != nil {
 		return errNoLeader
 	}
+	name := cmp.Or(r.GetPutTopology().GetName(), r.GetRemoveTopology())
+	before := l.log.State().Topologies[name]
 	switch err := l.log.Append(l.ctx, author, r); {
 	case errors.Is(err, metadata.ErrTooLarge):
 		return badRequest("%v", err)
@@ -138,6 +144,7 @@ func (l *leader) append(author string, r *pb.Record) error {
 		return errNoLeader
 	}
 	l.Log.Info(r.Summary, "offset", r.Offset, "author", author)
+	l.notePositions(before, r.GetPutTopology())
 	l.wakePolls()
 	l.reviewSoon()
 	return nil

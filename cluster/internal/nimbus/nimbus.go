@@ -62,6 +62,8 @@ type nimbus struct {
 	code  *blob.Folder
 	peers peers
 	files keyFiles
+	// storingPositions has a *sync.Mutex for each topology.
+	storingPositions sync.Map
 
 	keys atomic.Pointer[keySet]
 	// followed is the last state that this nimbus had, as a standby or as the leader.
@@ -108,6 +110,7 @@ func Run(ctx context.Context, o Options) error {
 	running.Go(func() { n.watchStore(ctx) })
 	running.Go(func() { n.keepCode(ctx) })
 	running.Go(func() { n.keepLetters(ctx) })
+	running.Go(func() { n.keepPositions(ctx) })
 	n.campaign(ctx)
 	err = server.Close()
 	running.Wait()

@@ -30,6 +30,7 @@ var routes = []rest.Route[*leader]{
 	{Pattern: "POST /poll", Role: security.Node, Serve: (*leader).poll},
 	{Pattern: "PUT /nodes/{name}/credential", Role: security.Join, Serve: (*leader).enrol},
 	{Pattern: "POST /heartbeat", Role: security.Worker, Serve: (*leader).heartbeat},
+	{Pattern: "POST /positions", Role: security.Worker, Serve: (*leader).updatePositions},
 	{Pattern: "GET /letter-store/objects", Role: security.Worker, Serve: (*leader).listLetterObjects},
 	{Pattern: "GET /letter-store/object", Role: security.Worker, Serve: (*leader).getLetterObject},
 	{Pattern: "PUT /letter-store/object", Role: security.Worker, Serve: (*leader).putLetterObject},
@@ -48,11 +49,13 @@ var routes = []rest.Route[*leader]{
 	{Pattern: "PUT /metadata/snapshot", Role: security.Admin, WholeCluster: true, Serve: (*leader).restore},
 }
 
-// ownRoutes are those that each nimbus answers itself, for its own copies of the code and the dead letters.
+// ownRoutes are those that each nimbus answers itself, for its own copies of code, dead letters and positions.
 var ownRoutes = []rest.Route[*nimbus]{
 	{Pattern: "GET /proof", Serve: (*nimbus).prove},
 	{Pattern: "GET /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).localCode},
 	{Pattern: "PUT /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).uploadCode},
+	{Pattern: "GET /replica/positions/{name}/{submitted}", Role: security.Daemon, Serve: (*nimbus).getPositionsCopy},
+	{Pattern: "PUT /replica/positions/{name}/{submitted}", Role: security.Daemon, Serve: (*nimbus).putPositionsCopy},
 	{Pattern: "GET /replica/letters/archives", Role: security.Daemon, Serve: (*nimbus).listLetterArchives},
 	{Pattern: "GET /replica/letters/objects", Role: security.Daemon, Serve: (*nimbus).listLetterObjects},
 	{Pattern: "GET /replica/letters/object", Role: security.Daemon, Serve: (*nimbus).getLetterObject},

@@ -590,6 +590,30 @@ paths:
       x-role: worker
       requestBody: {$ref: "#/components/requestBodies/Protobuf"}
       responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/positions:
+    post:
+      operationId: updatePositions
+      summary: Save the positions of a worker's spouts
+      tags: [internal]
+      x-role: worker
+      parameters: [{name: all, in: query, schema: {type: boolean}, description: Answer with those of the whole topology}]
+      requestBody: {$ref: "#/components/requestBodies/Protobuf"}
+      responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/replica/positions/{name}/{submitted}:
+    parameters: [{$ref: "#/components/parameters/name"}, {name: submitted, in: path, required: true, schema: {type: integer}}]
+    get:
+      operationId: getPositionsReplica
+      summary: Read this nimbus's own copy of the positions of a topology's spouts
+      tags: [internal]
+      x-role: daemon
+      responses: {"200": {$ref: "#/components/responses/Protobuf"}, default: {$ref: "#/components/responses/Error"}}
+    put:
+      operationId: putPositionsReplica
+      summary: Give this nimbus a copy of the positions of a topology's spouts
+      tags: [internal]
+      x-role: daemon
+      requestBody: {$ref: "#/components/requestBodies/Protobuf"}
+      responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/letter-store/objects:
     parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
     get:

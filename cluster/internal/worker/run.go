@@ -23,6 +23,7 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/disk"
 	"github.com/gale-stream/gale/cluster/internal/inspect"
 	"github.com/gale-stream/gale/cluster/internal/link"
+	"github.com/gale-stream/gale/cluster/internal/positions"
 	"github.com/gale-stream/gale/cluster/internal/release"
 	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/topology"
@@ -47,6 +48,7 @@ type process struct {
 	following *following
 	// heartbeats is nil until the topology has been built.
 	heartbeats *heartbeats
+	positions  *positions.Store
 
 	settings config.Config
 	level    *slog.LevelVar
@@ -113,6 +115,8 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 		return err
 	}
 	p.status.Keeping = keeping
+	p.positions = openPositions(p.dir, l, tls, log.With("topology", plan.Name))
+	plan.Positions = p.positions
 	life := driver.Life{Epoch: l.Epoch, Incarnation: l.Incarnation}
 	links := link.Config{
 		Index: int(l.Index), Workers: int(l.Spec.Workers), Life: life, Secret: l.LinkSecret, Graph: fingerprint(plan),
@@ -125,7 +129,10 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 		keepHeadroom()
 	}
 	p.mesh = link.New(links)
-	p.engine = engine.Prepare(plan, log, engine.Place{Index: links.Index, Life: life, Outlets: p.mesh.Outlets(), Run: l.Deployment, StateURL: l.StateFolder})
+	p.engine = engine.Prepare(plan, log, engine.Place{
+		Index: links.Index, Life: life, Outlets: p.mesh.Outlets(), Run: l.Deployment, StateURL: l.StateFolder,
+		Ends: p.positions,
+	})
 	if p.status.Address, err = p.mesh.Listen(p.engine); err != nil {
 		return err
 	}
@@ -152,8 +159,13 @@ func (p *process) serve(signals <-chan os.Signal) error {
 		if p.engine.AwaitOpen() == nil {
 			p.mesh.Ready()
 		}
-		ended <- p.engine.Wait()
+		err := p.engine.Wait()
+		if p.engine.Finished() { // the next deployment opens as soon as this one is reported as finished
+			p.positions.Flush(p.mesh.Context())
+		}
+		ended <- err
 	}()
+	go p.positions.Run(p.mesh.Context())
 	beat := time.NewTicker(beatEvery)
 	defer beat.Stop()
 	for {
@@ -166,6 +178,8 @@ func (p *process) serve(signals <-chan os.Signal) error {
 		case <-beat.C:
 		case err := <-p.heartbeats.dismissed:
 			return p.stop(err)
+		case <-p.positions.Forgotten():
+			return p.stop(errInputResumed)
 		case <-p.mesh.Changed():
 		case <-p.mesh.Context().Done():
 			return p.stop(context.Cause(p.mesh.Context()))
@@ -176,8 +190,10 @@ func (p *process) serve(signals <-chan os.Signal) error {
 			p.reopenLog()
 		case err := <-ended:
 			if !p.engine.Finished() {
+				p.flushPositionsBriefly()
 				return err
 			}
+			p.status.InputEnded = p.engine.InputEnded()
 			if p.status.Phase = pb.WorkerStatus_FINISHED; err != nil {
 				p.status.Error = Excerpt(err.Error())
 			}
@@ -188,6 +204,7 @@ func (p *process) serve(signals <-chan os.Signal) error {
 func (p *process) stop(why error) error {
 	p.engine.Kill()
 	_ = p.engine.Wait() // it can only say that the worker was killed
+	p.flushPositionsBriefly()
 	return why
 }
 

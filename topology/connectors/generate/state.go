@@ -3,6 +3,7 @@ package generate
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/state"
@@ -48,16 +49,15 @@ func (g *generator) restore() error {
 	if len(restored) > 0 && g.options.Seed == 0 {
 		g.options.Seed = restored[int(index)%len(restored)].Seed
 	}
+	// A task that restarts alone must keep its own lanes, since the others keep theirs.
+	if mine := g.progress.Inherited(); len(mine) == 1 && mine[0].Lanes[len(mine[0].Lanes)-1].Step == tasks {
+		g.lanes = slices.Clone(mine[0].Lanes)
+		return nil
+	}
 	own := lane{furthest + (index-furthest%tasks+tasks)%tasks, tasks, endless}
 	var dealt int64
 	for _, p := range restored {
 		for _, l := range p.Lanes {
-			if l.End == endless && l.Step == tasks {
-				if l.Next%tasks == index {
-					own = l
-				}
-				continue
-			}
 			if l.End = min(l.End, furthest); l.Next < l.End {
 				if dealt%tasks == index {
 					g.lanes = append(g.lanes, l)

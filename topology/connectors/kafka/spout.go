@@ -46,7 +46,11 @@ func (s *spout) Open(task *topology.Task) error {
 	if task.Config().Guarantee == config.ExactlyOnce && s.subscription.Isolation != "read_committed" {
 		return topology.Permanent(errors.New("isolation: under exactly-once it must be read_committed, since a record of a transaction that is aborted must not count"))
 	}
-	from, err := restore(s.offsets.Restored())
+	var stored []storedOffsets
+	if task.Checkpointed() { // or the group has the offsets
+		stored = s.offsets.Restored()
+	}
+	from, err := restore(stored)
 	if err == nil {
 		s.consumer, err = openConsumer(task, s.subscription, from)
 	}

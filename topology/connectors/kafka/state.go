@@ -59,6 +59,9 @@ func (s *spout) State() state.Parts { return state.Parts{"offsets": &s.offsets} 
 
 // Snapshot also keeps the offsets of partitions that are not read now, since a broker may have left them out for a moment.
 func (s *spout) Snapshot() error {
+	if !s.consumer.task.Checkpointed() {
+		return nil
+	}
 	c, stored, held := s.consumer, storedOffsets{Version: offsetsVersion}, map[partition]bool{}
 	for _, h := range c.claims.all() {
 		stored.Partitions = append(stored.Partitions, storeOffset(h.partition, h.offsetAt(h.tracker.Next())))

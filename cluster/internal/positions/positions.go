@@ -1,0 +1,69 @@
+// Package positions lets the spouts of a topology without checkpoints go on from where they were.
+//
+// Each worker keeps its tasks' positions in its own folder, for a restart, and sends them to nimbus, for a move or a
+// rollout. Every position covers only records that were acked, so one that is out of date repeats and never loses.
+package positions
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+)
+
+const (
+	// Version is that of the files of nimbus and of workers.
+	Version = 1
+	// MaxBytes bounds the positions of one topology.
+	MaxBytes = 64 << 20
+	// Route takes a worker's update. With the query "all=true" it answers with the positions of all tasks.
+	Route = "/positions"
+)
+
+var errVersion = errors.New("the positions are in an unknown format")
+
+// CheckVersion refuses a format that this release does not know.
+func CheckVersion(version uint32) error {
+	if version != Version {
+		return fmt.Errorf("%w: they have version %d, and this release reads version %d", errVersion, version, Version)
+	}
+	return nil
+}
+
+// Apply adds a worker's update to a topology's positions.
+func Apply(all *pb.Positions, update *pb.PositionsUpdate) {
+	if all.Spouts == nil {
+		all.Spouts = map[string]*pb.SpoutPositions{}
+	}
+	for name, saved := range update.Spouts {
+		if all.Spouts[name] == nil {
+			all.Spouts[name] = &pb.SpoutPositions{}
+		}
+		applyToSpout(all.Spouts[name], update.Deployment, saved)
+	}
+	if update.Ended == nil {
+		return
+	}
+	if all.Ended == nil {
+		all.Ended = map[uint32]*pb.EndedTasks{}
+	}
+	all.Ended[update.Index] = update.Ended
+}
+
+func applyToSpout(spout *pb.SpoutPositions, deployment string, saved *pb.PositionSet) {
+	matches := func(set *pb.PositionSet) bool {
+		return set.GetDeployment() == deployment && set.GetTasks() == saved.GetTasks() && set.GetByTask() != nil
+	}
+	set := spout.Complete
+	if !matches(set) {
+		if !matches(spout.Incomplete) {
+			spout.Incomplete = &pb.PositionSet{Deployment: deployment, Tasks: saved.GetTasks(), ByTask: map[uint32][]byte{}}
+		}
+		set = spout.Incomplete
+	}
+	maps.Copy(set.ByTask, saved.GetByTask())
+	if len(set.ByTask) == int(set.Tasks) {
+		spout.Complete, spout.Incomplete = set, nil
+	}
+}
