@@ -2,12 +2,15 @@ package endtoend_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
@@ -242,4 +245,18 @@ func TestAFinishedJobDoesNotRunAgain(t *testing.T) {
 	if out := r.run("metadata", "restore", backup); strings.Contains(out, "probe") {
 		t.Errorf("a restore has started the job again: %s", out)
 	}
+}
+
+// exercisePositionRoutes calls them with the token of a worker that runs.
+func (c restClient) exercisePositionRoutes(launch *pb.Launch) {
+	post := func(status int, epoch uint64) {
+		update, _ := proto.Marshal(&pb.PositionsUpdate{Deployment: launch.Deployment, Index: launch.Index, Epoch: epoch})
+		c.as(launch.Token).want(status, http.MethodPost, "positions?all=true", string(update))
+	}
+	post(http.StatusOK, launch.Epoch)
+	post(http.StatusConflict, launch.Epoch+1)
+	const replica = "replica/positions/other/1"
+	c.want(http.StatusOK, http.MethodPut, replica, string(c.get(replica).body))
+	c.want(http.StatusBadRequest, http.MethodPut, replica, "").says("version 0")
+	c.as(launch.Token).want(http.StatusForbidden, http.MethodGet, replica, "")
 }

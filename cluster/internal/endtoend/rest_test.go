@@ -91,8 +91,10 @@ func TestRESTOfAFinishedTopologyHasExactCounts(t *testing.T) {
 func TestRESTOfAClusterAnswersAsItsOpenAPIFileSays(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	c := newRESTClient(t, r.startDev("--slots", "6").Address)
+	dev := r.startDev("--slots", "6")
+	c := newRESTClient(t, dev.Address)
 	r.run("submit", r.writeTenthFails("live", "default", "rate: 50"))
+	c.exercisePositionRoutes(r.launchesOn(dev)[0])
 	c.exerciseSharedRoutes()
 	c.wantProfile("topologies/live/workers/1/pprof/goroutine", "actors/engine")
 	c.wantProfile("/debug/pprof/goroutine", "internal/nimbus")

@@ -96,6 +96,7 @@ func TestDeadLettersFollowTheirSpoutToAnotherNodeAndOutliveAKill(t *testing.T) {
 	first := r.letters()[0]
 
 	r.run("drain", first.Node)
+	r.check(os.WriteFile(filepath.Join(r.Dir, "app", "words.txt"), []byte("one\ntwo\nthree\ntwo\n"), 0o600))
 	r.await("the other node has a letter too", func() bool { return len(r.letters()) == 2 })
 	r.awaitStatus("it runs", running)
 	r.check(os.WriteFile(filepath.Join(r.Dir, "open"), nil, 0o600))
