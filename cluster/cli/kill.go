@@ -18,7 +18,8 @@ func (s *session) awaitRemoval(name string, forget bool) error {
 		if err != nil || t.State == "draining" {
 			return false, err
 		}
-		unconfirmed = t.Unconfirmed // a new topology of the same name inherits them
+		unconfirmed = t.Unconfirmed                 // a new topology of the same name inherits them
+		forget = forget && t.State == "unconfirmed" // and must not be killed
 		return true, nil
 	})
 	if err != nil {
@@ -30,10 +31,12 @@ func (s *session) awaitRemoval(name string, forget bool) error {
 	}
 	if !forget {
 		return marked{fmt.Errorf("%s may still run, since these are not known to have ended: %s. "+
-			"Each ends once it or its supervisor reaches nimbus. If you know that they are gone, use gale kill %s --forget",
+			"Each ends once it or its supervisor reaches nimbus. "+
+			"If you know that they are gone, use gale kill %s --forget",
 			name, api.NameWorkers(unconfirmed), name), errPending}
 	}
-	if err := s.command(name, "kill", api.Change{Forget: true}); err != nil && !api.HasStatus(err, http.StatusNotFound) {
+	err = s.command(name, "kill", api.Change{Forget: true})
+	if err != nil && !api.HasStatus(err, http.StatusNotFound) {
 		return err
 	}
 	fmt.Fprintf(s.out, "%s is removed, on your word that these have ended: %s\n", name, api.NameWorkers(unconfirmed))

@@ -89,18 +89,19 @@ func (o Observed) isConfirmed(s *pb.State, u *pb.UnconfirmedWorker) bool {
 }
 
 func (o Observed) isExpired(u *pb.UnconfirmedWorker) bool {
-	return o.Now.Sub(time.UnixMilli(u.Since)) > forgetAfter && !o.SeemsToRun(u)
+	return o.Now.Sub(time.UnixMilli(u.Since)) > forgetAfter && !o.seemsToRun(u)
 }
 
-// SeemsToRun reports whether a worker shows signs of life, and has no supervisor that is ending it.
-func (o Observed) SeemsToRun(u *pb.UnconfirmedWorker) bool {
+// seemsToRun reports whether a worker shows signs of life, and has no supervisor that is ending it.
+func (o Observed) seemsToRun(u *pb.UnconfirmedWorker) bool {
 	node := u.Assignment.GetNode()
 	return !o.Polling(node) && o.seemsAlive(node, UnconfirmedID(u), u.Alone)
 }
 
 // InTheWay returns the former workers beside which no new ones may open their tasks.
 func (o Observed) InTheWay(t *pb.Topology) []*pb.UnconfirmedWorker {
-	return slices.DeleteFunc(slices.Clone(t.Unconfirmed), func(u *pb.UnconfirmedWorker) bool { return !o.SeemsToRun(u) })
+	isSilent := func(u *pb.UnconfirmedWorker) bool { return !o.seemsToRun(u) }
+	return slices.DeleteFunc(slices.Clone(t.Unconfirmed), isSilent)
 }
 
 func hasUnconfirmedToDrop(s *pb.State, o Observed, t *pb.Topology) bool {

@@ -99,7 +99,9 @@ func TestKilledTopologyStaysUntilItsWorkersAreKnownToHaveEnded(t *testing.T) {
 		then func(*cluster)
 		want []string
 	}{
-		"its supervisor returns": {returns, []string{"node a: is back", "confirmed the end of worker 0 on a", "removed"}},
+		"its supervisor returns": {
+			returns, []string{"node a: is back", "confirmed the end of worker 0 on a", "removed"},
+		},
 		"another machine takes the name": {func(c *cluster) {
 			n := proto.CloneOf(c.s.Nodes["a"])
 			n.Instance = "other"

@@ -93,7 +93,7 @@ func TestSupersededWorkerEndsWithoutItsSupervisorAndDoesNotStartFromTheCache(t *
 
 	// With no Consul at its address, the supervisor finds no nimbus, and has only its cache to go by.
 	r.started(r.StartSupervisor(old.Node, "--consul", clustertest.FreeAddress()))
-	r.await("the worker ends as it starts", func() bool { return strings.Contains(node.Log(), "was replaced or killed") })
+	r.await("it ends as it starts", func() bool { return strings.Contains(node.Log(), "was replaced or killed") })
 	log := r.read(node.Data, "logs", "probe", "worker-0.log")
 	if opened := strings.Count(log, "the sink is open"); opened != 3 {
 		t.Errorf("the sink's three tasks opened %d times:\n%s", opened, log)

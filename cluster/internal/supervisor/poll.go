@@ -115,7 +115,8 @@ func (s *supervisor) pollOnce(poll *pb.Poll, answer *pb.PollAnswer) error {
 	ctx, cancel := context.WithTimeout(s.ctx, pollWithin)
 	defer cancel()
 	poll.Workers = s.reports()
-	poll.Node = s.nodeNow() // after the reports, so that a worker's failure never arrives before the full disk that caused it
+	// The node is read after the reports, so that no failure arrives before the full disk that caused it.
+	poll.Node = s.nodeNow()
 	s.questions.fill(poll)
 	result := make(chan error, 1)
 	go func() { result <- s.client.Call(ctx, http.MethodPost, "/poll", poll, answer) }()

@@ -43,7 +43,7 @@ func (s *supervisor) watchSpace() {
 	}
 }
 
-// checkSpace reports whether the disk is full. The cause, which may be nil, is why a worker has just ended or not started.
+// checkSpace reports whether the disk is full. The cause is why a worker is down, or nil.
 func (s *supervisor) checkSpace(cause error) (full bool) {
 	s.space.mu.Lock()
 	defer s.space.mu.Unlock()
