@@ -53,7 +53,8 @@ func TestAProgramAndItsChildrenSeeOnlyWhatThePolicyAllows(t *testing.T) {
 		if err := os.Symlink(data, filepath.Join(dir, "link")); err != nil {
 			t.Fatal(err)
 		}
-		p := Policy{Hidden: []string{data, token}, ReadOnly: []string{put(t, "code", data, "code", "1")}, Writable: []string{own}}
+		code := put(t, "code", data, "code", "1")
+		p := Policy{Hidden: []string{data, token}, ReadOnly: []string{code}, Writable: []string{own}}
 		daemon := fmt.Sprint("/proc/", os.Getpid())
 		for script, allowed := range map[string]bool{
 			"cat launch ../../code/1 $D/users/in /proc/self/environ":     true,
