@@ -7,6 +7,7 @@ import (
 	"github.com/gale-stream/gale/actors/telemetry"
 	"github.com/gale-stream/gale/cluster/internal/api"
 	"github.com/gale-stream/gale/cluster/internal/security"
+	"github.com/gale-stream/gale/topology/cdc/progress"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/deadletter"
 )
@@ -37,8 +38,15 @@ func tupleSetting(b Backend, t api.Topology) (hides, shows bool) {
 	return hides, !hides && len(settings.Topology) > 0
 }
 
-// viewerBackend is a backend as a viewer sees it.
+// viewerBackend is a backend as a viewer sees it. It must pass on each optional interface that routes ask for.
 type viewerBackend struct{ Backend }
+
+func (v viewerBackend) PoolOf(topology string) (pool progress.Place) {
+	if catalogue, ok := v.Backend.(Catalogue); ok {
+		pool = catalogue.PoolOf(topology)
+	}
+	return pool
+}
 
 func (v viewerBackend) Topologies(r *Request) []api.Topology {
 	topologies := v.Backend.Topologies(r)
