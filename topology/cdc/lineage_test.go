@@ -126,6 +126,9 @@ var lineageCases = []struct {
 		sent("c", 2, row(1, "a"), binlog(1, 1, 200, 0)),
 		ddl(3, "RENAME TABLE `shop`.`t` TO `shop`.`_t_del`, `shop`.`_t_gho` TO `shop`.`t`", binlog(1, 1, 300, 0)),
 	}},
+	{name: "a table is replaced", outcomes: "[]", events: []string{
+		sent("c", 1, row(1, "a"), binlog(1, 1, 200, 0)), ddl(2, "CREATE OR REPLACE TABLE t(id int)", binlog(1, 1, 300, 0)),
+	}},
 	{name: "another table is swapped in", outcomes: "[paused]", want: row(1, "a"), events: []string{
 		sent("c", 1, row(1, "a"), binlog(1, 1, 200, 0)), ddl(2, "RENAME TABLE shop.t TO old, fresh TO shop.t", binlog(1, 1, 300, 0)),
 	}},

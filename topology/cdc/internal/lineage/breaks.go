@@ -16,6 +16,8 @@ type Break struct {
 	Start []uint64
 	// Earlier says that the log before it was met after the one that follows it.
 	Earlier bool
+	// OutOfOrder says that a change came too late to be given its rank.
+	OutOfOrder bool
 }
 
 // endedBy reports whether an event shows that positions have started again: it is newer than all that the epoch has,
@@ -70,20 +72,10 @@ func (e *Epoch) restartAt(p *Point, start []uint64) *Break {
 	return &Break{Reason: reason, Missing: !e.continuedBy(p), Start: start}
 }
 
-// changeOfServer returns the break, if any, at a change of another server that does not end the epoch.
+// changeOfServer returns the break, if any, at the first change of a new server whose positions happen to be higher.
 // Within one file there is none, since the log of a replica has the changes of several servers.
 func (e *Epoch) changeOfServer(p *Point) *Break {
-	if p.Read != event.NotRead || p.Server == "" || e.Change.Server == "" || p.Server == e.Change.Server {
-		return nil
-	}
-	isUnknown, isHigher := e.server(p.Server) == nil && len(e.Servers) < maxServers, e.Change.inLowerFile(p)
-	isLate := p.compareWritten(&e.Change) < 0 && p.compareWritten(&e.First) > 0
-	switch {
-	case isLate && (isHigher || isUnknown && p.inLowerFile(&e.Change)):
-		// What was folded meanwhile has its rank, and nothing can be put between.
-		reason := fmt.Sprintf("it failed over more than once, and a change at %v came after later ones at %v", p, &e.Change)
-		return &Break{Reason: reason, Missing: true, Start: slices.Concat(e.Prefix, e.Change.Position)}
-	case !isUnknown || !isHigher:
+	if p.Read != event.NotRead || !e.isNewByServer(p) || e.server(p.Server) != nil || !e.Change.inLowerFile(p) {
 		return nil
 	}
 	found := &Break{

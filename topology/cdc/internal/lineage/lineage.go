@@ -6,6 +6,7 @@
 package lineage
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -26,13 +27,14 @@ type History struct {
 	Database string `json:"database,omitempty"`
 	Schema   string `json:"schema,omitempty"`
 	// Connector is set only in a table that merges several.
-	Connector string  `json:"connector,omitempty"`
-	Epochs    []Epoch `json:"epochs,omitempty"`
+	Connector string   `json:"connector,omitempty"`
+	Epochs    []Epoch  `json:"epochs,omitempty"`
+	Samples   []Sample `json:"samples,omitempty"`
 }
 
 // Clone returns a copy that can be changed.
 func (h History) Clone() History {
-	h.Epochs = slices.Clone(h.Epochs)
+	h.Epochs, h.Samples = slices.Clone(h.Epochs), slices.Clone(h.Samples)
 	for i, e := range h.Epochs {
 		h.Epochs[i] = e.clone()
 	}
@@ -68,7 +70,8 @@ func (h *History) Place(position []uint64, p *Point) ([]uint64, *Break) {
 	if e.spansSnapshot(p) {
 		position = append(position, e.Snapshot.Position...)
 	}
-	return append(position, p.Position...), found
+	position = append(position, p.Position...)
+	return position, cmp.Or(h.checkOrder(p, position), found)
 }
 
 // PlaceUnknown appends a position for a row of an incremental snapshot that has none: just above the highest change,

@@ -35,7 +35,8 @@ func (p *Point) exists() bool { return len(p.Position) > 0 }
 
 // set copies another point, and reuses the memory of the position.
 func (p *Point) set(to *Point) {
-	position := append(p.Position[:0], to.Position...)
+	position := p.Position[:0]
+	position = append(position, to.Position...)
 	*p = *to
 	p.Position = position
 }

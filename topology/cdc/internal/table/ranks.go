@@ -139,6 +139,10 @@ func qualify(parts ...string) string {
 
 // noteRestart stores a break at which positions start again.
 func (c *converter) noteRestart(m *event.Message, found *lineage.Break) {
+	if found.OutOfOrder && c.Gap != nil { // each of many changes may show it
+		c.Gap.Start = fold.Later(c.Gap.Start, fold.AppendRank(nil, found.Start))
+		return
+	}
 	b := lake.TableBreak{ID: m.Place(), Found: time.Now().UTC(), Reason: found.Reason + " (" + m.Place() + ")", Outcome: lake.Continued}
 	if found.Missing {
 		b.Outcome = lake.Open
