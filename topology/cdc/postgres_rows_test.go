@@ -79,6 +79,7 @@ func TestPostgresWithNoKeyIsRightThroughRestartsBesideWrites(t *testing.T) {
 		`CREATE TABLE a PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0); ALTER TABLE a REPLICA IDENTITY FULL`,
 		`CREATE TABLE b PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1); ALTER TABLE b REPLICA IDENTITY FULL`,
 		`INSERT INTO t SELECT n % 100 FROM generate_series(1, 1000) n`)
+	r.runFixes(nil)
 	r.source.Postgres.SnapshotRate, r.Once = 40, false
 	random, slow := rand.New(rand.NewPCG(3, 4)), connect(t, r.db.url)
 	write := func() {
@@ -154,6 +155,62 @@ func TestPostgresChecksAKeyThatHasNoUniqueIndex(t *testing.T) {
 	contains(t, r.try(), "some of its rows have equal keys")
 	r.mirrors("t", `DELETE FROM t WHERE v = 'twin'`)
 	equal(t, r.status().State, "current")
+}
+
+func TestPostgresKeepsARowWhoseDeferrableKeyGetsAnotherText(t *testing.T) {
+	for name, c := range map[string]struct{ typ, before, after, want string }{
+		"numeric": {"numeric", "1", "1.00", `{"id":1,"v":"new"}`},
+		"float":   {"float8", "-0", "0", `{"id":0,"v":"new"}`},
+		"array":   {"int[]", "[0:1]={1,2}", "{1,2}", `{"id":[1,2],"v":"new"}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := tap(t, "t", `CREATE TABLE t (id `+c.typ+` PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text)`,
+				`ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES ('`+c.before+`', 'old')`)
+			r.run()
+			r.db.run(`UPDATE t SET id = '` + c.after + `', v = 'updated'`)
+			r.run()
+			contains(t, r.rows(), "updated")
+			r.db.run(`UPDATE t SET id = '`+c.before+`'`,
+				`INSERT INTO t VALUES ('`+c.after+`', 'new'); DELETE FROM t WHERE v = 'updated'`)
+			r.run()
+			equal(t, strings.Replace(r.rows(), ".00", "", 1), c.want)
+		})
+	}
+}
+
+func TestPostgresCountsEqualNumbersAsOneKey(t *testing.T) {
+	r := tap(t, "t", `CREATE TABLE t (id numeric NOT NULL, f real NOT NULL, v text)`,
+		`ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (10, 0, 'a'), (1.50, 0.1, 'b')`)
+	r.table.Key = []string{"id", "f"}
+	r.run()
+	for _, twin := range []string{`(10.00, 0, 'twin')`, `(10, '-0', 'twin')`, `(1.5, 0.1, 'twin')`} {
+		r.db.run(`INSERT INTO t VALUES ` + twin)
+		contains(t, r.try(), "some of its rows have equal keys")
+		r.db.run(`DELETE FROM t WHERE v = 'twin'`)
+		r.run()
+		contains(t, r.rows(), `"v":"a"`, `"v":"b"`)
+	}
+}
+
+func TestPostgresSendsNoDeleteBeforeItsKeyIsCounted(t *testing.T) {
+	r := tap(t, "t slow*", `CREATE TABLE t (id int NOT NULL, v text); ALTER TABLE t REPLICA IDENTITY FULL`,
+		`INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')`)
+	r.table.Key = []string{"id"}
+	r.mirrors("t")
+	want, reads := r.inSource("t"), r.reads()
+	// The snapshot of another table keeps the single run going while t changes and cannot be counted.
+	r.db.run(`CREATE TABLE slow (id int PRIMARY KEY); INSERT INTO slow SELECT generate_series(1, 30)`)
+	r.source.Postgres.SnapshotRate = 10
+	running, err := r.start()
+	check(t, err)
+	eventually(t, "the snapshot has begun", func() bool { return r.reads() > reads })
+	locker := connect(t, r.db.url)
+	locker.run(`BEGIN; INSERT INTO t VALUES (2, 'longer'); COMMIT; BEGIN; DELETE FROM t WHERE v = 'longer'; COMMIT;
+		BEGIN; LOCK t`)
+	check(t, running.Wait())
+	equal(t, r.inLake("t"), want)
+	locker.run(`COMMIT`)
+	r.mirrors("t")
 }
 
 // inEncoding moves the source to a new database, which the test writes to in its own bytes.

@@ -30,8 +30,9 @@ func (r *round) mend(ctx context.Context) error {
 		return errors.New("the lake is from another database")
 	case scan.Retyped:
 		return errors.New("its columns have changed, and the pipeline has to read it again")
-	case scan.Lost != "" && r.joined.AboveCeiling: // the lake's history may be the only copy of what a restore has lost
-		return errors.New("the source has gone back in time, and the pipeline has to read all its tables again")
+	case scan.MayBeRestored, scan.Lost != "" && r.joined.AboveCeiling:
+		// The lake's history may be the only copy of what a restore has lost.
+		return errors.New("the source may have gone back in time, and the pipeline has to read all its tables again")
 	case r.undecided != nil:
 		return r.undecided
 	}

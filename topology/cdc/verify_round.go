@@ -200,7 +200,7 @@ func (r *round) judge() {
 	}
 	v.Notes = slices.Concat(v.Notes, doubts, delays)
 	switch {
-	case v.Wrong > 0:
+	case v.Wrong > 0 && !scan.MayBeRestored:
 		v.State = stateWrong
 	case len(doubts) > 0:
 		v.State = stateUnknown

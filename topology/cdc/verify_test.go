@@ -369,3 +369,25 @@ func TestARestoreToBeforeARepairIsNoticed(t *testing.T) {
 	h.mirrors("t")
 	equal(t, h.breaks(), 1)
 }
+
+func TestVerifyRepairsNothingAfterARestore(t *testing.T) {
+	for name, commands := range map[string][][]string{"with the slot": nil, "without it": {withoutSlots}} {
+		t.Run(name, func(t *testing.T) {
+			h := host(t, []string{"t"}, threeRows)
+			h.stopAfterRun()
+			h.backUp(cleanly)
+			h.db.run(`INSERT INTO t VALUES (4, 'lost')`)
+			h.stopAfterRun()
+			h.whileDown(byCrash)
+			contains(t, h.verify(), "s s.t equal")
+
+			h.restore(commands...)
+			h.db.run(`INSERT INTO t VALUES (5, 'later')`)
+			h.growLog()
+			contains(t, h.repair(), "s s.t unknown", "slot: it is lost", "may have gone back in time")
+			contains(t, h.rows(), "lost")
+			h.mirrors("t")
+			equal(t, h.breaks(), 1)
+		})
+	}
+}

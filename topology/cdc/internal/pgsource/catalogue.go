@@ -112,11 +112,15 @@ type table struct {
 	Listed         []int
 	// Traces show that something was done to it or its partitions, even if that was undone.
 	Traces map[string]string
+	// HasPartitionTrigger says that the database gives new partitions a replica identity.
+	HasPartitionTrigger bool
 
 	partitions []storage
 	// fields are the columns that reach the lake. A snapshot reads in the order of some of the key's.
 	fields     []column
 	key, order []string
+	// formerNames has the lake's names of the key's columns that were renamed, by their present names.
+	formerNames map[string]string
 	// keyless says that key is the synthetic one. A looseKey may be repeated within a transaction, since it is
 	// deferrable or an unenforcedKey, which has no unique index at all.
 	keyless, looseKey, unenforcedKey bool
@@ -152,7 +156,7 @@ const (
 			'Money', EXISTS (SELECT FROM pg_type m WHERE m.oid IN (t.oid, t.typelem) AND m.typoutput = 'cash_out'::regproc),
 			'Labels', (SELECT json_object_agg(e.oid::text, enumlabel) FROM pg_enum e WHERE enumtypid IN (t.oid, typelem, typbasetype))) ORDER BY attnum)
 			FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE attrelid = c.oid AND c.oid = root AND attnum > 0 AND NOT attisdropped),
-		'Traces', ` + tracesSQL + `,
+		'Traces', ` + tracesSQL + `, 'HasPartitionTrigger', ` + hasPartitionTriggerSQL + `,
 		'Member', coalesce(m.oid::text, {schema}), 'Listed', {columns}, 'Filter', {filter})::text, getdatabaseencoding())
 	FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
 	LEFT JOIN pg_publication_rel m ON prrelid = c.oid AND prpubid = $2 ORDER BY c.oid <> root, nspname, relname`
@@ -173,6 +177,8 @@ type catalogue struct {
 	probe prober
 	// keyless has the record's field of that name, for loops that do not hold its lock.
 	keyless sync.Map
+	// keys is the same for the record's Keys.
+	keys sync.Map
 }
 
 func (c *catalogue) publication(ctx context.Context, conn *pgx.Conn) (p publication, err error) {
@@ -242,6 +248,9 @@ func (c *catalogue) describe(ctx context.Context, conn *pgx.Conn, p publication,
 			t.problem = mend("", "another table has the same name in the lake, since one of them has a dot in its own")
 		}
 		taken[t.Name] = true
+		if t.keyless { // its rows may be equal, so its indexes do not matter
+			maps.DeleteFunc(t.Traces, func(name, _ string) bool { return strings.HasPrefix(name, "key ") })
+		}
 	}
 	return tables, err
 }

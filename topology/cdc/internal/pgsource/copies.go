@@ -126,7 +126,7 @@ func (f *follower) applyCount(d *decoder, h *held) error {
 	if h.counting.layouts[0].keyless {
 		err = f.sendCopies(d, h, rows, since)
 	} else {
-		f.checkKeys(h, rows, since)
+		err = f.sendChecked(d, h, rows, since)
 	}
 	f.release(&h.counting)
 	h.count = nil

@@ -71,9 +71,9 @@ func (s *sitting) count(ctx context.Context, t *table, changes *spool) (*count, 
 	if err != nil {
 		return nil, err
 	}
-	counted := l.key
+	counted, digest := l.key, l.keyIdentitySQL()
 	if l.keyless {
-		counted = l.fields
+		counted, digest = l.fields, identitySQL(l.fields)
 	}
 	condition, params := l.published(), [][]byte{ids}
 	narrowing, values, err := s.narrow(ctx, l, counted, changes)
@@ -85,7 +85,7 @@ func (s *sitting) count(ctx context.Context, t *table, changes *spool) (*count, 
 	// OFFSET keeps the server from computing each digest more than once.
 	query := fmt.Sprintf(`SELECT id, count(*) FROM (SELECT %s id FROM %s WHERE %s OFFSET 0) digests
 		WHERE id IN (SELECT substr($1::bytea, n, %[4]d) FROM generate_series(1, length($1), %[4]d) n) GROUP BY id`,
-		identitySQL(counted), l.from(), condition, len(identity{}))
+		digest, l.from(), condition, len(identity{}))
 	var malformed error
 	err = l.query(ctx, s.conn, query, params, func(row []cell) bool {
 		var id identity

@@ -119,7 +119,8 @@ func (t *tableRecord) rowFindings(name string) (found []Finding) {
 			count = fmt.Sprint("more than ", maxMissing)
 		}
 		f := mend("", "the lake lacks %s of its rows, for the reasons that gale cdc quarantine lists; change them in "+
-			"the source or exclude the column, and run gale cdc snapshot FILE %s if this remains", count, name)
+			"the source, or do what the reason says, or exclude the column, and run "+
+			"gale cdc snapshot FILE %s if this remains", count, name)
 		found = append(found, f.about("table "+name, Problem).stopping(name))
 	}
 	if t.EqualKeys {

@@ -52,9 +52,11 @@ type layout struct {
 	*table
 	*charset
 	// key is empty if the table has none of its own.
-	fields, key    []field
-	stream, prefix string
-	scratch        []byte
+	fields, key []field
+	// written and writtenKey are the same as envelopes have them, which differs once a key column is renamed.
+	written, writtenKey []field
+	stream, prefix      string
+	scratch             []byte
 }
 
 func jsonString(text string) string {
@@ -66,22 +68,22 @@ func jsonString(text string) string {
 // newLayout returns nil if the fields lack part of the key.
 func newLayout(t *table, fields []field, database string, epoch uint64, c *charset) *layout {
 	l := &layout{table: t, fields: fields, charset: c}
+	if !t.keyless {
+		l.key = l.pick(t.key)
+		if l.key == nil {
+			return nil
+		}
+	}
+	l.nameKey()
 	l.describe(database, epoch)
-	if t.keyless {
-		return l
-	}
-	l.key = l.pick(t.key)
-	if l.key == nil {
-		return nil
-	}
 	return l
 }
 
 // describe writes what all its envelopes have in common.
 func (l *layout) describe(database string, epoch uint64) {
-	schema := make([]string, len(l.fields))
-	for i := range l.fields {
-		f := &l.fields[i]
+	schema := make([]string, len(l.written))
+	for i := range l.written {
+		f := &l.written[i]
 		f.label = jsonString(f.name) + ":"
 		schema[i] = `{"field":` + jsonString(f.name) + "," + f.mapping.schema + "}"
 	}
@@ -164,12 +166,12 @@ func (l *layout) envelope(c change) (_ feed.Record, fits bool) {
 			event.RowColumn, identityOf(l.fields, c.row()), event.CopyColumn, c.copy)
 	}
 	buf = append(append(buf, `},"op":"`...), c.op)
-	buf, _ = l.appendRow(append(buf, `","before":`...), l.fields, c.before, true, synthetic)
-	buf, refused := l.appendRow(append(buf, `,"after":`...), l.fields, c.after, false, synthetic)
+	buf, _ = l.appendRow(append(buf, `","before":`...), l.written, c.before, true, synthetic)
+	buf, refused := l.appendRow(append(buf, `,"after":`...), l.written, c.after, false, synthetic)
 	buf = append(appendRefusal(buf, refused), "}}"...)
 	end := len(buf)
 	if c.row() != nil {
-		buf, _ = l.appendRow(buf, l.key, c.row(), false, synthetic)
+		buf, _ = l.appendRow(buf, l.writtenKey, c.row(), false, synthetic)
 	}
 	l.scratch = nil
 	if cap(buf) <= 16<<10 {
@@ -242,7 +244,8 @@ func (l *layout) appendValue(buf []byte, f *field, text []byte, room int) (_ []b
 	case !ok && !utf8.Valid(text):
 		return nil, "text that is not UTF-8"
 	case !ok:
-		return nil, "a value that its type in the lake cannot have; declare it string under the table's columns"
+		return nil, "a value that its type in the lake cannot have; change it, or " +
+			"declare it string under the table's columns"
 	case len(longer)-len(buf) > room:
 		return nil, tooLarge
 	}

@@ -28,7 +28,7 @@ const heldPoll = 25 * time.Millisecond
 
 // held has the changes of a table that are not sent as they arrive, because what one means depends on the others:
 // those of a table with no key, which wait for a count of their rows, and those of a table whose key may be repeated
-// within a transaction, which wait for the commit.
+// within a transaction, which wait for the commit, and then for a count if the key has no unique index.
 type held struct {
 	name string
 	// transaction has the changes of the transaction under way, if the table has a key.

@@ -77,6 +77,9 @@ func (c *catalogue) judge(t *table, p publication) *Finding {
 	}
 	var found []*Finding
 	ofKey := cmp.Or(c.judgeNames(t), c.judgeKindOfKey(t))
+	if ofKey == nil {
+		ofKey = c.judgeRenamedKey(t)
+	}
 	if ofKey != nil {
 		found = append(found, ofKey)
 	}
@@ -94,6 +97,16 @@ func (c *catalogue) judge(t *table, p publication) *Finding {
 	}
 	if t.HidesRows {
 		found = append(found, mend(fmt.Sprintf("ALTER ROLE %s BYPASSRLS;", printedName(c.User)), "row-level security would hide rows from its snapshot"))
+	}
+	// A table that is published already is only warned of, since it works until it gets a partition.
+	switch f := c.judgeNewPartitions(t, unpublished); {
+	case f == nil:
+	case t.Member == "" || len(found) > 0:
+		found = append(found, f)
+	case t.remark != nil:
+		t.remark = joined([]*Finding{t.remark, f})
+	default:
+		t.remark = f
 	}
 	return joined(found)
 }

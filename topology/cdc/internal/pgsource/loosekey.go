@@ -1,6 +1,7 @@
 package pgsource
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,9 +21,11 @@ func (f *follower) sendNetEffect(d *decoder, h *held) error {
 		net[entry.id] += entry.delta
 	}
 	setKeys := map[identity]bool{}
+	var first lsn
 	err := s.each(func(entry spooled, l *layout, c change) error {
+		first = cmp.Or(first, c.at)
 		if entry.delta > 0 && net[entry.id] > 0 {
-			setKeys[identityOf(l.key, c.after)] = true
+			setKeys[l.keyIdentity(c.after)] = true
 		}
 		return nil
 	})
@@ -34,20 +37,46 @@ func (f *follower) sendNetEffect(d *decoder, h *held) error {
 			return nil
 		}
 		net[entry.id] -= entry.delta
-		key := identityOf(l.key, c.row())
-		if l.unenforcedKey { // a count tells whether the key is still unique
-			if err := f.hold(d, &h.uncounted, l, c, key); err != nil {
-				return err
+		key := l.keyIdentity(c.row())
+		if entry.delta < 0 {
+			// The row is older than the transaction, so its delete ranks below every new row. That keeps a new row
+			// whose key has another text and is the same in the lake, whatever its type.
+			c.at = first - 1
+			if setKeys[key] {
+				c.op = replaced
 			}
-			h.uncounted.from = min(h.uncounted.from, s.from)
 		}
-		if entry.delta < 0 && setKeys[key] {
-			return nil
+		if !l.unenforcedKey {
+			return f.emitNet(d, l, c)
 		}
-		return f.emitHeld(d, l, c)
+		// It waits for a count, since a delete by a key that was repeated would remove a row that the source has.
+		if err := f.hold(d, &h.uncounted, l, c, key); err != nil {
+			return err
+		}
+		h.uncounted.from = min(h.uncounted.from, s.from)
+		return nil
 	})
 	f.release(&h.transaction)
 	return err
+}
+
+// replaced is the operation of a delete that is counted and not sent, since its transaction sets the same key.
+const replaced = 'x'
+
+func (f *follower) emitNet(d *decoder, l *layout, c change) error {
+	if c.op == replaced {
+		return nil
+	}
+	return f.emitHeld(d, l, c)
+}
+
+// sendChecked sends the counted changes of a table whose key has no unique index, unless it must be read again.
+func (f *follower) sendChecked(d *decoder, h *held, rows map[identity]int64, since lsn) error {
+	f.checkKeys(h, rows, since)
+	if h.counting == nil {
+		return nil
+	}
+	return h.counting.each(func(_ spooled, l *layout, c change) error { return f.emitNet(d, l, c) })
 }
 
 // keepsItsColumns reports whether a row has the same identity throughout, which a new column does not change.
@@ -60,7 +89,7 @@ func (s *spool) keepsItsColumns() bool {
 	return true
 }
 
-// checkKeys follows the number of rows that have each key through changes that were sent as if the key were unique.
+// checkKeys follows the number of rows that have each key through the counted changes.
 // While it is above one the table is reported, and when it falls again a snapshot finds the row that is left.
 func (f *follower) checkKeys(h *held, rows map[identity]int64, since lsn) {
 	entries := slices.DeleteFunc(slices.Clone(h.counting.entries), func(e spooled) bool { return e.commit < since })

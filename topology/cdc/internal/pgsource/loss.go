@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 )
 
@@ -71,31 +73,41 @@ func (m landmark) isPassedBy(s slot) bool { return s.confirmed > m.From || s.con
 // resumeAt leaves out no log after the landmark, where a restored server may have other changes than Gale has seen.
 func (r *record) resumeAt(s slot) lsn { return min(r.Confirmed, max(s.confirmed, r.landmark().From)) }
 
-// findLoss returns nil only if the server has all the history that the lake has, and the slot has all that follows.
-func (r *Reader) findLoss(ctx context.Context, stored *record, s slot) (*loss, error) {
-	if lost := r.evidentLoss(stored, s); lost != nil || stored.Confirmed == 0 {
+// findAnyLoss returns nil only if the server has all the history that the lake has, and the slot has all that follows.
+// It may read the slot, which must be free.
+func (c *catalogue) findAnyLoss(ctx context.Context, conn *pgx.Conn, l lake.Lake, r *record, s slot) (*loss, error) {
+	lost, err := c.findLoss(ctx, conn, r, s)
+	if err != nil || lost != nil || r.Confirmed == 0 {
+		return lost, err
+	}
+	return c.findLostRepair(ctx, conn, l, r, s)
+}
+
+// findLoss looks for the history that the reader has put into the lake.
+func (c *catalogue) findLoss(ctx context.Context, conn *pgx.Conn, stored *record, s slot) (*loss, error) {
+	if lost := c.evidentLoss(stored, s); lost != nil || stored.Confirmed == 0 {
 		return lost, nil
 	}
 	mark := stored.landmark()
-	if stored.Timeline != 0 && stored.Timeline != r.Timeline {
-		fork, err := r.endOfTimeline(ctx, stored.Timeline)
+	if stored.Timeline != 0 && stored.Timeline != c.Timeline {
+		fork, err := c.endOfTimeline(ctx, stored.Timeline)
 		switch {
 		case err != nil:
 			return nil, err
 		case fork == 0:
 			return lostSince("the server's timeline %d does not descend from the lake's timeline %d",
-				r.Timeline, stored.Timeline), nil
+				c.Timeline, stored.Timeline), nil
 		case fork < max(mark.To, s.confirmed):
 			return lostSince("the server's timeline %d left timeline %d at %s, before %s, "+
 				"as after a failover or a recovery",
-				r.Timeline, stored.Timeline, fork, max(mark.To, s.confirmed)), nil
+				c.Timeline, stored.Timeline, fork, max(mark.To, s.confirmed)), nil
 		}
 	}
-	undisturbed := stored.Started == r.Started && s.confirmed == stored.Confirmed
+	undisturbed := stored.Started == c.Started && s.confirmed == stored.Confirmed
 	if undisturbed || mark.isPassedBy(s) || mark.Hash == 0 {
 		return nil, nil
 	}
-	if found, err := r.logHas(ctx, mark); err != nil || found {
+	if found, err := c.logHas(ctx, conn, mark); err != nil || found {
 		return nil, err
 	}
 	return lostSince("the server's log no longer has the last change that the lake has, at %s, so the server was restored",

@@ -37,10 +37,7 @@ func (r *Reader) acquire(ctx context.Context) error {
 	} else if s.holder != 0 {
 		return fmt.Errorf("%w: %s, by the server's process %d", errBusy, r.names.Slot, s.holder)
 	}
-	lost, err := r.findLoss(ctx, &stored, s)
-	if err == nil && lost == nil && stored.Confirmed != 0 {
-		lost, err = r.findLostRepair(ctx, &stored, s)
-	}
+	lost, err := r.findAnyLoss(ctx, r.conn, r.lake, &stored, s)
 	if err == nil && lost != nil {
 		err = r.acceptLoss(ctx, &stored, s, lost)
 	}
@@ -152,8 +149,8 @@ func (r *Reader) dropFormer(ctx context.Context) error {
 	return former.drop(ctx, r.conn)
 }
 
-func (r *Reader) streamOptions() pglogrepl.StartReplicationOptions {
-	publication := string(r.charset.encode(literal(quote(r.names.Publication))))
+func (c *catalogue) streamOptions() pglogrepl.StartReplicationOptions {
+	publication := string(c.charset.encode(literal(quote(c.names.Publication))))
 	return pglogrepl.StartReplicationOptions{PluginArgs: []string{"proto_version '1'", "publication_names " + publication}}
 }
 

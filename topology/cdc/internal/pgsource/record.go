@@ -27,6 +27,8 @@ type record struct {
 	Tables    map[string]*tableRecord `json:"tables"`
 	// Keyless says of each table that has ever been captured whether it has the synthetic key in the lake.
 	Keyless map[string]bool `json:"keyless,omitempty"`
+	// Keys has that of each other table, by which a renamed column is recognized.
+	Keys map[string]storedKey `json:"keys,omitempty"`
 	lineage
 
 	// generation is that of the reader which wrote it, and is 0 if there is none.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/zeebo/xxh3"
@@ -19,20 +20,20 @@ import (
 const askPositionAfter = time.Second
 
 // endOfTimeline returns where the server's history left an earlier timeline, or 0 if it was never on it.
-func (r *Reader) endOfTimeline(ctx context.Context, timeline int) (lsn, error) {
-	if timeline > r.Timeline {
+func (c *catalogue) endOfTimeline(ctx context.Context, timeline int) (lsn, error) {
+	if timeline > c.Timeline {
 		return 0, nil
 	}
-	conn, err := r.replicate(ctx)
+	conn, err := c.replicate(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer hangUp(conn)
-	history, err := pglogrepl.TimelineHistory(ctx, conn, int32(r.Timeline))
+	history, err := pglogrepl.TimelineHistory(ctx, conn, int32(c.Timeline))
 	if codeOf(err) == undefinedFile {
 		return 0, nil
 	} else if err != nil {
-		return 0, fmt.Errorf("reading the history of timeline %d: %w", r.Timeline, err)
+		return 0, fmt.Errorf("reading the history of timeline %d: %w", c.Timeline, err)
 	}
 	for line := range strings.Lines(string(history.Content)) { // each has a timeline, its end and a reason
 		if fields := strings.Fields(line); len(fields) >= 2 && fields[0] == strconv.Itoa(timeline) {
@@ -42,32 +43,32 @@ func (r *Reader) endOfTimeline(ctx context.Context, timeline int) (lsn, error) {
 	return 0, nil
 }
 
-// logHas reads the slot again from a landmark's position, and confirms nothing. It returns once the slot is free.
-func (r *Reader) logHas(ctx context.Context, mark landmark) (bool, error) {
-	conn, err := r.replicate(ctx)
+// logHas reads the slot again from a landmark's position, and confirms nothing. It returns once it has let go.
+func (c *catalogue) logHas(ctx context.Context, asking *pgx.Conn, mark landmark) (bool, error) {
+	conn, err := c.replicate(ctx)
 	if err != nil {
 		return false, err
 	}
-	found, err := r.search(ctx, conn, mark)
+	found, err := c.search(ctx, conn, mark)
 	hangUp(conn)
 	if err != nil && !isUnreadable(err) {
 		return false, fmt.Errorf("reading the log again at %s: %w", mark.From, err)
 	}
 	return found, whileBusy(ctx, func() error {
-		s, err := describeSlot(ctx, r.conn, r.names.Slot)
-		if err == nil && s.holder != 0 {
+		s, err := describeSlot(ctx, asking, c.names.Slot)
+		if err == nil && s.holder == int(conn.PID()) {
 			return errBusy
 		}
 		return err
 	})
 }
 
-func (r *Reader) search(ctx context.Context, conn *pgconn.PgConn, mark landmark) (bool, error) {
-	options := r.streamOptions()
-	if r.Version >= 140000 {
+func (c *catalogue) search(ctx context.Context, conn *pgconn.PgConn, mark landmark) (bool, error) {
+	options := c.streamOptions()
+	if c.Version >= 140000 {
 		options.PluginArgs = append(options.PluginArgs, "messages 'true'")
 	}
-	if err := pglogrepl.StartReplication(ctx, conn, quote(r.names.Slot), mark.From, options); err != nil {
+	if err := pglogrepl.StartReplication(ctx, conn, quote(c.names.Slot), mark.From, options); err != nil {
 		return false, err
 	}
 	for heard := time.Now(); time.Since(heard) < maxSilence; {

@@ -42,7 +42,7 @@ func shapeOf(t *table, former shape) shape {
 	}
 	var versions strings.Builder
 	for _, c := range t.fields {
-		s.Columns[c.Name] = fmt.Sprint(c.Number, c.Type, t.Declared[c.Name])
+		s.Columns[c.Name] = fmt.Sprint(c.Number, c.Type, t.declared(c.Name))
 		if c.Money { // shapes that were stored when the lake had money as text lack this, so the table is read again
 			s.Columns[c.Name] += " money"
 		}
@@ -64,7 +64,7 @@ func (s shape) outdatedBy(t *table, empty map[uint32]lsn) string {
 	now := shapeOf(t, s)
 	switch {
 	case s.OID != now.OID:
-		return "it is new, was made again, or has not been captured for a time"
+		return "it was created again, or has not been captured for a time"
 	case s.Publishing != now.Publishing:
 		return "its key or its place in the publication has changed"
 	case s.File != now.File && s.Versions != now.Versions:

@@ -77,6 +77,9 @@ func (c *catalogue) standing(ctx context.Context, conn *pgx.Conn, l lake.Lake) (
 	for name, keyless := range r.Keyless {
 		c.keyless.Store(name, keyless)
 	}
+	for name, key := range r.Keys {
+		c.keys.Store(name, key)
+	}
 	return s, r, err
 }
 

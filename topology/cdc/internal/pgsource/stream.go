@@ -161,7 +161,7 @@ func (f *follower) connectAside() (err error) {
 // layOut goes by the columns that the table had at the time, which may be more or fewer than the watch has seen.
 func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, error) {
 	var fields []field
-	known := 0
+	known, retyped := 0, false
 	for at, c := range columns {
 		c.name = f.charset.decodeName([]byte(c.name))
 		if t.excludes(c.name) {
@@ -178,8 +178,9 @@ func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, 
 		} else if err != nil {
 			return nil, err
 		}
-		if _, ok := t.column(c.name); ok {
+		if now, ok := t.column(c.name); ok {
 			known++
+			retyped = retyped || now.Type != c.oid
 		}
 		sent := t.field(c.name, typ, c.modifier, at)
 		sent.identifies = c.identifies
@@ -189,14 +190,14 @@ func (f *follower) layOut(t *table, columns []sentColumn, commit lsn) (*layout, 
 	if l != nil && !l.isIdentified() {
 		l = nil
 	}
-	if known < len(fields) || l == nil {
+	if known < len(fields) || retyped || l == nil {
 		f.lookNow.Ring()
 	}
-	// A rename or another replica identity may have been taken back before the watch could see it.
-	if renamed := known < len(fields) && known < len(t.fields); renamed || l == nil {
+	// A rename, another type or another replica identity may have been taken back before the watch could see it.
+	if renamed := known < len(fields) && known < len(t.fields); renamed || retyped || l == nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.outdate(t, commit, "it had other columns or another replica identity for a time")
+		f.outdate(t, commit, "it had other columns, other types or another replica identity for a time")
 	}
 	return l, nil
 }

@@ -108,7 +108,7 @@ var mappings = map[uint32]mapping{
 
 // field keeps the zone of a time in a key, since two that are the same in UTC are different keys.
 func (t *table) field(name string, typ dataType, modifier int32, at int) field {
-	declared := t.Declared[name]
+	declared := t.declared(name)
 	if typ.oid == pgtype.TimetzOID && slices.Contains(t.key, name) {
 		declared = value.String
 	}

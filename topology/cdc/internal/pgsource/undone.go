@@ -12,6 +12,7 @@ import (
 
 // tracesSQL is a part of describeTables. A row's xmin stays the same through VACUUM, and changes with any update.
 // A table that is published by name cannot be made unlogged, and stays published in any schema.
+// Types are followed through arrays, domains, ranges and composites. A dropped attribute stays in the catalogue.
 const tracesSQL = `(SELECT coalesce(json_object_agg(name, version), '{}') FROM (
 		SELECT 'partition ' || c.oid, xmin::text FROM pg_inherits WHERE inhrelid = c.oid AND c.oid <> root
 		UNION ALL SELECT 'publication', xmin::text FROM pg_publication WHERE oid = $2 AND c.oid = root
@@ -23,8 +24,18 @@ const tracesSQL = `(SELECT coalesce(json_object_agg(name, version), '{}') FROM (
 			(SELECT string_agg(indexrelid::text, ' ' ORDER BY indexrelid)
 				FROM pg_index WHERE indrelid = c.oid AND indisunique), '')
 			WHERE relreplident = 'f'
-		UNION ALL SELECT 'enum ' || e.oid, e.xmin::text FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-			JOIN pg_enum e ON enumtypid IN (t.oid, typelem, typbasetype) WHERE attrelid = c.oid AND c.oid = root
+		UNION ALL (WITH RECURSIVE used (type) AS (
+				SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND c.oid = root AND atttypid >= 16384
+				UNION SELECT part FROM used JOIN pg_type t ON t.oid = type, LATERAL (
+					VALUES (t.typelem), (t.typbasetype)
+					UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid
+					UNION ALL SELECT rngsubtype FROM pg_range r WHERE t.typtype IN ('r', 'm')
+						AND t.oid IN (rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)
+				) parts (part) WHERE part >= 16384)
+			SELECT 'enum ' || e.oid, e.xmin::text FROM used JOIN pg_enum e ON enumtypid = type
+			UNION ALL SELECT 'composite ' || type, count(*) || ' ' || count(*) FILTER (WHERE attisdropped)
+				FROM used JOIN pg_type t ON t.oid = type JOIN pg_attribute ON attrelid = typrelid AND attnum > 0
+				GROUP BY type)
 	) traces (name, version))`
 
 // traceReasons has what a change of a trace means, by the first word of its name.
@@ -35,13 +46,15 @@ var traceReasons = map[string]string{
 	"schema":      "it was in another schema for a time",
 	"key":         "its key may not have been unique for a time",
 	"enum":        "a value of an enum was renamed",
+	"composite":   "a composite type of its columns is new, or has gained or lost an attribute",
 }
 
 // changedTrace says why a table must be read again, if a trace that both shapes have differs.
+// A composite type that is new to the table may have been altered after rows got their values.
 func changedTrace(former, now map[string]string) string {
 	for name, version := range now {
-		if was, known := former[name]; known && was != version {
-			kind, _, _ := strings.Cut(name, " ")
+		kind, _, _ := strings.Cut(name, " ")
+		if was, known := former[name]; was != version && (known || kind == "composite") {
 			return traceReasons[kind]
 		}
 	}

@@ -21,6 +21,9 @@ type Inspector struct {
 	types typeCache
 	// chosen has the tables of the last listing.
 	chosen map[uint32]Choice
+	// searched is the generation of the record for which the log was searched, and lost is what that found.
+	searched int64
+	lost     *loss
 }
 
 // Inspect connects to a source's database.
@@ -90,6 +93,8 @@ type Scan struct {
 	// Lost says why the slot does not go on from the lake, and OtherServer that the lake is from another database.
 	Lost        string
 	OtherServer bool
+	// MayBeRestored says that the slot is lost and the server has restarted, so the lake may have what it has lost.
+	MayBeRestored bool
 	// Problem is anything else that stops the source's reader.
 	Problem string
 	// Due says why the reader will read the whole table again. Retyped says that its columns are among the reasons.
@@ -110,7 +115,12 @@ func (in *Inspector) Begin(ctx context.Context, name string) (*Scan, error) {
 		return nil, err
 	}
 	s := &Scan{Inspector: in, stored: stored, OtherServer: stored.System != in.System}
-	if lost := in.evidentLoss(&stored, slot); lost != nil {
+	lost, err := in.lossOf(ctx, &stored, slot)
+	if err != nil {
+		return nil, err
+	}
+	if lost != nil {
+		s.MayBeRestored = stored.Started != in.Started
 		s.Lost = cmp.Or(in.obstacle(lost, slot, nil), lost.finding()).about("slot", Problem).String()
 	}
 	if f := in.judgePublication(p); f != nil {
@@ -129,6 +139,24 @@ func (in *Inspector) Begin(ctx context.Context, name string) (*Scan, error) {
 		return nil, err
 	}
 	return s, s.takePoint(ctx)
+}
+
+// lossOf looks for a restore as the reader would, if the server has restarted since a reader last did.
+func (in *Inspector) lossOf(ctx context.Context, stored *record, s slot) (*loss, error) {
+	lost := in.evidentLoss(stored, s)
+	switch {
+	case lost != nil || stored.Confirmed == 0 || stored.Started == in.Started:
+		return lost, nil
+	case in.searched == stored.generation:
+		return in.lost, nil
+	case s.holder != 0:
+		return nil, errors.New("the server has restarted and its slot is in use, so a restore is not ruled out yet")
+	}
+	lost, err := in.findAnyLoss(ctx, in.conn, in.lake, stored, s)
+	if err == nil {
+		in.searched, in.lost = stored.generation, lost
+	}
+	return lost, err
 }
 
 // findTable lists the tables again only if the last listing no longer leads to this one.

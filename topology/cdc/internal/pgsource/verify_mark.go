@@ -3,6 +3,8 @@ package pgsource
 import (
 	"context"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/gale-stream/gale/topology/cdc/internal/lake"
 )
 
@@ -25,25 +27,27 @@ func (s *Scan) MarkRepair(ctx context.Context) error {
 }
 
 // findLostRepair returns nil only if the server has all the history that repairs have put into the lake.
-func (r *Reader) findLostRepair(ctx context.Context, stored *record, s slot) (*loss, error) {
-	repairs, err := r.lake.RepairMarks(ctx, r.Source)
+func (c *catalogue) findLostRepair(
+	ctx context.Context, conn *pgx.Conn, l lake.Lake, stored *record, s slot,
+) (*loss, error) {
+	repairs, err := l.RepairMarks(ctx, c.Source)
 	if err != nil {
 		return nil, err
 	}
 	for _, repair := range repairs {
 		mark := landmark{From: lsn(repair.From), To: lsn(repair.To), Hash: repair.Hash}
-		if repair.Started == r.Started {
+		if repair.Started == c.Started {
 			continue
 		}
 		if repair.Epoch != stored.Epoch || stored.Landmark.From >= mark.From {
-			if err := r.lake.DeleteRepairMark(ctx, r.Source, repair); err != nil {
+			if err := l.DeleteRepairMark(ctx, c.Source, repair); err != nil {
 				return nil, err
 			}
 			continue
 		}
 		found := mark.isPassedBy(s)
 		if !found && mark.Hash != 0 && s.end >= mark.To {
-			found, err = r.logHas(ctx, mark)
+			found, err = c.logHas(ctx, conn, mark)
 		}
 		if err != nil {
 			return nil, err

@@ -95,8 +95,8 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 		}
 		empty[t.Name] = r.emptyPartitions(ctx, t, former)
 		reasons[t.Name] = former.outdatedBy(t, empty[t.Name])
-		if mayBeUnseen && !inLake[t.Name] {
-			reasons[t.Name] = "the lake does not have it"
+		if !inLake[t.Name] {
+			reasons[t.Name] = "the lake does not have it yet"
 		}
 		if slices.ContainsFunc(requests, func(q lake.SnapshotRequest) bool { return q.Table == "" || q.Table == t.Name }) {
 			reasons[t.Name] = "it was asked for"
@@ -112,6 +112,7 @@ func (r *Reader) track(ctx context.Context, captured []*table, requests []lake.S
 			r.record.Tables[t.Name] = stored
 		}
 		r.keepKindOfKey(t)
+		r.keepKeyNames(t)
 		if stored.Shape.OID != t.OID {
 			stored.Shape = shape{}
 		}

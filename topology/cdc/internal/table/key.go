@@ -19,6 +19,8 @@ func (c *converter) learnKey(key []byte) error {
 	case len(c.Key) == 0, c.mayTakeAnotherKey():
 		c.Key = names
 		return nil
+	case c.schema.own: // whose events may lack the old key's columns
+		return pausef("its key has been %q and is now %q; give the source a new name to capture it afresh", c.Key, names)
 	}
 	return pausef("its key has been %q and is now %q; to go on by the old one, give it as the table's key, or give the source a new name to capture it afresh", c.Key, names)
 }
