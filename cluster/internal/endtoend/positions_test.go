@@ -188,7 +188,7 @@ func TestPositionsOutlastWorkersNodesAndLeaders(t *testing.T) {
 	j.wantNoGap()
 }
 
-func TestPositionsOutlastARestartOfDev(t *testing.T) {
+func TestPositionsOutlastARestartOfDevOrOfOneWorkerOfTwo(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	dev, j := r.startDev(), newCopyJob(r)
@@ -197,6 +197,13 @@ func TestPositionsOutlastARestartOfDev(t *testing.T) {
 		dev.Signal(syscall.SIGTERM)
 		r.check(dev.Start())
 	})
+	r.awaitStatus("it runs", running)
+	r.run("rebalance", "probe", "--workers", "2", "--tasks", "numbers=3", "--executors", "numbers=3")
+	for i := range 2 {
+		j.wantKept(dev, fmt.Sprint("the death of worker ", i), func() {
+			r.signal(r.awaitStatus("it runs", running).Workers[i].PID, syscall.SIGKILL)
+		})
+	}
 	j.wantNoGap()
 }
 

@@ -21,7 +21,9 @@ type heldPositions struct {
 }
 
 // changePositions stores what change makes of a topology's positions, if that differs, and returns it.
-func (l *leader) changePositions(ctx context.Context, of submission, change func(*pb.Positions) error) (*pb.Positions, error) {
+func (l *leader) changePositions(
+	ctx context.Context, of submission, change func(*pb.Positions) error,
+) (*pb.Positions, error) {
 	entry, _ := l.positions.LoadOrStore(of, &heldPositions{})
 	held := entry.(*heldPositions)
 	held.mu.Lock()

@@ -63,7 +63,8 @@ func (n *nimbus) ownPositions(of submission) (*pb.Positions, error) {
 		err = positions.CheckVersion(all.Version)
 	}
 	if err != nil {
-		return nil, conflict("nimbus cannot read %s: %v; to start from the top, kill the topology and submit it", path, err)
+		return nil, conflict("nimbus cannot read %s: %v; to start from the top, kill the topology and submit it",
+			path, err)
 	}
 	return all, nil
 }

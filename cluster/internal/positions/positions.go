@@ -58,7 +58,8 @@ func applyToSpout(spout *pb.SpoutPositions, deployment string, saved *pb.Positio
 	set := spout.Complete
 	if !matches(set) {
 		if !matches(spout.Incomplete) {
-			spout.Incomplete = &pb.PositionSet{Deployment: deployment, Tasks: saved.GetTasks(), ByTask: map[uint32][]byte{}}
+			spout.Incomplete = &pb.PositionSet{Deployment: deployment, Tasks: saved.GetTasks()}
+			spout.Incomplete.ByTask = map[uint32][]byte{}
 		}
 		set = spout.Incomplete
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -123,5 +124,34 @@ func TestAPositionNeverPassesARecordThatWasNotAcked(t *testing.T) {
 		if at := runCounter(t, path, plain, -1); at != 100 {
 			t.Errorf("plain spout %v: it went on from %d after all 100 were acked", plain, at)
 		}
+	}
+}
+
+// renamed has a position of another type under the counter's name for it.
+type renamed struct{ saved state.PerTask[string] }
+
+func (r *renamed) State() state.Parts    { return state.Parts{"next": &r.saved} }
+func (*renamed) Read() (int, int, error) { return 0, 0, topology.ErrFinished }
+
+func TestAPositionThatDoesNotFitIsRefusedUnlessItIsDiscarded(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "positions")
+	runCounter(t, path, false, -1)
+	run := func(options ...config.Option) error {
+		b := topology.NewBuilder("job")
+		b.Configure(options...)
+		in := topology.AddSource(b, "in", func() *renamed { return &renamed{} })
+		topology.AddFunc(b, "out", func(int, *topology.Emitter[topology.None]) error { return nil }, in.Shuffle())
+		plan, err := b.Build(config.Defaults())
+		if err != nil {
+			t.Fatal(err)
+		}
+		plan.Positions = Open(path, &pb.Launch{Deployment: "d", Epoch: 1}, emptyNimbus, quiet)
+		return engine.Start(plan, quiet).Wait()
+	}
+	if err := run(); err == nil || !strings.Contains(err.Error(), "set topology.state.discard to in") {
+		t.Errorf("got %v", err)
+	}
+	if err := run(config.Set("topology.state.discard", "in")); err != nil {
+		t.Error(err)
 	}
 }

@@ -258,6 +258,9 @@ func (s *Store) exchange(ctx context.Context, fetch bool) error {
 
 // isRefusal reports whether nimbus would give the same answer again.
 func isRefusal(err error) bool {
+	if api.HasStatus(err, http.StatusUnauthorized) { // it passes when the cluster's key is being changed
+		return false
+	}
 	refusal, ok := errors.AsType[*api.Error](err)
 	return ok && refusal.Status < http.StatusInternalServerError || errors.Is(err, errVersion)
 }
