@@ -14,9 +14,11 @@ import (
 )
 
 // lakeOfVersion1 is the folder of a pipeline that was killed with one event in raw alone. Its events are beside its file.
-func lakeOfVersion1(t *testing.T) *rig {
+func lakeOfVersion1(t *testing.T) *rig { return storedLake(t, "testdata/v1/lake.zip") }
+
+func storedLake(t *testing.T, zip string) *rig {
 	t.Parallel()
-	file, err := flux.Load(filepath.Join(stored.Unzip(t, "testdata/v1/lake.zip"), "shop.yaml"))
+	file, err := flux.Load(filepath.Join(stored.Unzip(t, zip), "shop.yaml"))
 	check(t, err)
 	r := &rig{t: t, Pipeline: *file.Section().(*cdc.Pipeline)}
 	r.Once, r.table = true, &r.Sources[0].Tables[0]
@@ -76,6 +78,14 @@ func TestAWarehouseOfVersion1GoesOnFromItsRecord(t *testing.T) {
 	var rows string
 	check(t, d.QueryRow(t.Context(), "SELECT string_agg(t::text, ' ' ORDER BY id) FROM s.t t").Scan(&rows))
 	equal(t, rows, `(-3,c,three) (1,a2,one) (4,"in raw alone",four) (5,e,)`)
+}
+
+func TestAManifestOfVersion2KeepsItsEpochsAndItsGap(t *testing.T) {
+	r := storedLake(t, "testdata/v2/lake.zip")
+	contains(t, r.try(sent("u", 3, row(1, "late from the old server"), binlog(1, 412, 300, 0))), "changes may be missing")
+	equal(t, r.rows(), rows(row(1, "new"), row(2, "old")))
+	r.run(sent("r", 60, row(1, "read"), binlogSnapshot("last", 8)))
+	equal(t, []any{r.rows(), r.outcomes()}, []any{row(1, "read"), "[read again]"})
 }
 
 func TestALaterVersionOfAnyRecordInALakeIsRefused(t *testing.T) {
