@@ -45,22 +45,8 @@ func (l *localLetters) String() string {
 	return strings.Join(names, " or ")
 }
 
-// do puts a question to each box. A listing goes through them as if they were one.
-func (l *localLetters) do(q api.LettersQuestion) (sum api.Letters) {
-	pageEnded := false
-	for _, box := range l.boxes() {
-		answer, err := letters.Answer(l.ctx, box, q)
-		if err != nil {
-			answer.Problems = []string{err.Error()}
-		}
-		sum.Add(answer.Letters)
-		pageEnded = pageEnded || q.Skip+len(answer.Letters.Letters) < answer.Total
-		q.Skip, q.Limit = max(q.Skip-answer.Total, 0), q.Limit-len(answer.Letters.Letters)
-		if pageEnded {
-			q.Limit = 0
-		}
-	}
-	return sum
+func (l *localLetters) do(q api.LettersQuestion) api.Letters {
+	return letters.AnswerFromAll(l.ctx, l.boxes(), q)
 }
 
 func (l *localLetters) page(cursor string, limit int) (api.Letters, error) {

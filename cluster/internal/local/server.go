@@ -92,6 +92,9 @@ func (b *backend) handler() http.Handler {
 	for _, rt := range rest.Routes {
 		mux.HandleFunc(rt.FullPattern(), func(w http.ResponseWriter, r *http.Request) { rt.Handle(w, r, b, identify(r)) })
 	}
+	for _, rt := range letterRoutes {
+		mux.HandleFunc(rt.FullPattern(), func(w http.ResponseWriter, r *http.Request) { rt.Handle(w, r, b, identify(r)) })
+	}
 	mux.HandleFunc(rest.ProfileRoute.FullPattern(), func(w http.ResponseWriter, r *http.Request) { rest.ProfileRoute.Handle(w, r, struct{}{}, identify(r)) })
 	return rest.Site(mux, func(context.Context) error {
 		// A stalled run stays ready, so that its UI and its metrics can still be reached.

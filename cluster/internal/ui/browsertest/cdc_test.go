@@ -55,6 +55,7 @@ func TestAPipeline(t *testing.T) {
 	b.expect(`!window.ran && !document.querySelector('main img')`)
 	b.do(chromedp.EmulateViewport(390, 800))
 	b.expect(`document.documentElement.scrollWidth <= 390 && document.querySelector('[aria-label=Tables] pre').getBoundingClientRect().right < 390`)
+	b.expectFit()
 
 	b.click("[aria-label='Show more tables']")
 	b.await(rows + " > 60")

@@ -43,6 +43,7 @@ func TestACluster(t *testing.T) {
 	b.step("a waterfall opens", s.openWaterfall)
 	b.step("the keyboard is enough, and updates disturb nothing", s.useKeyboard)
 	b.step("settings have sources, and the log level changes", s.configure)
+	b.step("every page fits a phone", s.usePhone)
 	b.step("another site can do nothing", s.visitAnotherSite)
 	b.step("a viewer can change nothing", s.beViewer)
 	const refusedToken = "401 (Unauthorized)" // the used link, and the wrong and the revoked token
@@ -94,7 +95,7 @@ func (s shop) findPanic(_ *testing.T, b tab) {
 	b.click(".kind:has(mark):not([open]) summary")
 	b.sees(".kind[open]", `"Quantity":0`, "orders at ", "45", "goroutine") // the latest of 45, 3045 and so on
 	b.sees(".kind[open] mark", "main.price", "bolts.go")
-	b.sees(".letters", "dead letter", "gale dead-letters shop --replay")
+	b.sees(".letters", "dead letter", "See their causes")
 }
 
 func (s shop) showMarkup(_ *testing.T, b tab) {

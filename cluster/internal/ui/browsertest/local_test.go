@@ -6,8 +6,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gale-stream/gale/cluster/testdata/clustertest"
@@ -63,9 +61,6 @@ func TestALocalRun(t *testing.T) {
 	b.step("graphs are laid out clear of their nodes", layOutGraphs)
 	b.step("a large tree keeps its failures and orphans", boundTree)
 	b.expectQuiet("http://" + address)
-	if requests, _ := b.read(); slices.ContainsFunc(requests, func(url string) bool { return strings.Contains(url, "dead-letters") }) {
-		t.Error("the page asked a local run for dead letters")
-	}
 
 	b.click("[data-command=kill]")
 	b.click("dialog [type=submit]")

@@ -16,12 +16,12 @@ export class Refusal extends Error {
   }
 }
 
-/** It is a POST if there is a body. */
-export async function call(path, body, token = recall('token')) {
+/** Unless a method is given, it is a POST if there is a body. A reviver is passed to JSON.parse. */
+export async function call(path, body, token = recall('token'), { method = body ? 'POST' : 'GET', reviver } = {}) {
   let response, text;
   try {
     response = await fetch(`api/v1/${path}`, {
-      method: body ? 'POST' : 'GET',
+      method,
       headers: { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { 'Content-Type': 'application/json' }) },
       body: body && JSON.stringify(body),
       credentials: 'omit',
@@ -33,7 +33,7 @@ export async function call(path, body, token = recall('token')) {
   }
   let answer;
   try {
-    answer = JSON.parse(text || 'null');
+    answer = JSON.parse(text || 'null', reviver);
   } catch {
     throw new Refusal(response.ok ? 0 : response.status, `the answer, with status ${response.status}, is not JSON`);
   }

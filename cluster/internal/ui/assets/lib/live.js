@@ -35,6 +35,12 @@ export function redraw({ live = false } = {}) {
   }
 }
 
+/** Reads a watched thing again without waiting for its turn, and draws. */
+export function refresh(w) {
+  w.asked = null;
+  redraw();
+}
+
 /** Returns a handler that changes something and then draws. */
 export const changing = (change) => (event) => {
   change(event);

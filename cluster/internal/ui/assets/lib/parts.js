@@ -48,11 +48,12 @@ export function loaded({ data, error }, draw) {
 export function table(columns, rows, rowProps, { below, ...props } = {}) {
   const shown = columns.filter(Boolean);
   const align = (column) => ({ class: [column.number && 'number', column.class] });
+  const cell = (column, row) => h('td', { ...align(column), 'data-label': column.title || null }, column.cell(row));
   return h('div.scroller', h('table', props,
     h('thead', h('tr', shown.map((c) => h('th', { ...align(c), scope: 'col', title: c.hint }, c.title)))),
     h('tbody', rows.flatMap((row) => {
       const own = rowProps(row), more = below?.(row);
-      return [h('tr', own, shown.map((c) => h('td', align(c), c.cell(row)))), more && h('tr.below', { key: `below ${own.key}` }, h('td', { colspan: shown.length }, more))];
+      return [h('tr', own, shown.map((c) => cell(c, row))), more && h('tr.below', { key: `below ${own.key}` }, h('td', { colspan: shown.length }, more))];
     }))));
 }
 

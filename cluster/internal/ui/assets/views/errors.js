@@ -1,13 +1,13 @@
 // What has gone wrong, by kind, with the stack and the tuple.
 
 import { h } from '../lib/dom.js';
-import { ago, count, moment, plural, shellWord } from '../lib/format.js';
+import { ago, count, moment, plural } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
-import { watch } from '../lib/live.js';
-import { badge, banner, card, code, empty, facts, labelledCode, loaded, problems } from '../lib/parts.js';
-import { linkWith, traceLink } from '../lib/route.js';
+import { badge, banner, card, empty, facts, labelledCode, loaded, problems } from '../lib/parts.js';
+import { link, linkWith, traceLink } from '../lib/route.js';
+import { watchLetterCount } from './letters.js';
 
-const RECENT_MS = 60_000, LETTERS_MS = 5000;
+const RECENT_MS = 60_000;
 // As in the workers, errors are of one kind if they begin alike but for their digits.
 const LIKENESS_LENGTH = 200;
 
@@ -57,27 +57,34 @@ function kindRow(kind, name, opened) {
       kind.stack && labelledCode('Stack', kind.stack, markedStack(kind.stack))));
 }
 
-function deadLetters({ name, path }) {
-  const { data, error } = watch(`${path('dead-letters')}?limit=0`, { every: LETTERS_MS });
+function deadLetters({ name }, { data, error }) {
   return [
     data?.total > 0 && banner({
       symbol: 'empty', class: 'letters', title: `${plural(data.total, 'dead letter')}.`,
-      actions: code('Command', `gale dead-letters ${shellWord(name)}${data.replayable ? ' --replay' : ''}`),
-    }, data.replayable ? `Once the cause is mended, this replays ${data.replayable === data.total ? 'them' : `${count(data.replayable)} of them`}.` : 'None has a record to replay. This lists them.'),
+      actions: h('a.button', { href: link({ name, tab: 'dead-letters' }) }, 'See their causes'),
+    }, 'They are kept until they are replayed or discarded.'),
     problems(error && !error.isOutage ? [`dead letters cannot be counted: ${error.message}`] : data?.problems),
   ];
 }
 
+/** Dead letters outlast the list of errors, so an empty list does not show that nothing has failed. */
+function noErrors({ data, error }) {
+  if (data?.total > 0) return empty({ title: 'No errors are listed' }, 'Each dead letter has its own cause.');
+  return empty(data && !data.problems && !error ? { symbol: 'check', title: 'Nothing has failed' } : { title: 'No errors are listed' },
+    'Errors, panics and timeouts appear here, with the tuple that caused them.');
+}
+
 export function errorsView(page) {
-  const { route, name, session, failures } = page, { component, open } = route.query;
+  const { route, name, failures } = page, { component, open } = route.query;
+  const letters = watchLetterCount(page);
   return [
-    !session.local && deadLetters(page),
+    deadLetters(page, letters),
     card({
       title: component ? `Errors of ${component}` : 'Errors', note: 'Each kind with its latest occurrence.',
       tools: component && h('a.button.small', { href: linkWith(route, { component: '' }) }, 'Show all'),
     }, loaded(failures, (list) => {
       const kinds = kindsOf(list).filter((k) => !component || k.component === component || k.reporters.includes(component));
-      if (!kinds.length) return empty({ symbol: 'check', title: 'Nothing has failed' }, 'Errors, panics and timeouts appear here, with the tuple that caused them.');
+      if (!kinds.length) return noErrors(letters);
       return kinds.map((kind) => kindRow(kind, name, kind.key === open || kinds.length === 1));
     })),
   ];

@@ -7,8 +7,10 @@ import { watch } from '../lib/live.js';
 import { badge, banner, empty, loaded, state } from '../lib/parts.js';
 import { link } from '../lib/route.js';
 import { actions } from './actions.js';
+import { checkpointsView } from './checkpoints.js';
 import { componentsView } from './components.js';
 import { errorsView, kindsOf } from './errors.js';
+import { lettersView } from './letters.js';
 import { logsView } from './logs.js';
 import { overview } from './overview.js';
 import { settingsView } from './settings.js';
@@ -20,6 +22,8 @@ const tabs = new Map([
   ['', ['Overview', overview]],
   ['components', ['Components', componentsView]],
   ['errors', ['Errors', errorsView]],
+  ['dead-letters', ['Dead letters', lettersView]],
+  ['checkpoints', ['Checkpoints', checkpointsView]],
   ['traces', ['Traces', (page) => (page.route.id ? traceView(page) : tracesView(page))]],
   ['logs', ['Logs', logsView]],
   ['workers', ['Workers', workersView]],
