@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/testdata/clustertest"
 )
 
@@ -60,10 +63,24 @@ func (c restClient) wantEveryRouteGuarded(standby bool) {
 		if op.Extensions["x-whole-cluster"] == true {
 			c.as(limitedAdmin).want(http.StatusForbidden, op.method, path, "").says("limited to pools")
 		}
+		if op.OperationID == "heartbeat" { // its token says which worker speaks, so not even an admin's will do
+			c.want(http.StatusForbidden, op.method, path, "").says("only a worker")
+			continue
+		}
 		a := c.as(tokens[role].enough).send(op.method, path, "")
 		if a.status == http.StatusForbidden || a.status >= 500 || a.status == http.StatusUnauthorized && op.OperationID != "redeemSignIn" {
 			c.t.Errorf("%s refuses the role %s with %d: %s", pattern, role, a.status, a.body)
 		}
+	}
+}
+
+// wantAStrayWorkerDismissed sends the heartbeat of a deployment that the worker's topology does not have.
+func (c restClient) wantAStrayWorkerDismissed(launch *pb.Launch) {
+	heartbeat, _ := proto.Marshal(&pb.Heartbeat{Report: &pb.WorkerReport{Deployment: "former"}})
+	var answer pb.HeartbeatAnswer
+	err := proto.Unmarshal(c.as(launch.Token).post("heartbeat", string(heartbeat)).body, &answer)
+	if err != nil || !answer.Dismissed {
+		c.t.Errorf("a stray worker is answered with %v, %v", &answer, err)
 	}
 }
 

@@ -95,6 +95,7 @@ func TestRESTOfAClusterAnswersAsItsOpenAPIFileSays(t *testing.T) {
 	c := newRESTClient(t, dev.Address)
 	r.run("submit", r.writeTenthFails("live", "default", "rate: 50"))
 	c.exercisePositionRoutes(r.launchesOn(dev)[0])
+	c.wantAStrayWorkerDismissed(r.launchesOn(dev)[0])
 	c.exerciseSharedRoutes()
 	c.wantProfile("topologies/live/workers/1/pprof/goroutine", "actors/engine")
 	c.wantProfile("/debug/pprof/goroutine", "internal/nimbus")
