@@ -80,6 +80,9 @@ type Topology struct {
 	// Unconfirmed has the workers that were replaced or killed, and are not known to have ended.
 	Unconfirmed []UnconfirmedWorker `json:"unconfirmed,omitempty"`
 
+	// Pipeline is set if the topology is a pool of a pipeline, which alone can kill or resize it.
+	Pipeline string `json:"pipeline,omitempty"`
+
 	// Deployment is the one that runs, and Next the one on its way.
 	Deployment string `json:"deployment,omitempty"`
 	Next       string `json:"next_deployment,omitempty"`
@@ -166,6 +169,8 @@ type Change struct {
 	Executors  map[string]uint32 `json:"executors,omitempty"`
 	Tasks      map[string]uint32 `json:"tasks,omitempty"`
 	WaitMillis *int64            `json:"wait_ms,omitempty"`
+	// Submitted, if set, has the command refused unless the topology is still the one that was submitted then.
+	Submitted time.Time `json:"submitted,omitzero"`
 	// Forget has kill remove a topology whose state is unconfirmed.
 	Forget bool `json:"forget,omitempty"`
 	// LogLevel is debug, info, warn, error, or for a topology, default.

@@ -18,6 +18,10 @@ import (
 // maxSpecBytes lets a topology's four specs fit in a record, since the leader cannot go on if one of Next's is refused.
 const maxSpecBytes = 48 << 10
 
+// Overtaken is stored as the failure of a change that a later one replaced before it began. Nothing went wrong:
+// the change is remembered only so that a client that repeats it does not undo the later one.
+const Overtaken = "a later command took its place"
+
 // ErrConflict marks a command that the topology's present state does not allow.
 var ErrConflict = errors.New("conflict")
 
@@ -87,7 +91,7 @@ func begin(t *pb.Topology, id string, spec *pb.Spec, summary string) (*pb.Record
 	case next != nil && next.Stage != pb.Deployment_WAITING && !next.Fallback:
 		return nil, conflictf("topology %q is in the middle of another change", t.Name)
 	case next != nil:
-		t.FailedDeployment, t.Failure = next.Id, "a later command took its place"
+		t.FailedDeployment, t.Failure = next.Id, Overtaken
 		releaseOvertaken(t)
 	default:
 		t.FailedDeployment, t.Failure = "", ""
@@ -114,6 +118,11 @@ func Rebalance(old *pb.Topology, id string, workers uint32, executors, tasks map
 	for component, n := range tasks { // or an earlier rebalance's executors would contradict this one
 		if spec.Executors[component] > n {
 			spec.Executors[component] = n
+		}
+	}
+	for component, n := range executors { // and likewise its tasks
+		if earlier := spec.Tasks[component]; earlier != 0 && earlier < n {
+			spec.Tasks[component] = n
 		}
 	}
 	proto.Merge(spec, &pb.Spec{Workers: workers, Executors: executors, Tasks: tasks})

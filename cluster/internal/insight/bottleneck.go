@@ -89,6 +89,10 @@ func saturatedBolt(c api.ComponentMetrics) *api.Bottleneck {
 			b.Advice = fmt.Sprintf("Task %d has far more to do than the others, so more tasks will not help. Look for a hot key, or use the partial-key grouping.", hottest.ID)
 		}
 	}
+	if b.Advice == moreTasks && c.Executors > 0 && c.Executors < len(c.Tasks) {
+		b.Advice = fmt.Sprintf("Raise its executors from %d, since its %d tasks take turns on them, or make it faster.",
+			c.Executors, len(c.Tasks))
+	}
 	return b
 }
 

@@ -17,6 +17,8 @@ const (
 type history struct {
 	fine, coarse series
 	lastRound    time.Duration
+	// followedMinute is the leader's open minute, on a standby.
+	followedMinute *point
 }
 
 type series struct {
@@ -37,7 +39,7 @@ type point struct {
 type openStep struct {
 	tally
 	heldGrowth int64
-	// capacity sums each round's busiest task, weighted by the round's seconds.
+	// capacity sums each round's busiest executor, weighted by the round's seconds.
 	capacity, roundCapacity float64
 }
 
@@ -78,10 +80,32 @@ func (s *series) close(g *telemetry.Graph, now time.Time, keepFor time.Duration)
 	if len(g.Components) > 0 && now.After(s.began) {
 		s.points = append(s.points, s.present(g, now))
 	}
+	s.trim(now, keepFor)
+	s.began, s.open = now, nil
+}
+
+func (s *series) trim(now time.Time, keepFor time.Duration) {
 	for len(s.points) > 0 && now.Sub(s.points[0].time) > keepFor {
 		s.points = s.points[1:]
 	}
-	s.began, s.open = now, nil
+}
+
+// openMinute returns the rounds since the last whole minute as one point, or nil if there are none.
+func (h *history) openMinute(g *telemetry.Graph) *point {
+	if h.fine.began.After(h.coarse.began) && len(g.Components) > 0 {
+		return new(h.coarse.present(g, h.fine.began))
+	}
+	return h.followedMinute
+}
+
+func (p point) view() api.Point {
+	view := api.Point{
+		Time: p.time.UTC(), Seconds: p.seconds, Spouts: p.steps[len(p.names)], Components: map[string]api.Step{},
+	}
+	for i, name := range p.names {
+		view.Components[name] = p.steps[i]
+	}
+	return view
 }
 
 func (s *series) present(g *telemetry.Graph, now time.Time) point {
@@ -116,18 +140,15 @@ func (m *Monitor) History(span time.Duration, now time.Time) []api.Point {
 	h := &m.history
 	points := h.fine.points
 	if span > fineFor {
-		if points = h.coarse.points; h.fine.began.After(h.coarse.began) && len(m.graph.Components) > 0 {
-			points = append(slices.Clip(points), h.coarse.present(m.graph, h.fine.began))
+		points = h.coarse.points
+		if open := h.openMinute(m.graph); open != nil {
+			points = append(slices.Clip(points), *open)
 		}
 	}
 	views := []api.Point{}
 	for _, p := range points {
 		if now.Sub(p.time) < span {
-			view := api.Point{Time: p.time.UTC(), Seconds: p.seconds, Spouts: p.steps[len(p.names)], Components: map[string]api.Step{}}
-			for i, name := range p.names {
-				view.Components[name] = p.steps[i]
-			}
-			views = append(views, view)
+			views = append(views, p.view())
 		}
 	}
 	return views

@@ -40,6 +40,9 @@ type Monitor struct {
 	tasks      map[int]*taskTally
 
 	failures map[string]telemetry.Failure
+	// failureHeard is when each failure last changed, by this clock and not by its worker's.
+	failureHeard map[string]time.Time
+
 	spans    []telemetry.Span
 	history  history
 	pipeline pipeline
@@ -60,6 +63,7 @@ func (l *life) latest() *telemetry.Snapshot { return l.readings[len(l.readings)-
 // New returns a monitor that has heard nothing.
 func New() *Monitor {
 	m := &Monitor{graph: &telemetry.Graph{}, lives: map[string]*life{}, failures: map[string]telemetry.Failure{}}
+	m.failureHeard = map[string]time.Time{}
 	m.beginVersion(0)
 	return m
 }
@@ -104,10 +108,11 @@ func (m *Monitor) Take(s *telemetry.Snapshot, version int, finished bool, now ti
 		m.seat(l, s)
 		news = l.era == era
 	}
+	var load executorLoad
 	for i := range s.Tasks {
-		m.count(l, &l.latest().Tasks[i], &s.Tasks[i], s.Uptime-l.latest().Uptime, news)
+		m.count(l, &l.latest().Tasks[i], &s.Tasks[i], s.Uptime-l.latest().Uptime, news, &load)
 	}
-	m.keepFailures(s.Failures)
+	m.keepFailures(s.Failures, now)
 	m.keepSpans(s.Spans)
 	s.Failures, s.Spans = nil, nil
 	l.readings, l.heard, l.finished = append(l.readings, s), now, finished
@@ -162,13 +167,14 @@ func sameTasks(a, b *telemetry.Graph) bool {
 	})
 }
 
-func (m *Monitor) keepFailures(changed []telemetry.Failure) {
+func (m *Monitor) keepFailures(changed []telemetry.Failure, now time.Time) {
 	for _, f := range changed {
-		m.failures[f.ID] = f
+		m.failures[f.ID], m.failureHeard[f.ID] = f, now
 	}
 	if len(m.failures) > telemetry.MostFailures {
 		for _, f := range m.latestFailures()[telemetry.MostFailures:] {
 			delete(m.failures, f.ID)
+			delete(m.failureHeard, f.ID)
 		}
 	}
 }

@@ -38,7 +38,7 @@ func sentOn(t *telemetry.Task, output int) uint64 {
 }
 
 // count adds the growth of one task between two readings.
-func (m *Monitor) count(l *life, from, to *telemetry.Task, span time.Duration, news bool) {
+func (m *Monitor) count(l *life, from, to *telemetry.Task, span time.Duration, news bool, load *executorLoad) {
 	if l.era != m.era {
 		return
 	}
@@ -66,7 +66,8 @@ func (m *Monitor) count(l *life, from, to *telemetry.Task, span time.Duration, n
 		task.Levels = to.Levels
 	}
 	if news {
-		m.history.add(to.Component, &growth, to.Held-from.Held, capacityOf(&growth.Totals, span))
+		capacity := load.add(componentOf(l.graph, to.Component), to.ID, &growth.Totals, span)
+		m.history.add(to.Component, &growth, to.Held-from.Held, capacity)
 	}
 }
 

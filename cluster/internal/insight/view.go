@@ -54,6 +54,7 @@ func (m *Monitor) Metrics(now time.Time) api.Metrics {
 	paces, edgeRates := m.paces(now), map[edgeKey]float64{}
 	var spouts sum
 	var spoutTotal tally
+	var load executorLoad
 	working := map[string]int64{}
 	for _, c := range m.graph.Components {
 		component, all := api.ComponentMetrics{Name: c.Name, Spout: c.Spout, Executors: c.Executors, Tasks: []api.TaskMetrics{}}, sum{}
@@ -67,8 +68,10 @@ func (m *Monitor) Metrics(now time.Time) api.Metrics {
 			for _, s := range []*sum{&one, &all} {
 				s.add(p, c.Spout, t.Own)
 			}
+			all.capacity = max(all.capacity, load.add(c, id, &p.Totals, p.span))
 			if c.Spout {
 				spouts.add(p, true, nil)
+				spouts.capacity = max(spouts.capacity, all.capacity)
 			}
 			total := tally{Totals: t.Totals}
 			for i := range min(len(outputs), len(t.Sent)) {

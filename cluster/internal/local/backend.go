@@ -71,7 +71,11 @@ func (b *backend) Topology(r *rest.Request, name string) (api.Topology, error) {
 }
 
 func (b *backend) Command(r *rest.Request, name, command string, change api.Change) error {
-	if _, err := b.Topology(r, name); err != nil {
+	t, err := b.Topology(r, name)
+	if err != nil {
+		return err
+	}
+	if err := rest.CheckSubmitted(change, name, t.Submitted); err != nil {
 		return err
 	}
 	switch command {

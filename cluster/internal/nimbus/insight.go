@@ -32,7 +32,7 @@ const (
 	warnEvery = time.Minute
 )
 
-// monitors has one for each topology. They are in the leader's memory alone.
+// monitors has one for each topology. They are in memory, and standbys copy their errors and history.
 type monitors struct {
 	mu     sync.Mutex
 	byName map[string]*monitor
@@ -52,7 +52,9 @@ func (l *leader) Monitor(name string) *insight.Monitor {
 	defer l.monitors.mu.Unlock()
 	m := l.monitors.byName[name]
 	if m == nil || m.submitted != t.GetSubmitted() {
-		m = &monitor{Monitor: insight.New(), submitted: t.GetSubmitted()}
+		of := submission{name, t.GetSubmitted()}
+		m = &monitor{Monitor: l.histories.of(of).monitor.Successor(time.Now()), submitted: of.submitted}
+		l.histories.Delete(of)
 		l.monitors.byName[name] = m
 	}
 	return m.Monitor

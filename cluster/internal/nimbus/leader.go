@@ -70,6 +70,7 @@ func (n *nimbus) lead(ctx context.Context, lease store.Lease) error {
 	}
 	n.Log.Info("this nimbus leads", "offset", l.log.State().Offset)
 	n.term.Store(l)
+	defer l.keepOwnHistory()
 	defer n.term.Store(nil)
 	defer func() { n.followed.Store(l.state()) }()
 	go l.watchNodes()

@@ -64,6 +64,7 @@ type nimbus struct {
 	files keyFiles
 	// storingPositions has a *sync.Mutex for each topology.
 	storingPositions sync.Map
+	histories        historyCopies
 
 	keys atomic.Pointer[keySet]
 	// followed is the last state that this nimbus had, as a standby or as the leader.
@@ -111,6 +112,7 @@ func Run(ctx context.Context, o Options) error {
 	running.Go(func() { n.keepCode(ctx) })
 	running.Go(func() { n.keepLetters(ctx) })
 	running.Go(func() { n.keepPositions(ctx) })
+	running.Go(func() { n.keepHistory(ctx) })
 	n.campaign(ctx)
 	err = server.Close()
 	running.Wait()

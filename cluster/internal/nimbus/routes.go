@@ -56,6 +56,7 @@ var ownRoutes = []rest.Route[*nimbus]{
 	{Pattern: "PUT /replica/{digest}", Role: security.Daemon, Serve: (*nimbus).uploadCode},
 	{Pattern: "GET /replica/positions/{name}/{submitted}", Role: security.Daemon, Serve: (*nimbus).getPositionsCopy},
 	{Pattern: "PUT /replica/positions/{name}/{submitted}", Role: security.Daemon, Serve: (*nimbus).putPositionsCopy},
+	{Pattern: "GET /replica/history/{name}/{submitted}", Role: security.Daemon, Serve: (*nimbus).getHistory},
 	{Pattern: "GET /replica/letters/archives", Role: security.Daemon, Serve: (*nimbus).listLetterArchives},
 	{Pattern: "GET /replica/letters/objects", Role: security.Daemon, Serve: (*nimbus).listLetterObjects},
 	{Pattern: "GET /replica/letters/object", Role: security.Daemon, Serve: (*nimbus).getLetterObject},

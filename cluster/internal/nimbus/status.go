@@ -18,7 +18,10 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 		Name: t.Name, Version: int(spec.GetVersion()), Code: spec.GetCode(), Pool: t.Pool, Config: spec.GetConfig(),
 		Submitted: time.UnixMilli(t.Submitted).UTC(), Workers: []api.Worker{},
 		Deployment: t.Current.GetId(), Next: t.Next.GetId(), NextWaits: t.Next.GetWaitingFor() != "",
-		Failed: t.FailedDeployment, Failure: t.Failure, LogLevel: t.LogLevel,
+		LogLevel: t.LogLevel, Pipeline: t.Share.GetPipeline(),
+	}
+	if t.Failure != control.Overtaken {
+		s.Failed, s.Failure = t.FailedDeployment, t.Failure
 	}
 	if k := t.Keeping; k != nil {
 		if s.Guarantee = k.Guarantee; k.Url != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/blob"
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
 	"github.com/gale-stream/gale/cluster/internal/control"
+	"github.com/gale-stream/gale/cluster/internal/rest"
 	"github.com/gale-stream/gale/cluster/internal/worker"
 	"github.com/gale-stream/gale/topology/config"
 )
@@ -137,6 +138,9 @@ func (l *leader) Command(r *request, name, command string, in api.Change) error 
 		if err != nil {
 			return nil, err
 		}
+		if err := rest.CheckSubmitted(in, name, time.UnixMilli(t.Submitted)); err != nil {
+			return nil, err
+		}
 		var record *pb.Record
 		switch command {
 		case "activate", "deactivate":
@@ -159,6 +163,9 @@ func (l *leader) Command(r *request, name, command string, in api.Change) error 
 			}
 			return control.SetLogLevel(t, strings.TrimPrefix(strings.ToLower(in.LogLevel), worker.DefaultLevel)), nil
 		case "rebalance":
+			if err := checkSizes(in); err != nil {
+				return nil, err
+			}
 			record, err = control.Rebalance(t, in.Deployment, in.Workers, in.Executors, in.Tasks)
 		case "reopen":
 			record, err = control.Reopen(t, in.Deployment)

@@ -614,6 +614,15 @@ paths:
       x-role: daemon
       requestBody: {$ref: "#/components/requestBodies/Protobuf"}
       responses: {"200": {$ref: "#/components/responses/Done"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/replica/history/{name}/{submitted}:
+    parameters: [{$ref: "#/components/parameters/name"}, {name: submitted, in: path, required: true, schema: {type: integer}}]
+    get:
+      operationId: getHistoryReplica
+      summary: Read the leader's errors and history of a topology, which standbys copy
+      tags: [internal]
+      x-role: daemon
+      parameters: [{name: after, in: query, schema: {type: string, format: date-time}}]
+      responses: {"200": {description: OK, content: {application/json: {schema: {type: object}}}}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/letter-store/objects:
     parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
     get:
@@ -1047,6 +1056,7 @@ components:
         deployment: {type: string}
         next_deployment: {type: string}
         next_waits: {type: boolean}
+        pipeline: {type: string, description: Set if the topology is a pool of this pipeline}
         failed_deployment: {type: string}
         failure: {type: string}
         guarantee: {type: string, enum: [at-most-once, at-least-once, exactly-once]}
@@ -1121,6 +1131,7 @@ components:
         executors: {type: object, additionalProperties: {type: integer}}
         tasks: {type: object, additionalProperties: {type: integer}}
         wait_ms: {type: integer, format: int64}
+        submitted: {type: string, format: date-time, description: Has the command refused with 409 unless this is still the topology's submitted}
         forget: {type: boolean, description: Has kill remove a topology whose state is unconfirmed}
         log_level: {type: string}
     Logs:

@@ -7,16 +7,16 @@ import { icon } from '../lib/icons.js';
 import { redraw } from '../lib/live.js';
 import { numbers, table } from '../lib/parts.js';
 
-const MOST_COUNT = 2 ** 32 - 1, MOST_WAIT_SECONDS = 86_400;
+const MOST_COUNT = 2 ** 32 - 1, MOST_TASKS = 1024, MOST_WAIT_SECONDS = 86_400;
 
 /** Says why the caller may change nothing, if that is so. */
 export const readOnlyReason = (session) => session.role === 'viewer' && 'Your token has the role viewer, and changes need an operator.';
 
-const countInput = (name, label, value) => h('input', { type: 'number', name, 'aria-label': label, min: 1, max: MOST_COUNT, required: true, value: String(value) });
+const countInput = (name, label, value, max = MOST_TASKS) => h('input', { type: 'number', name, 'aria-label': label, min: 1, max, required: true, value: String(value) });
 
 function sizeFields({ workers, components }) {
   return [
-    h('label.field', 'Workers', countInput('workers', 'Workers', workers)),
+    h('label.field', 'Workers', countInput('workers', 'Workers', workers, MOST_COUNT)),
     components.length > 0 && table([
       { title: 'Component', cell: (c) => h('span.name', c.name) },
       numbers('Executors', (c) => countInput(`executors:${c.name}`, `Executors of ${c.name}`, c.executors)),
@@ -37,7 +37,7 @@ const commands = {
   deactivate: { title: 'Deactivate', symbol: 'pause', text: 'Its spouts stop reading until you activate it. The tuples on their way finish, and the workers keep running.' },
   rebalance: {
     title: 'Rebalance', symbol: 'sliders', fields: sizeFields, change: sizeChange,
-    text: 'It drains and starts again at the new size, and loses no tuple. Where the program sets no number of tasks, they follow the executors.',
+    text: 'It drains and starts again at the new size, and loses no tuple. Tasks that you leave alone follow the executors up, and down too unless their number was set.',
   },
   kill: {
     title: 'Kill', symbol: 'stop', danger: true,
@@ -46,6 +46,21 @@ const commands = {
     change: (form) => (form.get('wait') ? { wait_ms: 1000 * Number(form.get('wait')) } : {}),
   },
 };
+
+/** A pool's sizes are in its pipeline's file. */
+const placeAgain = {
+  title: 'Rebalance',
+  text: 'It drains and starts again at the same size, spread over the nodes. To resize it, change its pool in the pipeline and use gale cdc apply.',
+};
+
+const describe = (command, topology) => (command === 'rebalance' && topology.pipeline ? placeAgain : commands[command]);
+
+/** Says why the server would refuse a command, if it would. */
+function obstacle(command, { state, pipeline, next_deployment: next, next_waits: waits }) {
+  if (command === 'kill') return pipeline && state !== 'draining' && `It is a pool of the pipeline ${pipeline}. Use gale cdc delete, or deactivate it.`;
+  if (['finished', 'failed', 'draining', 'unconfirmed'].includes(state)) return `It is ${state}.`;
+  return command === 'rebalance' && next && !waits && 'Another change is under way.';
+}
 
 // The open dialog keeps the sizes that it began with, so that updates do not change what is being typed.
 let open = null;
@@ -59,11 +74,11 @@ async function send(event, { path, session }) {
   event.preventDefault();
   const asked = open;
   if (asked.busy) return;
-  const change = commands[asked.command].change?.(new FormData(event.target), asked) ?? {};
+  const change = asked.form.change?.(new FormData(event.target), asked) ?? {};
   Object.assign(asked, { busy: true, error: '' });
   redraw();
   try {
-    await call(path(asked.command), change);
+    await call(path(asked.command), { ...change, submitted: asked.submitted });
     if (open === asked) closeDialog();
     if (asked.command === 'kill' && !session.local) location.hash = '#/';
   } catch (error) {
@@ -73,7 +88,7 @@ async function send(event, { path, session }) {
 }
 
 function dialog(page) {
-  const { title, text, fields, danger } = commands[open.command];
+  const { title, text, fields, danger } = open.form;
   const dismiss = (event) => {
     event.preventDefault();
     closeDialog();
@@ -92,14 +107,17 @@ function dialog(page) {
 
 export function actions(page) {
   const { topology, session, metrics } = page;
+  if (open && open.submitted !== topology.submitted) closeDialog(); // this is another topology of the same name
   const readOnly = readOnlyReason(session);
   const button = (command) => {
     const { title, symbol, danger } = commands[command];
-    const ended = ['finished', 'failed', 'draining', 'unconfirmed'].includes(topology.state) && command !== 'kill';
-    const reason = readOnly || (ended && `It is ${topology.state}.`);
+    const reason = readOnly || obstacle(command, topology);
     const onclick = () => {
       if (reason) return;
-      open = { command, workers: topology.workers?.length || 1, components: metrics.data?.components ?? [] };
+      open = {
+        command, form: describe(command, topology), submitted: topology.submitted,
+        workers: topology.workers?.length || 1, components: metrics.data?.components ?? [],
+      };
       redraw();
     };
     return h('button', { class: danger && 'danger', 'data-command': command, 'aria-disabled': Boolean(reason), title: reason, onclick }, icon(symbol), title);

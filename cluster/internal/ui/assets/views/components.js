@@ -16,7 +16,7 @@ export function measured({ metrics, topology }, draw) {
 }
 
 const figureColumns = (isSpout) => [
-  { title: 'Capacity', hint: 'The share of time in which the busiest task could have done no more', cell: (f) => capacity(f.capacity) },
+  { title: 'Capacity', hint: 'The share of time in which the busiest executor or task could have done no more', cell: (f) => capacity(f.capacity) },
   numbers('p50', (f) => latency(f.latency.p50_ms), 'Of a bolt’s call, or of a spout’s tree from emit to ack'),
   numbers('p99', (f) => latency(f.latency.p99_ms)),
   numbers('Waiting', (f) => count(isSpout(f) ? f.pending : f.queued + f.held), 'A bolt’s queued and held tuples, or a spout’s pending trees'),

@@ -1,14 +1,14 @@
 // A topology at a glance: what is slow, what fails, the graph and the charts.
 
 import { h } from '../lib/dom.js';
-import { NONE, ago, clip, clock, count, latency, percent, plural, rate, size } from '../lib/format.js';
+import { NONE, ago, clock, count, latency, percent, rate, size } from '../lib/format.js';
 import { banner, stats } from '../lib/parts.js';
 import { link } from '../lib/route.js';
 import { componentDetail, measured } from './components.js';
-import { isRecent, kindsOf } from './errors.js';
 import { graphCard } from './graph.js';
 import { historyCard } from './history.js';
 import { recordsCard, waitBanners } from './records.js';
+import { failureBanners, restartBanner, restartFigure } from './trouble.js';
 
 function bottleneckBanner({ name, topology }, { bottleneck: b }) {
   if (topology.stall) return false; // the page's own banner has the cause
@@ -22,16 +22,7 @@ function bottleneckBanner({ name, topology }, { bottleneck: b }) {
   return topology.state === 'running' && banner({ symbol: 'check', class: 'calm', title: 'No bottleneck.' }, 'The topology keeps up with its input.');
 }
 
-function failureBanner({ name, topology, failures }) {
-  if (topology.stall?.cause === 'store') return false; // no component is at fault
-  const [worst] = kindsOf(failures.data ?? []).filter(isRecent).sort((a, b) => b.count - a.count);
-  return worst && banner({
-    tone: 'bad', symbol: 'failed', title: `${worst.component} is failing.`,
-    actions: h('a.button', { href: link({ name, tab: 'errors', query: { open: worst.key } }) }, 'See the error'),
-  }, h('code', clip(worst.error || worst.cause, 160)), ` · ${plural(worst.count, 'time')}, last ${ago(worst.last)}`);
-}
-
-function headline({ total, per_second: now, latency: took, pending, lag, blocked }, summary) {
+function headline({ total, per_second: now, latency: took, pending, lag, blocked }, summary, restarts) {
   return stats([
     ['Emitted', rate(now.emitted), `${count(total.emitted)} in all`],
     ['Acked', rate(now.acked), `${count(total.acked)} in all`],
@@ -40,6 +31,7 @@ function headline({ total, per_second: now, latency: took, pending, lag, blocked
     ['Latency p99', latency(took.p99_ms), `p50 ${latency(took.p50_ms)}`],
     ['Pending trees', count(pending), `blocked ${percent(blocked)} of the time`],
     ['Source lag', lag === undefined ? NONE : count(lag), lag === undefined ? 'no source reports one' : 'waiting to be read'],
+    restarts,
   ]);
 }
 
@@ -62,8 +54,8 @@ export function overview(page) {
   return measured(page, (metrics) => {
     const chosen = metrics.components.find((c) => c.name === page.route.query.component);
     return [
-      h('div.stack.tight', bottleneckBanner(page, metrics), failureBanner(page), waitBanners(page.topology)),
-      headline(metrics.spouts, metrics.summary),
+      h('div.stack.tight', restartBanner(page, metrics), bottleneckBanner(page, metrics), failureBanners(page), waitBanners(page.topology)),
+      headline(metrics.spouts, metrics.summary, restartFigure(page, metrics)),
       checkpointFigures(page, metrics),
       recordsCard(page.topology),
       graphCard(page, metrics),
