@@ -183,6 +183,7 @@ func (c restClient) exerciseClusterRoutes() {
 		c.want(http.StatusOK, http.MethodDelete, object, "")
 		c.want(http.StatusGone, http.MethodGet, object, "")
 	}
+	c.get("replica/history/other/1?after=2026-01-01T00:00:00Z")
 	c.get("replica/letters/archives?topology=other").has("0/pool=default")
 	c.want(http.StatusOK, http.MethodHead, "code/"+digest, "")
 	put("pools/other", `{"quota":3}`)

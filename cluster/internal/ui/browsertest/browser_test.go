@@ -60,13 +60,13 @@ func (r *record) read() (requests, complaints []string) {
 	return slices.Clone(r.requests), slices.Clone(r.complaints)
 }
 
-func newBrowser(t *testing.T) tab {
+func newBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(findBrowser(t)), chromedp.NoSandbox, chromedp.WindowSize(1440, 900),
 		chromedp.WSURLReadTimeout(2*time.Minute), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		// An emulated graphics card and the frames of animations cost more than all else.
 		chromedp.DisableGPU, chromedp.Flag("disable-software-rasterizer", true), chromedp.Flag("force-prefers-reduced-motion", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
-	ctx, cancel := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, cancel := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	t.Cleanup(cancel)
 	return tab{t: t, ctx: ctx}.newTab()
 }
