@@ -63,6 +63,7 @@ func readThreeLetters(_ *testing.T, b tab) {
 	b.openLetters()
 	b.sees(".letter", "price", "amount * 2", "orders.jsonl", longID, markup)
 	b.sees(".letter", "malformed", "not JSON")
+	b.onPhone(b.expectFit)
 	b.expect(`!window.ran && !document.querySelector('main img, main script')`)
 	b.expect(`document.querySelectorAll('.letter [data-letters=replay]').length === 2`)
 }
@@ -95,8 +96,9 @@ func TestDeadLettersOfALocalRun(t *testing.T) {
 	b.click(".tabs a[href$=dead-letters]")
 	b.awaitLetters(3)
 	b.step("they are replayed and discarded", replayAndDiscard)
-	if left := gale(t, c, "dead-letters", "prices", "--local", "--json"); strings.Contains(left, `"id"`) {
-		t.Errorf("the command still finds %s", left)
+	left, err := os.ReadFile(filepath.Join(c.Dir, "dead-letters", "prices", "orders.jsonl"))
+	if len(left) > 0 || err != nil && !os.IsNotExist(err) {
+		t.Errorf("the file of dead letters still has %q (%v)", left, err)
 	}
 
 	b.step("more than a page can be read", func(t *testing.T, b tab) {
@@ -111,6 +113,22 @@ func TestDeadLettersOfALocalRun(t *testing.T) {
 	})
 	b.expectQuiet("http://" + address)
 	b.step("Sign out ends the token", func(t *testing.T, b tab) { signOut(t, b, "http://"+address) })
+}
+
+func TestALocalRunReplaysTheLettersThatAnEarlierOneLeftElsewhere(t *testing.T) {
+	t.Parallel()
+	b, c := newBrowser(t), newCluster(t)
+	path, place := writePrices(t, c, threeBadOrders, true), "topology.dead.letters.url="+c.Dir
+	run, _ := openRun(b, c, "run", path, "-c", place+"/former")
+	b.click(".tabs a[href$=dead-letters]")
+	b.awaitLetters(3)
+	check(t, run.Process.Signal(syscall.SIGTERM))
+	_ = run.Wait() // its status says that there are dead letters
+
+	openRun(b, c, "run", path, "-c", place+"/present")
+	b.step("they have causes and records", readThreeLetters)
+	b.sees(".letter", "/former")
+	b.step("they are replayed and discarded", replayAndDiscard)
 }
 
 func TestDeadLettersOfAClusterOutlastARestart(t *testing.T) {
@@ -145,7 +163,8 @@ func TestDeadLettersOfAClusterOutlastARestart(t *testing.T) {
 		b.expect(`!document.querySelector('[data-letters]')`)
 	})
 
-	b.open(gale(t, c, "ui", "prices"))
+	b.click(".top button.quiet")
+	b.fill("#token", clustertest.Token+"\r")
 	b.click(".tabs a[href$=dead-letters]")
 	b.awaitLetters(3)
 	b.step("a finished topology replays them", replayAndDiscard)

@@ -17,7 +17,7 @@ const withTasks = (components) => components.flatMap((c) => [
 ]);
 
 function checkpoints({ topology }, metrics) {
-  const [done, took, rollbacks, restore] = ['checkpoints', 'checkpoint_duration', 'rollbacks', 'state_restore_duration']
+  const [done, took, rollbacks] = ['checkpoints', 'checkpoint_duration', 'rollbacks']
     .map((name) => engineMetric(metrics, `gale_${name}`));
   const { checkpoints: store } = topology, last = metrics.last_checkpoint;
   if (!store && !done && !rollbacks) {
@@ -28,9 +28,8 @@ function checkpoints({ topology }, metrics) {
     stats([
       ['Last checkpoint', last ? ago(last) : NONE, last ? moment(last) : 'none since the workers started'],
       ['Checkpoints', count(done?.value ?? 0), 'completed'],
-      ['Checkpoint p99', latency(took?.latency?.p99_ms), 'of the last few seconds'],
+      ['Checkpoint p99', latency(took?.latency?.p99_ms), 'until it is durable'],
       ['Rollbacks', count(rollbacks?.value ?? 0), 'after a failure'],
-      ['Restores', count(restore?.value ?? 0), 'of the state'],
     ]),
     card({ title: 'Checkpoints' }, h('div.detail.plain', facts([
       ['Guarantee', topology.guarantee],

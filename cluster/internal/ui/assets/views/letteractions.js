@@ -14,7 +14,7 @@ addEventListener('hashchange', () => (state = {}));
 
 /** Starts a finished topology again. It is inactive, or it would end before its letters are queued. */
 async function reopen(path) {
-  const deployment = crypto.getRandomValues(new Uint32Array(4)).join('');
+  const deployment = crypto.getRandomValues(new Uint32Array(3)).join(''); // at most 32 characters
   await call(path('reopen'), { deployment });
   for (const deadline = Date.now() + REOPEN_MS; Date.now() < deadline;) {
     const topology = await call(path());

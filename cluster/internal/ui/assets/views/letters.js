@@ -2,7 +2,7 @@
 
 import { call } from '../lib/api.js';
 import { h } from '../lib/dom.js';
-import { ago, count, moment, plural } from '../lib/format.js';
+import { ago, count, moment } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
 import { watch } from '../lib/live.js';
 import { badge, card, empty, facts, labelledCode, loaded, problems, select } from '../lib/parts.js';
@@ -80,7 +80,7 @@ export function lettersView(page) {
       actions.outcome,
       problems(found.problems),
       card({
-        title: 'Dead letters', note: found.total > 0 && plural(found.total, 'dead letter') + queued,
+        title: 'Dead letters', note: found.total > 0 && `${count(found.total)} in all${queued}`,
         tools: [spoutChoice(page), actions.forAll(found)],
       }, found.letters?.map((letter) => letterRow(letter, actions)) ?? nothingListed(found), pages(route, found)),
       actions.dialog,
