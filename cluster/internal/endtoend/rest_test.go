@@ -102,10 +102,6 @@ func TestRESTOfAClusterAnswersAsItsOpenAPIFileSays(t *testing.T) {
 	c.await("topology/live", "workers/*/executorsTotal", "2,2").has("workersTotal=2", "workers/*/componentNumTasks/calc=1,1")
 	c.get("supervisor/summary").has("supervisors/*/slotsUsed=2", "supervisors/*/slotsFree=4", "supervisors/*/host=127.0.0.1")
 
-	c.await("topologies/live/dead-letters", "letters/0/component", "calc")
-	c.post("topologies/live/dead-letters/replay", "")
-	c.want(http.StatusOK, http.MethodDelete, "topologies/live/dead-letters", "")
-
 	for body, says := range map[string]string{
 		`{"rebalanceOptions":{"numWorkers":0}}`: "numWorkers", `{"rebalanceOptions":{"numWorkers":999}}`: "topology.workers", `{"rebalanceOptions":`: "cannot be read",
 		`{"rebalanceOptions":{"executors":{"clac":2}}}`: `no component "clac"`, `{"rebalanceOptions":{"executors":{"calc":1.5}}}`: `executors of "calc"`,
@@ -133,6 +129,9 @@ func (c restClient) exerciseSharedRoutes() {
 	c.get("topologies/live/traces/" + c.get("topologies/live/traces?failed=true").at("spans/0/trace_id"))
 	c.await("topologies/live/components/calc/tap?session=s", "tuples/0/stream", "default")
 	c.await("topologies/live/history", "0/components/out/failed", "0")
+	c.await("topologies/live/dead-letters", "letters/0/component", "calc")
+	c.post("topologies/live/dead-letters/replay", "")
+	c.want(http.StatusOK, http.MethodDelete, "topologies/live/dead-letters", "")
 	for _, path := range []string{
 		"cluster", "topologies?metrics=true", "topologies/live/logs", "topologies/live/metrics", "topologies/live/errors", "topologies/live/config", "session", "cdc",
 		"cluster/summary", "cluster/configuration", "supervisor/summary", "topology/live?window=1&sys=1", "topology/live/component/gen", "topology/live/component/calc",

@@ -333,19 +333,19 @@ paths:
     get:
       operationId: listLetters
       summary: List dead letters
-      tags: [cluster]
+      tags: [gale]
       x-role: viewer
       parameters:
         - {$ref: "#/components/parameters/spout"}
         - {$ref: "#/components/parameters/letter"}
         - {$ref: "#/components/parameters/cursor"}
-        - {name: limit, in: query, schema: {type: integer, maximum: 10000, default: 10000}, description: "The most from each place"}
-        - {name: quick, in: query, schema: {type: boolean}, description: "Wait only two seconds for each place"}
+        - {name: limit, in: query, schema: {type: integer, maximum: 10000, default: 10000}, description: "The most from each place, or in a local run from all"}
+        - {name: quick, in: query, schema: {type: boolean}, description: "On a cluster, wait only two seconds for each place"}
       responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Letters"}}}}, default: {$ref: "#/components/responses/Error"}}
     delete:
       operationId: discardLetters
       summary: Discard dead letters
-      tags: [cluster]
+      tags: [gale]
       x-role: operator
       parameters: [{$ref: "#/components/parameters/spout"}, {$ref: "#/components/parameters/letter"}]
       responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Letters"}}}}, default: {$ref: "#/components/responses/Error"}}
@@ -354,7 +354,7 @@ paths:
     post:
       operationId: replayLetters
       summary: Hand dead letters back to their spouts
-      tags: [cluster]
+      tags: [gale]
       x-role: operator
       parameters: [{$ref: "#/components/parameters/spout"}, {$ref: "#/components/parameters/letter"}]
       responses: {"200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Letters"}}}}, default: {$ref: "#/components/responses/Error"}}
