@@ -110,12 +110,7 @@ func build(launch *pb.Launch, define func(*topology.Builder)) (*driver.Plan, err
 	b, spec := topology.NewBuilder(launch.Topology), launch.Spec
 	define(b)
 	b.Configure(Flags(spec.GetConfig())...)
-	for component, tasks := range spec.GetTasks() {
-		b.Resize(component, 0, int(tasks))
-	}
-	for component, executors := range spec.GetExecutors() {
-		b.Resize(component, int(executors), 0)
-	}
+	resize(b, spec, base)
 	plan, err := b.Build(base)
 	if err != nil {
 		return nil, err
