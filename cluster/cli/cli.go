@@ -12,6 +12,7 @@ import (
 
 	"github.com/gale-stream/gale/cluster/internal/api"
 	"github.com/gale-stream/gale/cluster/internal/catalogue"
+	"github.com/gale-stream/gale/cluster/internal/container"
 	"github.com/gale-stream/gale/cluster/internal/release"
 	"github.com/gale-stream/gale/cluster/internal/worker"
 	"github.com/gale-stream/gale/topology/checkpoint"
@@ -21,6 +22,7 @@ import (
 // Main runs the command that the program's arguments name, and exits if it fails.
 // Started by a supervisor, it is a worker of a YAML topology.
 func Main() {
+	container.Init()
 	if worker.Summoned() {
 		os.Exit(worker.MainOfBundle(loadBundle, catalogue.Follow))
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -17,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gale-stream/gale/cluster/internal/api"
+	"github.com/gale-stream/gale/cluster/internal/container"
 	"github.com/gale-stream/gale/cluster/internal/local"
 	"github.com/gale-stream/gale/cluster/internal/nimbus"
 	"github.com/gale-stream/gale/cluster/internal/security"
@@ -99,8 +99,10 @@ func nimbusFlags(cmd *cobra.Command, o *nimbus.Options) {
 func nodeFlags(cmd *cobra.Command, o *supervisor.Options, slots uint32) {
 	cmd.Flags().Uint32Var(&o.Slots, "slots", slots, "the most workers on this node")
 	cmd.Flags().StringVar(&o.Pool, "pool", "default", "the `NAME` of this node's pool")
-	cmd.Flags().Uint32Var(&o.CPUs, "cpus", uint32(runtime.GOMAXPROCS(0)), "the cores that workers may reserve")
-	cmd.Flags().Uint32Var(&o.MemoryMB, "memory-mb", supervisor.MachineMemoryMB(), "the memory that workers may reserve")
+	limits := container.OwnLimits()
+	cmd.Flags().Uint32Var(&o.CPUs, "cpus", limits.CPUs(), "the cores that workers may reserve")
+	cmd.Flags().Uint32Var(&o.MemoryMB, "memory-mb", limits.MemoryMB(supervisor.MachineMemoryMB()),
+		"the memory that workers may reserve")
 	cmd.Flags().StringVar(&o.Secrets, "secrets", "", "a `DIR` with a file for each secret")
 }
 
@@ -130,6 +132,9 @@ func supervisorCommand() *cobra.Command {
 		if o.Ports, err = parsePorts(ports); err != nil {
 			return marked{err, errUsage}
 		}
+		if o.DrainWithin < 0 {
+			return marked{errors.New("--drain cannot be negative"), errUsage}
+		}
 		o.JoinTokenFile = cmp.Or(o.JoinTokenFile, os.Getenv("GALE_JOIN_TOKEN_FILE"))
 		o.JoinToken = strings.TrimSpace(os.Getenv("GALE_JOIN_TOKEN"))
 		return d.runSupervisor(ctx, s, o)
@@ -142,6 +147,8 @@ func supervisorCommand() *cobra.Command {
 	cmd.Flags().StringVar(&o.Bind, "bind", "127.0.0.1", "the `HOST` on which workers listen for each other")
 	cmd.Flags().StringVar(&o.Advertise, "advertise", "", "the `HOST` by which other nodes reach the workers, if not that of --bind")
 	cmd.Flags().StringVar(&o.Health, "health", "", "a `HOST:PORT` on which to serve /healthz and /readyz")
+	cmd.Flags().DurationVar(&o.DrainWithin, "drain", 0,
+		"on SIGTERM, wait up to this `DURATION` for the workers to move to other nodes (default leave them running)")
 	cmd.Flags().StringVar(&ports, "ports", "", "the workers' ports, as `FIRST-LAST`; allow two for each slot (default any)")
 	return cmd
 }

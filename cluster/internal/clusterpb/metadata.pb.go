@@ -1337,7 +1337,9 @@ type Node struct {
 	Fenced   bool   `protobuf:"varint,10,opt,name=fenced,proto3" json:"fenced,omitempty"`
 	Draining bool   `protobuf:"varint,11,opt,name=draining,proto3" json:"draining,omitempty"`
 	// Why the data folder takes no more, or empty.
-	DiskProblem   string `protobuf:"bytes,12,opt,name=disk_problem,json=diskProblem,proto3" json:"disk_problem,omitempty"`
+	DiskProblem string `protobuf:"bytes,12,opt,name=disk_problem,json=diskProblem,proto3" json:"disk_problem,omitempty"`
+	// The supervisor is about to exit, and asks to be drained until it starts again.
+	Stopping      bool `protobuf:"varint,13,opt,name=stopping,proto3" json:"stopping,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1454,6 +1456,13 @@ func (x *Node) GetDiskProblem() string {
 		return x.DiskProblem
 	}
 	return ""
+}
+
+func (x *Node) GetStopping() bool {
+	if x != nil {
+		return x.Stopping
+	}
+	return false
 }
 
 type Token struct {
@@ -2386,7 +2395,7 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"Assignment\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\"\xb2\x02\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"\xce\x02\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x12\n" +
@@ -2400,7 +2409,8 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x06fenced\x18\n" +
 	" \x01(\bR\x06fenced\x12\x1a\n" +
 	"\bdraining\x18\v \x01(\bR\bdraining\x12!\n" +
-	"\fdisk_problem\x18\f \x01(\tR\vdiskProblem\"\xc9\x01\n" +
+	"\fdisk_problem\x18\f \x01(\tR\vdiskProblem\x12\x1a\n" +
+	"\bstopping\x18\r \x01(\bR\bstopping\"\xc9\x01\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x12\n" +

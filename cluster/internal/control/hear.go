@@ -53,6 +53,8 @@ func (o Observed) Hear(s *pb.State, p *pb.Poll) (*pb.Record, error) {
 		return nil, nil
 	}
 	switch {
+	case node.Stopping && !old.GetStopping():
+		return metadata.PutNode(node, "is stopping, and gives up its workers"), nil
 	case node.DiskProblem == old.GetDiskProblem():
 	case node.DiskProblem == "":
 		return metadata.PutNode(node, "its disk has room again"), nil

@@ -253,7 +253,7 @@ func (r rollout) leaveDrainedNodes() string {
 	t := r.t
 	drained := func(node string) bool { // one that has joined another pool is as good as drained
 		n := r.s.Nodes[node]
-		return n.GetDraining() || n.GetPool() != t.Current.Spec.Pool
+		return n.GetDraining() || n.GetStopping() || n.GetPool() != t.Current.Spec.Pool
 	}
 	switch needed := slices.ContainsFunc(nodesOf(t.Current), drained); {
 	case needed && t.Next == nil && t.Current.Stage == pb.Deployment_RUNNING:

@@ -32,7 +32,8 @@ func isSettled(s *pb.State, o Observed, t *pb.Topology) bool {
 	for i, a := range d.Workers {
 		n, report := s.Nodes[a.Node], o.Report(d, i)
 		if status := report.GetStatus(); report.GetCrashes() >= mostCrashes ||
-			n.GetFenced() || n.GetDraining() || n.GetPool() != d.Spec.Pool || status.GetPhase() != pb.WorkerStatus_RUNNING || status.Address != a.Address {
+			n.GetFenced() || n.GetDraining() || n.GetStopping() || n.GetPool() != d.Spec.Pool ||
+			status.GetPhase() != pb.WorkerStatus_RUNNING || status.Address != a.Address {
 			return false
 		}
 	}

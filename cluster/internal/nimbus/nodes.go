@@ -62,7 +62,7 @@ func nodeOf(o control.Observed, n *pb.Node, workers int) api.Node {
 		node.State = "fenced"
 	case !o.Up(n):
 		node.State = "suspect"
-	case n.Draining:
+	case n.Draining, n.Stopping:
 		node.State = "draining"
 	case n.DiskProblem != "":
 		node.State = "full"

@@ -34,7 +34,7 @@ type Room struct {
 func Survey(s *pb.State, available func(*pb.Node) bool) *Room {
 	room := &Room{state: s, byName: make(map[string]*candidate, len(s.Nodes)), inPools: map[string]uint32{}}
 	for name, n := range s.Nodes {
-		if !n.Fenced && !n.Draining && n.DiskProblem == "" && available(n) {
+		if !n.Fenced && !n.Draining && !n.Stopping && n.DiskProblem == "" && available(n) {
 			room.byName[name] = &candidate{Node: n}
 		}
 	}

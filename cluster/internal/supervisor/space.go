@@ -94,6 +94,7 @@ func (s *supervisor) spaceProblem(cause error) string {
 // nodeNow returns the node as a poll describes it.
 func (s *supervisor) nodeNow() *pb.Node {
 	node := proto.CloneOf(s.node)
+	node.Stopping = s.stopping.Load()
 	if problem := s.space.problem.Load(); problem != nil {
 		node.DiskProblem = *problem
 	}

@@ -52,6 +52,8 @@ type Options struct {
 	Level *slog.LevelVar
 	// Health is an address for the health endpoints, or empty.
 	Health string
+	// DrainWithin is how long the supervisor waits for its workers to move before it exits. With zero it does not ask.
+	DrainWithin time.Duration
 }
 
 type supervisor struct {
@@ -82,13 +84,15 @@ type supervisor struct {
 	knowsNimbus bool
 	// notedNimbuses is what the file of their addresses has.
 	notedNimbuses string
+	// stopping asks nimbus to drain this node, and stoppingHeard says that the metadata has that request.
+	stopping, stoppingHeard atomic.Bool
 
 	mu      sync.Mutex
 	keepers map[string]*keeper
 }
 
-// Run supervises until ctx ends.
-func Run(ctx context.Context, o Options) (err error) {
+// Run supervises until lifetime ends, and then drains the node if the options say so.
+func Run(lifetime context.Context, o Options) (err error) {
 	if o.Data, err = filepath.Abs(o.Data); err != nil {
 		return err
 	}
@@ -97,7 +101,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer lock.Close()
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(context.WithoutCancel(lifetime))
 	s := &supervisor{Options: o, ctx: ctx, news: make(chan struct{}, 1), keepers: map[string]*keeper{}}
 	s.questions.open = map[uint64]*pb.Answer{}
 	defer s.running.Wait()
@@ -119,7 +123,15 @@ func Run(ctx context.Context, o Options) (err error) {
 		o.Store.Join(ctx, store.Member{Role: store.Supervisor, Name: s.node.Name, Instance: s.node.Instance, Release: s.node.Release})
 	})
 	s.running.Go(s.pruneLogs)
-	return s.follow(s.cachedState())
+	drained := make(chan error, 1)
+	go func() {
+		drained <- s.drainAfter(lifetime)
+		stop()
+	}()
+	if err := s.follow(s.cachedState()); err != nil {
+		return err
+	}
+	return <-drained
 }
 
 func (s *supervisor) path(parts ...string) string {
@@ -212,6 +224,7 @@ func (s *supervisor) reconcile(state *pb.State) {
 		k.instruct(orders[folder])
 	}
 	s.code.Sweep(used)
+	s.stoppingHeard.Store(state.Nodes[s.node.Name].GetStopping())
 }
 
 func (s *supervisor) reports() (reports []*pb.WorkerReport) {
