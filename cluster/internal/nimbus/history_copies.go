@@ -17,6 +17,8 @@ import (
 const (
 	copyHistoryEvery  = time.Second
 	copyHistoryWithin = 5 * time.Second
+	// recoverHistoryWithin bounds how long a new leader puts off its work.
+	recoverHistoryWithin = time.Second
 )
 
 // historyCopies has a *historyCopy for each submission.
@@ -69,7 +71,7 @@ func (n *nimbus) copyHistory(ctx context.Context, from string, of submission) er
 	ctx, cancel := context.WithTimeout(ctx, copyHistoryWithin)
 	defer cancel()
 	held := n.histories.of(of)
-	route := fmt.Sprintf("/replica/history/%s/%d", of.topology, of.submitted)
+	route := historyRoute(of)
 	if held.from == from {
 		route += "?after=" + url.QueryEscape(held.until.Format(time.RFC3339Nano))
 	}
@@ -94,6 +96,9 @@ func (n *nimbus) getHistory(r *request) (any, error) {
 		}
 	}
 	l := n.term.Load()
+	if l == nil && r.Flag("copy") {
+		return n.histories.of(of).monitor.PastAfter(after), nil
+	}
 	if l == nil {
 		return nil, conflict("this nimbus does not lead")
 	}
@@ -101,6 +106,37 @@ func (n *nimbus) getHistory(r *request) (any, error) {
 		return insight.Past{}, nil // the standby has yet to learn that it is gone
 	}
 	return l.Monitor(of.topology).PastAfter(after), nil
+}
+
+// recoverHistory asks the standbys for what this nimbus never copied, as when it has crashed and won the next election.
+func (l *leader) recoverHistory() {
+	ctx, cancel := context.WithTimeout(l.ctx, recoverHistoryWithin)
+	defer cancel()
+	var asking sync.WaitGroup
+	for _, m := range *l.others.Load() {
+		asking.Go(func() {
+			for _, t := range l.state().Topologies {
+				of := submissionOf(t)
+				if _, held := l.histories.Load(of); held {
+					continue
+				}
+				var past insight.Past
+				if l.peer(m.Address).Call(ctx, http.MethodGet, historyRoute(of)+"?copy=true", nil, &past) != nil {
+					return
+				}
+				if len(past.Rounds)+len(past.Failures) > 0 {
+					recovered := insight.New()
+					recovered.Follow(past)
+					l.histories.LoadOrStore(of, &historyCopy{monitor: recovered})
+				}
+			}
+		})
+	}
+	asking.Wait()
+}
+
+func historyRoute(of submission) string {
+	return fmt.Sprintf("/replica/history/%s/%d", of.topology, of.submitted)
 }
 
 // keepOwnHistory ends a term. The same nimbus may lead the next, as it does after an outage of Consul.

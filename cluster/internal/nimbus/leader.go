@@ -69,6 +69,7 @@ func (n *nimbus) lead(ctx context.Context, lease store.Lease) error {
 		return err
 	}
 	n.Log.Info("this nimbus leads", "offset", l.log.State().Offset)
+	l.recoverHistory()
 	n.term.Store(l)
 	defer l.keepOwnHistory()
 	defer n.term.Store(nil)

@@ -621,7 +621,9 @@ paths:
       summary: Read the leader's errors and history of a topology, which standbys copy
       tags: [internal]
       x-role: daemon
-      parameters: [{name: after, in: query, schema: {type: string, format: date-time}}]
+      parameters:
+        - {name: after, in: query, schema: {type: string, format: date-time}}
+        - {name: copy, in: query, description: Has a standby answer with its copy, schema: {type: boolean}}
       responses: {"200": {description: OK, content: {application/json: {schema: {type: object}}}}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/letter-store/objects:
     parameters: [{$ref: "#/components/parameters/topology"}, {$ref: "#/components/parameters/pool"}, {$ref: "#/components/parameters/key"}]
