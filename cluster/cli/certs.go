@@ -34,6 +34,9 @@ func certsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := declareKeys(dir); err != nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: workers on this machine can read the keys, unless --hide names %s: %v\n", dir, err)
+			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "# For gale.yaml. Clients need only the CA; keep ca-key.pem off the nodes.\n"+
 				"security.ca.file: %q\nsecurity.cert.file: %q\nsecurity.key.file: %q\n",
 				filepath.Join(dir, "ca.pem"), filepath.Join(dir, name+".pem"), filepath.Join(dir, name+"-key.pem"))

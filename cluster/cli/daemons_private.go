@@ -21,7 +21,7 @@ func (d *daemon) hideFlag(cmd *cobra.Command) {
 // declarePrivate records where the daemon's credentials are, so that supervisors hide them from their workers.
 func (d *daemon) declarePrivate(paths ...string) error {
 	security := d.config.Security
-	paths = append(paths, cmp.Or(os.Getenv("GALE_CONFIG"), "gale.yaml"), security.ConsulTokenFile)
+	paths = append(paths, cmp.Or(os.Getenv("GALE_CONFIG"), "gale.yaml"), security.ConsulTokenFile, security.KeyFile)
 	for _, variable := range []string{"GALE_TOKEN_FILE", "CONSUL_HTTP_TOKEN_FILE", "CONSUL_CLIENT_KEY"} {
 		paths = append(paths, os.Getenv(variable))
 	}
@@ -32,6 +32,15 @@ func (d *daemon) declarePrivate(paths ...string) error {
 		}
 	}
 	return confine.Declare(local.StateDir(), d.data, paths)
+}
+
+// declareKeys has this user's supervisors hide the keys that gale certs has made in a folder.
+func declareKeys(dir string) error {
+	keys, _ := filepath.Glob(filepath.Join(dir, "*-key.pem")) // the pattern is valid
+	if !filepath.IsAbs(local.StateDir()) {                    // the user has no home
+		return nil
+	}
+	return confine.Declare(local.StateDir(), filepath.Join(local.StateDir(), "certs"), keys)
 }
 
 // eraseTokenArgument overwrites the value of --token in the process's arguments, which all can read in /proc.

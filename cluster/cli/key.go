@@ -42,8 +42,9 @@ func keyCommand() *cobra.Command {
 		Use: "rotate", Args: cobra.NoArgs,
 		Short: "Change to the last key in the nimbuses' file, and rebalance each topology",
 	}
-	withTimeout(clientCommand(rotate, func(s *session, _ []string) error { return s.rotateKey() }))
 	var force bool
+	withTimeout(clientCommand(rotate, func(s *session, _ []string) error { return s.rotateKey(force) }))
+	rotate.Flags().BoolVar(&force, "force", false, "in an upgrade, also rebalance the topologies that may read their input again")
 	retire := &cobra.Command{Use: "retire", Short: "End all that comes from the previous key", Args: cobra.NoArgs}
 	clientCommand(retire, func(s *session, _ []string) error {
 		var status api.KeyStatus
@@ -59,8 +60,11 @@ func keyCommand() *cobra.Command {
 	return cmd
 }
 
+var errMayReadAgain = errors.New("it has no checkpoints, so if it was built with the earlier release, " +
+	"a rebalance reads its files again from the top; add --force if that does no harm, as with Kafka or a pipeline")
+
 // rotateKey goes on past a topology that cannot be moved, and takes up where it left off when it is run again.
-func (s *session) rotateKey() error {
+func (s *session) rotateKey(force bool) error {
 	var status api.KeyStatus
 	if err := s.call(http.MethodPut, "/key", nil, &status); err != nil {
 		return err
@@ -68,7 +72,7 @@ func (s *session) rotateKey() error {
 	fmt.Fprintf(s.out, "the cluster uses the key %s\n", status.Current)
 	var problems []error
 	for _, name := range status.Topologies {
-		if err := s.moveToCurrentKey(name); err != nil {
+		if err := s.moveToCurrentKey(name, force || status.Previous != "legacy"); err != nil {
 			problems = append(problems, fmt.Errorf("%s still uses the old key: %w", name, err))
 		}
 	}
@@ -84,7 +88,8 @@ func (s *session) rotateKey() error {
 }
 
 // moveToCurrentKey waits for a change that is under way, which may make the rebalance needless.
-func (s *session) moveToCurrentKey(name string) error {
+// Unless it is sure that the topology keeps its place, it leaves one without checkpoints alone.
+func (s *session) moveToCurrentKey(name string, keepsItsPlace bool) error {
 	return s.await(func() (done bool, _ error) {
 		var status api.KeyStatus
 		err := s.call(http.MethodGet, "/key", nil, &status)
@@ -101,6 +106,8 @@ func (s *session) moveToCurrentKey(name string) error {
 			return false, marked{fmt.Errorf("a change of it is %s", t.Reason), errPending}
 		case t.Next != "":
 			return false, nil
+		case !keepsItsPlace && t.Checkpoints == nil:
+			return false, errMayReadAgain
 		}
 		change := api.Change{Deployment: rand.Text()}
 		err = s.command(name, "rebalance", change)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/gale-stream/gale/cluster/internal/disk"
@@ -30,17 +31,25 @@ type privateList struct {
 }
 
 // Declare records that a daemon's data folder and some other paths must be hidden from workers. It skips empty paths.
+// What was declared before stays so for as long as it exists, since a join token is named only for the first start.
 func Declare(stateDir, data string, paths []string) error {
 	data, err := filepath.Abs(data)
 	if err != nil {
 		return err
 	}
 	list := privateList{Version: listVersion}
+	former, _ := readList(data)
+	for _, path := range former.Paths {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			list.Paths = append(list.Paths, path)
+		}
+	}
 	for _, path := range paths {
 		if absolute, err := filepath.Abs(path); path != "" && err == nil {
 			list.Paths = append(list.Paths, absolute)
 		}
 	}
+	list.Paths = slices.Compact(slices.Sorted(slices.Values(list.Paths)))
 	if err := os.MkdirAll(data, 0o700); err != nil {
 		return err
 	}
@@ -115,16 +124,26 @@ func (p *Policy) hideConfigurationFolders() {
 		folder := filepath.Dir(path)
 		_, err := os.Lstat(filepath.Join(folder, "..data"))
 		isKubernetesVolume := err == nil
-		isGales := filepath.Base(folder) == "gale" && filepath.Base(filepath.Dir(folder)) == "etc"
+		// A link with that name could open up any hidden folder.
+		target, _ := filepath.EvalSymlinks(folder)
+		isGales := filepath.Base(target) == "gale" && filepath.Base(filepath.Dir(target)) == "etc"
 		if slices.Contains(p.Hidden, folder) || !isKubernetesVolume && !isGales {
 			continue
 		}
 		p.Hidden = append(p.Hidden, folder)
 		for _, other := range entriesOf(folder) {
 			info, err := os.Lstat(other)
-			if !isKubernetesVolume && err == nil && info.Mode()&os.ModeSymlink == 0 && !slices.Contains(p.Hidden, other) {
+			if !isKubernetesVolume && err == nil && info.Mode()&os.ModeSymlink == 0 && !slices.Contains(p.Hidden, other) &&
+				!isNamedAsCredential(other) {
 				p.ReadOnly = append(p.ReadOnly, other)
 			}
 		}
 	}
+}
+
+// isNamedAsCredential knows the names that Gale and its manual give to tokens and to the keys of a cluster and a CA.
+func isNamedAsCredential(path string) bool {
+	name := filepath.Base(path)
+	return slices.Contains([]string{"token", "admin-token", "consul-token", "cluster-key", "ca-key.pem"}, name) ||
+		strings.HasPrefix(name, "join-token")
 }

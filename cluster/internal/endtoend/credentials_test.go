@@ -229,7 +229,8 @@ func TestUpgradeFromTheReleaseUnderLoad(t *testing.T) {
 	}
 
 	credential := r.credentialOf("a")
-	r.contains(r.run("key", "rotate"), "probe: version 1 is running", "admin token has changed")
+	r.refused(1, "reads its files again from the top", "key", "rotate")
+	r.contains(r.run("key", "rotate", "--force"), "probe: version 1 is running", "admin token has changed")
 	c.as(old.AdminToken()).get("cluster")
 	r.awaitFlow()
 	r.run("key", "retire")

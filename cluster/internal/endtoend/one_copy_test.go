@@ -93,10 +93,13 @@ func TestSupersededWorkerEndsWithoutItsSupervisorAndDoesNotStartFromTheCache(t *
 
 	// With no Consul at its address, the supervisor finds no nimbus, and has only its cache to go by.
 	r.started(r.StartSupervisor(old.Node, "--consul", clustertest.FreeAddress()))
-	r.await("it ends as it starts", func() bool { return strings.Contains(node.Log(), "was replaced or killed") })
+	r.await("the supervisor leaves it be", func() bool { return strings.Contains(node.Log(), "the worker stays down") })
 	log := r.read(node.Data, "logs", "probe", "worker-0.log")
 	if opened := strings.Count(log, "the sink is open"); opened != 3 {
 		t.Errorf("the sink's three tasks opened %d times:\n%s", opened, log)
+	}
+	if starts := strings.Count(node.Log(), "started a worker"); starts != 1 {
+		t.Errorf("the node started %d workers:\n%s", starts, node.Log())
 	}
 	r.awaitOneCopy()
 	r.finish()

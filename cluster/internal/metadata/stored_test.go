@@ -70,7 +70,7 @@ func TestALogOfVersion1OpensAndGoesOn(t *testing.T) {
 }
 
 func TestAKeyOfVersion1GivesTheCredentialsThatItsClusterHas(t *testing.T) {
-	key := must(security.LoadKey(t.Context(), storeOfVersion1(t)))
+	key := security.Key(must(storeOfVersion1(t).Get(t.Context(), "key")))
 	for want, got := range map[string]string{
 		"gale_ddda875173432414fbed2a538ce7fd276143039aa10576e29b8c1d6b4932ffd6": key.AdminToken(),
 		"gale_c3df769967a48b5040572417a5697e4b3de386712686c7bb0631c022d560d644": key.DaemonToken(),

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -17,9 +18,13 @@ import (
 	"github.com/gale-stream/gale/cluster/internal/control"
 	"github.com/gale-stream/gale/cluster/internal/keyring"
 	"github.com/gale-stream/gale/cluster/internal/metadata"
+	"github.com/gale-stream/gale/cluster/internal/pause"
 	"github.com/gale-stream/gale/cluster/internal/security"
 	"github.com/gale-stream/gale/cluster/internal/store"
 )
+
+// keyFileDelay is how long a nimbus may take to read a key file that has just been copied to it.
+const keyFileDelay = 1200 * time.Millisecond
 
 // A rotation has two steps. The first encrypts the log with the newest key in the file, and gives later deployments
 // their secrets from it. The second retires the old key, once the deployments that were running have been replaced.
@@ -228,7 +233,12 @@ func (l *leader) checkNimbusesHave(ctx context.Context, key security.Key) error 
 		if m.Address == l.self.Address {
 			continue
 		}
-		if err := l.verify(ctx, m.Address, key); err != nil {
+		err := l.verify(ctx, m.Address, key)
+		if err != nil {
+			pause.For(ctx, keyFileDelay)
+			err = l.verify(ctx, m.Address, key)
+		}
+		if err != nil {
 			return conflict("nimbus %s has not shown that it has the key %s; "+
 				"upgrade it if it is of an earlier release, and copy %s to it (%v)", m.Address, key.ID(), l.keyPath(), err)
 		}

@@ -53,7 +53,7 @@ func (s *supervisor) prepareConfinement() error {
 
 func (s *supervisor) privatePaths() confine.Policy {
 	p := confine.Private(s.StateDir, s.DaemonData)
-	p.Hidden = append(p.Hidden, s.Data)
+	p.Hidden = append(p.Hidden, s.Data, s.deadLetterDir())
 	devices, _ := os.ReadDir("/dev") // a disk would yield every file on it
 	for _, d := range devices {
 		if d.Type() == fs.ModeDevice {

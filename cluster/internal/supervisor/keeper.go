@@ -88,6 +88,8 @@ func (s *supervisor) keep(launch *pb.Launch) {
 func (k *keeper) instruct(orders *pb.Orders) {
 	if orders == nil {
 		k.dismissed.Store(true)
+	} else if k.dismissedByNimbus() {
+		return
 	}
 	if !proto.Equal(k.orders.Swap(orders), orders) || orders == nil {
 		pause.End(k.instructed)
@@ -117,6 +119,12 @@ func (k *keeper) run() {
 		}
 		if k.ctx.Err() != nil {
 			return
+		}
+		if k.dismissedByNimbus() {
+			k.orders.Store(nil)
+			k.report.Status = nil
+			k.publish()
+			continue
 		}
 		if failures++; time.Since(began) > healthyAfter {
 			failures = 1
@@ -190,6 +198,9 @@ func (k *keeper) adoptOrStart() (*process, error) {
 		return nil, err
 	}
 	defer lock.Close()
+	if k.dismissedByNimbus() {
+		k.log.Info("the worker stays down, since nimbus has told it to end")
+	}
 	if k.wait(nil); k.dismissed.Load() || k.ctx.Err() != nil {
 		return nil, nil
 	}

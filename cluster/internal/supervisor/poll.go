@@ -142,6 +142,7 @@ func (s *supervisor) take(state *pb.State, answer *pb.PollAnswer) (*pb.State, er
 		return state, err
 	}
 	s.cache(next) // first: after a kill, an older cache would dismiss workers that have just been started
+	s.forgetDismissals()
 	s.reconcile(next)
 	return next, nil
 }

@@ -35,6 +35,8 @@ const (
 	StatusFile      = "status"
 	CharterFile     = "charter"
 	DescriptionFile = "description"
+	// DismissedFile is left by a worker that nimbus has told to end.
+	DismissedFile = "dismissed"
 )
 
 // Summoned reports whether Gale itself started this program.

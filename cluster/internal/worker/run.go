@@ -103,7 +103,7 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 	p.settings, p.level = plan.Config, level
 	p.heartbeats = newHeartbeats(l, tls, log.With("topology", plan.Name))
 	if err := p.heartbeats.start(context.Background(), p.status); err != nil {
-		return err
+		return p.noteDismissal(err)
 	}
 	keeping := keepingOf(plan, l)
 	if keeping.Url != "" {
@@ -177,7 +177,7 @@ func (p *process) serve(signals <-chan os.Signal) error {
 		select {
 		case <-beat.C:
 		case err := <-p.heartbeats.dismissed:
-			return p.stop(err)
+			return p.stop(p.noteDismissal(err))
 		case <-p.positions.Forgotten():
 			return p.stop(errInputResumed)
 		case <-p.mesh.Changed():

@@ -127,15 +127,20 @@ func (t *tail) noteProgress(caughtUp bool) {
 	}
 }
 
-// beginsWith reports whether another file is a copy of this one's beginning.
+// beginsWith reports whether another file may be a copy of this one, as far as both go.
+// It may be if this one has just been truncated, which the next poll notices.
 func (t *tail) beginsWith(m match) bool {
 	other, err := os.Open(m.path)
 	if err != nil {
 		return false
 	}
 	defer other.Close()
-	same, _ := edgesOf(other, m.info.Size()).fits(t.file, false) // reading the file reports the error
-	return same
+	size := m.info.Size()
+	if t.size > 0 {
+		size = min(size, t.size)
+	}
+	same, _ := edgesOf(other, size).fits(t.file, false) // reading the file reports the error
+	return same || !t.intact()
 }
 
 func (t *tail) isDeleted() bool {
