@@ -40,7 +40,10 @@ SHIPPED = $(or $(shell git ls-files README.md docs samples 2>/dev/null),README.m
 RELEASE := github.com/gale-stream/gale/cluster/internal/release
 LINK_FLAGS = -s -w -X $(RELEASE).version=$(VERSION) -X $(RELEASE).commit=$(shell git rev-parse HEAD 2>/dev/null)
 
-.PHONY: build dist test race fuzz lint api bench flink proto consul servers docs
+IMAGE_ARCHS ?= amd64 arm64
+CA_CERTIFICATES ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
+
+.PHONY: build dist image kubernetes test race fuzz lint api bench flink proto consul servers docs
 
 build:
 	go build -ldflags='$(LINK_FLAGS)' -o bin/gale ./cmd/gale
@@ -57,9 +60,19 @@ dist:
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
 
+# IMAGE is where to push it, and APP a folder to copy to /app.
+image:
+	rm -rf bin/image
+	set -e; for arch in $(IMAGE_ARCHS); do \
+		GOOS=linux GOARCH=$$arch go build -trimpath -ldflags='$(LINK_FLAGS)' -o bin/linux-$$arch/gale ./cmd/gale; \
+	done
+	go run -C cluster/image . -arch '$(IMAGE_ARCHS)' -gale '$(CURDIR)/bin/linux-{arch}/gale' -app '$(abspath $(APP))' \
+		-certificates '$(abspath $(CA_CERTIFICATES))' -version '$(VERSION)' -out '$(CURDIR)/bin/image' -push '$(IMAGE)'
+
 test: consul servers
 	$(RACE) $(TEST_FLAGS) $$(go list ./... | grep -E '$(RACED)')
 	go test $(TEST_FLAGS) $(LONGEST) $$(go list ./... | grep -vE '$(RACED)|$(BUSIEST:.%=%)$$') $(BUSIEST)
+	go test -C cluster/image -ldflags=-w .
 	$(if $(findstring -race,$(RACE)),,@echo "No C compiler was found, so the tests ran without the race detector.")
 	@PATH="$(SERVERS)/bin:$$PATH" .ci/skipped
 
@@ -120,6 +133,12 @@ servers:
 		echo "The connectors' servers could not be installed."
 	@$(HAS_MAMBA) || exit 0; test -x "$(SERVERS)/bin/duckdb" || micromamba $$(test -d $(SERVERS)/conda-meta && echo install || echo create) -y -q -p $(SERVERS) -c conda-forge duckdb-cli >/dev/null || \
 		echo "DuckDB could not be installed."
+	@$(HAS_MAMBA) || exit 0; test -x "$(SERVERS)/bin/helm" || micromamba install -y -q -p $(SERVERS) -c conda-forge kubernetes-helm >/dev/null || \
+		echo "Helm could not be installed."
+
+# An API server, for the chart's test. It is large, so make test does not install it.
+kubernetes: servers
+	micromamba install -y -q -p $(SERVERS) -c conda-forge kubernetes-server kubernetes-client etcd
 
 docs:
 	go run ./cmd/gale components --markdown > docs/components.md
