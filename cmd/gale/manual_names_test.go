@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/gale-stream/gale/topology/config"
 )
 
@@ -90,7 +92,11 @@ func TestManualNamesRealSettings(t *testing.T) {
 	for _, s := range config.Defaults().Settings() {
 		keys, variables = append(keys, s.Key), append(variables, "GALE_"+strings.ToUpper(strings.ReplaceAll(s.Key, ".", "_")))
 	}
-	forEachName(t, `(?:^|[ {])((?:topology|security|otel|nimbus|supervisor|ui|log|dead)\.[a-z*][a-z0-9.*]*)`, func(path string, groups []string) {
+	chart := chartValues(t)
+	forEachName(t, `(?:^|[ {])((?:topology|security|otel|nimbus|supervisor|ui|log|dead)\.[a-z*][a-zA-Z0-9.*]*)`, func(path string, groups []string) {
+		if path == "docs/kubernetes.md" && chart[groups[1]] {
+			return
+		}
 		isFile := slices.Contains([]string{".go", ".json", ".yaml", ".md"}, filepath.Ext(groups[1]))
 		if !isFile && !slices.ContainsFunc(keys, func(key string) bool { ok, _ := filepath.Match(groups[1], key); return ok }) {
 			t.Errorf("%s: there is no setting %s", path, groups[1])
@@ -105,6 +111,26 @@ func TestManualNamesRealSettings(t *testing.T) {
 			t.Errorf("%s: nothing reads the variable %s", path, groups[0])
 		}
 	})
+}
+
+// chartValues returns the Helm chart's values of the second level, which look like settings.
+func chartValues(t *testing.T) map[string]bool {
+	var values map[string]any
+	text, err := os.ReadFile("../../cluster/helm/gale/values.yaml")
+	if err == nil {
+		err = yaml.Unmarshal(text, &values)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	names := map[string]bool{}
+	for section, value := range values {
+		keys, _ := value.(map[string]any)
+		for key := range keys {
+			names[section+"."+key] = true
+		}
+	}
+	return names
 }
 
 func TestManualNamesRealGo(t *testing.T) {

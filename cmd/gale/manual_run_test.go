@@ -33,7 +33,7 @@ var notRun = []struct{ page, command, reason string }{
 	{"docs/cli.md", "gale state show", "it is run with docs/state.md, which makes the state"},
 	{"docs/cli.md", "gale tap orders", "the topology is the reader's; docs/sdk.md runs a tap"},
 	{"docs/http.md", "curl ", "the topology listens on a fixed port, and calls the reader's service"},
-	{"docs/kubernetes.md", "", "it needs a registry and Kubernetes; cluster/helm and cluster/image have its tests"},
+	{"docs/kubernetes.md", "", "it needs a registry and Kubernetes; cluster/internal/charttest tests the chart"},
 	{"docs/faults.md", "", "campaigns take minutes; their packages' tests run short ones"},
 	{"docs/performance.md", "", "benchmarks take minutes; their packages' tests run short ones"},
 }

@@ -44,7 +44,7 @@ nimbus:
   resources:
     requests: {cpu: 250m, memory: 512Mi}
     limits: {memory: 512Mi}
-  # Each role also takes these, in Kubernetes' own form.
+  # These are in Kubernetes' own form. The image overrides the one above.
   image: ""
   env: []
   envFrom: []
@@ -69,6 +69,16 @@ supervisor:
   # The limits are what the node offers to its workers.
   resources:
     limits: {cpu: 2, memory: 2Gi}
+  image: ""
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  serviceAccountName: ""
 
 topology:
   # Either the text of a YAML topology, or the path of a YAML file or a program in the image.
@@ -84,3 +94,13 @@ topology:
   resources:
     requests: {cpu: 1, memory: 1Gi}
     limits: {memory: 1Gi}
+  image: ""
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  serviceAccountName: ""

@@ -1,4 +1,4 @@
-package helm_test
+package charttest
 
 import (
 	"crypto/tls"
@@ -55,7 +55,7 @@ func TestThePodsRunFromTheImage(t *testing.T) {
 	gale, err := clustertest.BuildGale(dir)
 	check(t, err)
 	check(t, os.WriteFile(filepath.Join(app, "numbers.yaml"), []byte(numbers), 0o600))
-	output(t, exec.Command("go", "run", "-C", "../image", ".", "-arch", runtime.GOARCH, "-gale", gale, "-app", app,
+	output(t, exec.Command("go", "run", "-C", "../../image", ".", "-arch", runtime.GOARCH, "-gale", gale, "-app", app,
 		"-certificates", "/etc/ssl/certs/ca-certificates.crt", "-out", dir+"/image"))
 	// The namespaces keep the pods off the machine's network, and end every process when the test ends.
 	inner := exec.Command("unshare", "--net", "--pid", "--mount-proc", "--kill-child",

@@ -1,5 +1,5 @@
-// Package helm_test checks the chart: what it renders, what an API server makes of it, and whether its pods work.
-package helm_test
+// Package charttest checks the chart: what it renders, what an API server makes of it, and whether its pods work.
+package charttest
 
 import (
 	"errors"
@@ -12,6 +12,8 @@ import (
 
 	"github.com/gale-stream/gale/actors/testdata/servers"
 )
+
+const chart = "../../helm/gale"
 
 // object has the fields of Secrets, ConfigMaps and StatefulSets that the tests read.
 type object struct {
@@ -94,7 +96,7 @@ func helm(t *testing.T, args ...string) *exec.Cmd {
 
 // render returns the objects of the release "g" by kind and name, such as "Secret/g-credentials".
 func render(t *testing.T, flags ...string) map[string]object {
-	text := output(t, helm(t, append([]string{"template", "g", "gale", "--set", "image=gale"}, flags...)...))
+	text := output(t, helm(t, append([]string{"template", "g", chart, "--set", "image=gale"}, flags...)...))
 	objects := map[string]object{}
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var o object
@@ -117,7 +119,7 @@ func TestMistakesInValuesAreNamed(t *testing.T) {
 		"image=gale,mode=topology,topology.stateURL=s3://a/b":             "either topology.yaml or topology.path",
 		"image=gale,mode=topology,topology.path=/a,topology.stateURL=/in": "s3://BUCKET/PREFIX",
 	} {
-		out, err := helm(t, "template", "g", "gale", "--set", values).CombinedOutput()
+		out, err := helm(t, "template", "g", chart, "--set", values).CombinedOutput()
 		if err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("%s: got %v and %.300s, want an error with %q", values, err, out, want)
 		}

@@ -1,4 +1,4 @@
-package helm_test
+package charttest
 
 import (
 	"crypto/rand"
@@ -90,7 +90,7 @@ func startAPIServer(t *testing.T) apiServer {
 func TestAnAPIServerAcceptsTheChartAndUpgradesKeepItsSecrets(t *testing.T) {
 	s := startAPIServer(t)
 	output(t, s.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted"))
-	cluster := []string{"g", "gale", "--set", "image=gale,consul.address=$(HOST_IP):8500"}
+	cluster := []string{"g", chart, "--set", "image=gale,consul.address=$(HOST_IP):8500"}
 	secrets := func(names ...string) string {
 		return output(t, s.kubectl(append([]string{"get", "secret", "-o", "jsonpath={..data}"}, names...)...))
 	}
@@ -102,7 +102,7 @@ func TestAnAPIServerAcceptsTheChartAndUpgradesKeepItsSecrets(t *testing.T) {
 	if !strings.Contains(before, "cluster-key") || secrets(all...) != before {
 		t.Error("an upgrade changed the secrets")
 	}
-	s.helm("install", "one", "gale", "--set",
+	s.helm("install", "one", chart, "--set",
 		"image=gale,mode=topology,topology.path=/app/a.yaml,topology.stateURL=s3://a/b,topologySecret=own")
 	for _, name := range []string{"g-nimbus", "g-supervisor", "one-topology"} {
 		s.admitPodOf(name)

@@ -1,4 +1,4 @@
-package helm_test
+package charttest
 
 import (
 	"crypto/tls"
