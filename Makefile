@@ -96,6 +96,7 @@ lint: $(LINT)
 	go vet ./... $(RIGS)
 	go mod tidy -diff
 	$(LINT) run ./... $(RIGS)
+	cd cluster/image && go vet . && go mod tidy -diff && $(LINT) run .
 	$(MYPY) --strict --cache-dir $(TOOLS)/mypy-cache samples/python
 
 # Adds what is new to the listings of promises.

@@ -87,7 +87,7 @@ func TestOneWorkerCannotReadTheEnvironmentOfAnother(t *testing.T) {
 		if err := other.Start(); err != nil {
 			t.Fatal(err)
 		}
-		defer other.Wait()
+		defer func() { _ = other.Wait() }()
 		defer in.Close()
 		if _, err := out.Read(make([]byte, 1)); err != nil {
 			t.Fatal(err)

@@ -3,6 +3,7 @@ package nimbus
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -45,7 +46,10 @@ func TestTheOpenAPIFileIsValidAndHasExactlyTheRoutesAndRolesOfTheCode(t *testing
 	}
 	served := slices.Concat(
 		describeRoutes(true, rest.Routes...), describeRoutes(true, rest.HealthRoutes...), describeRoutes(true, rest.ProfileRoute, rest.OpenAPIRoute),
-		describeRoutes(false, routes...), describeRoutes(false, ownRoutes...))
+		describeRoutes(false, ownRoutes...))
+	for _, rt := range routes { // a local run has routes of its own for a topology's dead letters
+		served = append(served, describeRoutes(strings.Contains(rt.Pattern, " /topologies/{name}/dead-letters"), rt)...)
+	}
 	for _, line := range served {
 		if !slices.Contains(described, line) {
 			t.Errorf("openapi.yaml lacks %s", line)

@@ -38,7 +38,7 @@ func TestNothingIsServedBesideTheTablesOfRoutes(t *testing.T) {
 	})
 	want := []string{
 		"inspect: a server",
-		"local: a server", "local: rest.ProfileRoute.FullPattern()", "local: rt.FullPattern()",
+		"local: a server", "local: rest.ProfileRoute.FullPattern()", "local: rt.FullPattern()", "local: rt.FullPattern()",
 		"nimbus: a server", "nimbus: pattern", "nimbus: rest.ProfileRoute.FullPattern()", "nimbus: rt.FullPattern()",
 		"rest: OpenAPIRoute.FullPattern()", "rest: rt.FullPattern()",
 		"supervisor: a server",

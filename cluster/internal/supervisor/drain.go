@@ -15,7 +15,8 @@ func (s *supervisor) drainAfter(order context.Context) error {
 	case <-order.Done():
 	case <-s.ctx.Done():
 	}
-	if s.DrainWithin == 0 || s.ctx.Err() != nil {
+	hasEnded := s.ctx.Err() != nil
+	if s.DrainWithin == 0 || hasEnded {
 		return nil
 	}
 	s.Log.Info("the node is drained before the supervisor exits", "workers", len(s.reports()), "within", s.DrainWithin)

@@ -69,7 +69,7 @@ func readThreeLetters(_ *testing.T, b tab) {
 }
 
 // replayAndDiscard relies on the records failing again, which gives their letters new ids.
-func replayAndDiscard(t *testing.T, b tab) {
+func replayAndDiscard(_ *testing.T, b tab) {
 	b.await(`window.ids = [...document.querySelectorAll('.letter dd code')].map((e) => e.textContent)`)
 	b.confirm("header [data-letters=replay]", "2 dead letters queued for replay")
 	b.sees(".outcome", "no record to replay: 1")
