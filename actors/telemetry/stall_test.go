@@ -285,6 +285,11 @@ func TestAStallHasItsCauseAndEndsWithIt(t *testing.T) {
 				r.wantNoStallFor(t, 10)
 				broken.Store(true)
 				stall := r.awaitStall(t)
+				if c.cause == "barrier" && stall.Cause == "held" {
+					// The acks stop at once, and the next checkpoint may be due up to a second later.
+					wantStall(t, stall, "held", c.component, "holds 100 tuples")
+					stall = r.stallNextSecond()
+				}
 				wantStall(t, stall, c.cause, c.component, c.says)
 				for range 5 {
 					wantStall(t, r.stallNextSecond(), c.cause, c.component, c.says)

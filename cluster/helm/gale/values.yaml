@@ -22,7 +22,7 @@ consul:
   # Required for a cluster: one agent, such as $(HOST_IP):8500. It must not be a Service that balances.
   address: ""
   tls: false
-  # A Secret with ca.crt, if Consul has a CA of its own.
+  # A Secret with ca.crt, if Consul has a CA of its own. It turns tls on.
   caSecret: ""
 
 metrics:

@@ -14,9 +14,9 @@ func (s *supervisor) drainAfter(order context.Context) error {
 	select {
 	case <-order.Done():
 	case <-s.ctx.Done():
+		return nil
 	}
-	hasEnded := s.ctx.Err() != nil
-	if s.DrainWithin == 0 || hasEnded {
+	if s.DrainWithin == 0 {
 		return nil
 	}
 	s.Log.Info("the node is drained before the supervisor exits", "workers", len(s.reports()), "within", s.DrainWithin)

@@ -113,7 +113,7 @@ spec:
             - name: GALE_TOKEN
               valueFrom: {secretKeyRef: {name: {{ include "gale.credentials" . | quote }}, key: admin-token}}
             {{- end }}
-            {{- if and $values.consul.tls (not $single) }}
+            {{- if and (or $values.consul.tls $values.consul.caSecret) (not $single) }}
             - {name: GALE_SECURITY_CONSUL_TLS, value: "true"}
             {{- end }}
             {{- if hasKey $secrets "consul-ca" }}
