@@ -185,7 +185,8 @@ func TestALogThatWasTruncatedAndHasGrownAgainStopsTheSpout(t *testing.T) {
 			answer.Topics = []kmsg.OffsetForLeaderEpochResponseTopic{{Topic: r.topic, Partitions: cut}}
 			return answer, nil, true
 		})
-		expect(t, startReading(t, options, nil, settings...).awaitEnd(), "/0@4", "truncated", "go on at offset 3")
+		failed := &run{} // it may fail before it has finished starting
+		expect(t, failed.finish(t, failed.reading(options, settings...)), "/0@4", "truncated", "go on at offset 3")
 	})
 }
 
