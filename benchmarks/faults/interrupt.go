@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/gale-stream/gale/cluster/testdata/clustertest"
 )
@@ -25,8 +26,12 @@ func (c *campaign) exitOnInterruption() (stop func()) {
 		for _, d := range c.daemons() {
 			d.Signal(syscall.SIGKILL)
 		}
-		for _, pid := range c.workerProcesses() {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+		// A worker that has only just been forked is not in its folder yet, so one search may miss it.
+		for range 20 {
+			for _, pid := range c.workerProcesses() {
+				_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+			}
+			time.Sleep(50 * time.Millisecond)
 		}
 		fmt.Fprintln(c.log, "interrupted; the logs and the output are in", c.Dir)
 		os.Exit(1)

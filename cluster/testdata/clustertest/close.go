@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/gale-stream/gale/cluster/internal/disk"
@@ -23,23 +22,9 @@ func (c *Cluster) Close() (err error) {
 				err = errors.Join(err, endWorker(filepath.Dir(lock)))
 			}
 		}
-		endUnrecordedWorkers(d.Data)
 		err = errors.Join(err, Await(func() error { return os.RemoveAll(d.Data) }))
 	}
 	return err
-}
-
-// endUnrecordedWorkers kills those whose supervisor was killed before it had written their pids.
-func endUnrecordedWorkers(data string) {
-	processes, _ := os.ReadDir("/proc") // only Linux has it
-	for _, p := range processes {
-		pid, err := strconv.Atoi(p.Name())
-		dir, _ := os.Readlink(filepath.Join("/proc", p.Name(), "cwd"))
-		inside, isOurs := strings.CutPrefix(dir, data+"/")
-		if err == nil && isOurs && strings.Contains(inside, "workers/") {
-			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have just ended
-		}
-	}
 }
 
 // endWorker goes by the lock that a worker holds on its folder, since a pid alone might have been reused.
@@ -47,7 +32,7 @@ func endWorker(dir string) error {
 	digits, _ := os.ReadFile(filepath.Join(dir, "pid"))
 	pid, _ := strconv.Atoi(string(digits))
 	if pid <= 1 {
-		return nil // it has only just started, and is found by its working folder
+		return nil // it has only just started, and ends when its folder goes
 	}
 	return Await(func() error {
 		lock, err := disk.Lock(dir, false)
