@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/internal/objects"
+	"github.com/gale-stream/gale/topology/internal/pagecache"
 )
 
 const (
@@ -42,7 +44,18 @@ func (s *Store) WriteBlob(ctx context.Context, checkpoint uint64, data []byte) (
 		return b, nil
 	}
 	b.Name = newBlobName(checkpoint)
-	return b, s.put(ctx, blobPrefix+b.Name, data, true)
+	err := s.put(ctx, blobPrefix+b.Name, data, true)
+	pagecache.ReleaseFile(s.BlobFile(b), len(data))
+	return b, err
+}
+
+// BlobFile returns the path of the local file that has a blob, or "" if it is not stored in one.
+func (s *Store) BlobFile(b *wirepb.Blob) string {
+	folder, isFolder := s.objects.(objects.Folder)
+	if !isFolder || b.Name == "" {
+		return ""
+	}
+	return filepath.Join(string(folder), blobPrefix, b.Name)
 }
 
 // ReadBlob returns a blob's encoded records, which the caller must not change.

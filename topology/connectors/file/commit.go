@@ -129,7 +129,7 @@ func (c *committer) ensureHeader(first tuple.Tuple) error {
 		if c.table, err = s.validateFile(); err != nil || c.table != nil {
 			return err
 		}
-		if err = c.append(j, string(header), nil); err == nil {
+		if err = c.append(j, string(header), nil, ""); err == nil {
 			c.table, err = s.validateFile()
 		}
 		if err == nil && c.table == nil { // its names are all blank

@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	journalVersion = 1
+	// A journal has linkedVersion only while its pending data is in a file of its own, so that a release that predates
+	// such files rejects it.
+	journalVersion, linkedVersion = 1, 2
 	// maxWriters bounds a journal's entries. The writer that has published least recently is evicted.
 	maxWriters = 1024
 )
@@ -55,6 +57,9 @@ type pendingAppend struct {
 	// Header is the CSV header. If the file had none, it is also the first Lead bytes of data.
 	Header string `json:"header,omitempty"`
 	Lead   int    `json:"lead,omitempty"`
+	// Linked, unless it is zero, is the length of data, which is then not in the journal. It is the end of the file at
+	// linkPath, which is a hard link to a checkpoint's blob.
+	Linked int `json:"linked,omitempty"`
 	data   []byte
 }
 
@@ -88,35 +93,94 @@ func (j *journal) close() { j.lock.Close() }
 
 func (j *journal) path() string { return filepath.Join(j.folder, "journal") }
 
+func (j *journal) linkPath() string { return filepath.Join(j.folder, "pending") }
+
 func (j *journal) load() error {
 	stored, err := os.ReadFile(j.path())
 	if errors.Is(err, fs.ErrNotExist) {
-		j.Version, j.ID = journalVersion, rand.Text()
+		j.ID = rand.Text()
 		return j.save()
 	} else if err != nil {
 		return err
 	}
 	head, data, _ := bytes.Cut(stored, []byte("\n"))
 	switch err := json.Unmarshal(head, j); {
-	case err == nil && j.Version != journalVersion:
-		return topology.Permanent(fmt.Errorf("%s is of version %d, and this program reads version %d",
-			j.path(), j.Version, journalVersion))
-	case err != nil, j.Pending != nil && (j.Pending.Offset < 0 || j.Pending.Lead < 0 || j.Pending.Lead > len(data)):
-		return topology.Permanent(fmt.Errorf(
-			"%s is damaged; delete it, and the output will be searched for what was published last", j.path()))
+	case err != nil:
+		return j.damagedError()
+	case j.Version != journalVersion && j.Version != linkedVersion:
+		return topology.Permanent(fmt.Errorf("%s is of version %d, and this program reads versions %d and %d",
+			j.path(), j.Version, journalVersion, linkedVersion))
 	case j.Pending != nil:
-		j.Pending.data = data
+		return j.loadPending(data)
 	}
 	return nil
 }
 
+// loadPending sets the pending data, which follows the journal's first line unless it is linked.
+func (j *journal) loadPending(data []byte) error {
+	p := j.Pending
+	if p.Linked > 0 {
+		blob, err := os.ReadFile(j.linkPath())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if len(blob) < p.Linked {
+			return j.damagedError()
+		}
+		data = blob[len(blob)-p.Linked:]
+	}
+	if p.Offset < 0 || p.Linked < 0 || p.Lead < 0 || p.Lead > len(data) {
+		return j.damagedError()
+	}
+	p.data = data
+	return nil
+}
+
+func (j *journal) damagedError() error {
+	return topology.Permanent(fmt.Errorf(
+		"%s is damaged; delete it, and the output will be searched for what was published last", j.path()))
+}
+
+// begin durably records an append that is about to be made. blob, unless it is empty, is a file that ends in its data.
+// The data is copied if that file cannot be linked, as from another file system.
+func (j *journal) begin(p *pendingAppend, blob string) error {
+	if blob != "" {
+		j.removeLink() // A kill may have left one.
+		if os.Link(blob, j.linkPath()) == nil {
+			p.Linked = len(p.data)
+			if err := syncFolder(j.folder); err != nil {
+				return err
+			}
+		}
+	}
+	j.Pending = p
+	return j.save()
+}
+
+// finish durably records that no append is pending.
+func (j *journal) finish() error {
+	j.Pending = nil
+	if err := j.save(); err != nil {
+		return err
+	}
+	j.removeLink()
+	return nil
+}
+
+// removeLink ignores errors, since a link that stays only takes up space until the next append.
+func (j *journal) removeLink() { _ = os.Remove(j.linkPath()) }
+
 // save replaces the journal durably, or leaves it as it was.
 func (j *journal) save() error {
+	j.Version = journalVersion
+	if j.Pending != nil && j.Pending.Linked > 0 {
+		j.Version = linkedVersion
+	}
 	next, err := os.Create(j.path() + ".next")
 	if err != nil {
 		return err
 	}
-	if err = json.NewEncoder(next).Encode(j); err == nil && j.Pending != nil {
+	if err = json.NewEncoder(next).Encode(j); err == nil && j.Pending != nil && j.Pending.Linked == 0 {
 		_, err = next.Write(j.Pending.data)
 	}
 	if err := errors.Join(err, next.Sync(), next.Close()); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/internal/filesource"
+	"github.com/gale-stream/gale/topology/internal/pagecache"
 	"github.com/gale-stream/gale/topology/internal/records"
 	"github.com/gale-stream/gale/topology/support/filelock"
 )
@@ -193,6 +194,7 @@ func (o *output) append(ctx context.Context, data []byte) error {
 		if o.isDeleted() {
 			return fmt.Errorf("%s was deleted during a write", o.path)
 		}
+		pagecache.Release(o.file, o.size, len(data))
 	}
 	o.size += int64(len(data))
 	o.validSize = o.size

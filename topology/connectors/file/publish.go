@@ -55,7 +55,7 @@ func (c *committer) publish(j *journal, staged topology.Staged, b batchHeader, r
 			return j.save()
 		}
 	}
-	return c.append(j, b.Header, rows)
+	return c.append(j, b.Header, rows, staged.File)
 }
 
 // findWritten returns how many bytes of a batch have been written. It searches the file that the batch was sealed for,
@@ -96,8 +96,9 @@ func openRotated(path string, inode uint64) (*output, error) {
 	return &output{path: rotatedPath, file: file, size: info.Size()}, nil
 }
 
-// append writes rows to the journal and then to the file, after a CSV header if the file needs one.
-func (c *committer) append(j *journal, header string, rows []byte) error {
+// append records rows in the journal and then writes them to the file, after a CSV header if the file needs one.
+// blob, unless it is empty, is a file that ends in rows. No append may be pending if there is one.
+func (c *committer) append(j *journal, header string, rows []byte, blob string) error {
 	out := &c.sink.out
 	if j.End.Inode == out.inode && j.End.Offset <= out.size {
 		out.validSize = max(out.validSize, j.End.Offset)
@@ -109,23 +110,22 @@ func (c *committer) append(j *journal, header string, rows []byte) error {
 	p := &pendingAppend{Inode: out.inode, Offset: out.size, Header: header, data: rows}
 	if table == nil && header != "" {
 		p.Lead, p.data = len(header), append([]byte(header), rows...)
+		blob = "" // It does not have the header.
 	} else if table.header() != header {
 		return topology.Permanent(fmt.Errorf(
 			"%s has the header %q, and a checkpoint has rows for %q; move the file away and start again",
 			out.path, table.header(), header))
 	}
 
-	j.Pending = p
-	if err := j.save(); err != nil {
+	if err := j.begin(p, blob); err != nil {
 		return err
 	}
 	if err := out.append(c.sink.task.Context(), p.data); err != nil {
 		return err
 	}
 	out.table = table
-	j.Pending = nil
 	j.End = appendEnd{Inode: out.inode, Offset: out.size}
-	return j.save()
+	return j.finish()
 }
 
 // finishPending completes an append that was interrupted, or whose completion the journal does not record.
@@ -146,10 +146,9 @@ func (c *committer) finishPending(j *journal) error {
 		return err
 	}
 	if rest := p.data[max(wholeRecordsLength(p.data[:n], p.Header != ""), p.Lead):]; len(rest) > 0 {
-		return c.append(j, p.Header, rest)
+		return c.append(j, p.Header, rest, "")
 	}
-	j.Pending = nil
-	return j.save()
+	return j.finish()
 }
 
 // completeAppend searches for data that was to be appended at an offset, and returns how many of its bytes the file

@@ -35,7 +35,7 @@ func TestAJournalOfVersion1HasItsUnfinishedAppend(t *testing.T) {
 
 func TestAJournalOfALaterVersionIsRefused(t *testing.T) {
 	_, err := loadedJournal(t, `{"version":99}`)
-	if !strings.Contains(fmt.Sprint(err), "of version 99, and this program reads version 1") {
+	if !strings.Contains(fmt.Sprint(err), "of version 99, and this program reads versions 1 and 2") {
 		t.Errorf("got %v", err)
 	}
 }

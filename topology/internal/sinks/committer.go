@@ -45,6 +45,7 @@ type Staged struct {
 	Part       int
 	Time       time.Time
 	Published  bool
+	File       string
 }
 
 // PublishFunc is a committer's Publish, with the records that it has rejected apart from its error.
@@ -185,7 +186,7 @@ func (c *Committer[T]) PublishSealed(done func()) {
 func (c *Committer[T]) publishAll(ctx context.Context, outputs []*statebackend.Output) error {
 	for _, output := range outputs {
 		what := fmt.Sprintf("publishing the output of checkpoint %d", output.Checkpoint)
-		publishPart := func(part int, data []byte) error {
+		publishPart := func(part int, data []byte, file string) error {
 			staged := Staged{
 				StateID:    output.StateId,
 				Checkpoint: output.Checkpoint,
@@ -194,6 +195,7 @@ func (c *Committer[T]) publishAll(ctx context.Context, outputs []*statebackend.O
 				Part:       part,
 				Time:       output.Time,
 				Published:  output.Published,
+				File:       file,
 			}
 			var rejected []Rejection
 			err := c.task.RetryPublish(ctx, what, func() (err error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/checkpoint"
+	"github.com/gale-stream/gale/topology/internal/pagecache"
 )
 
 var errNotOneRecord = fmt.Errorf("%w: a blob of staged output does not have exactly one record", checkpoint.ErrDamaged)
@@ -53,8 +54,14 @@ type receipts interface {
 	IsPublished(ctx context.Context, component string, share *wirepb.Share) (bool, error)
 }
 
-// The store is found by a type assertion, so a mismatch would otherwise turn receipts off silently.
-var _ receipts = (*checkpoint.Store)(nil)
+// blobFiles is the part of [checkpoint.Store] that finds the file of a blob.
+type blobFiles interface{ BlobFile(*wirepb.Blob) string }
+
+// The store is found by type assertions, so a mismatch would otherwise turn these off silently.
+var (
+	_ receipts  = (*checkpoint.Store)(nil)
+	_ blobFiles = (*checkpoint.Store)(nil)
+)
 
 // Describe implements [Part].
 func (*Staging) Describe() (*wirepb.Part, error) { return &wirepb.Part{Kind: wirepb.Part_STAGED}, nil }
@@ -183,21 +190,27 @@ func (s *Staging) Capture() (Save, error) {
 	}, nil
 }
 
-// EachPart calls visit with the output's parts in order, and stops at the first error.
-func (o *Output) EachPart(ctx context.Context, visit func(part int, data []byte) error) error {
+// EachPart calls visit with the output's parts in order, and stops at the first error. file is the path of a local file
+// that has exactly the data, or "".
+func (o *Output) EachPart(ctx context.Context, visit func(part int, data []byte, file string) error) error {
 	for i, blob := range o.spilled {
 		data, err := o.owner.Blobs.ReadBlob(ctx, blob)
 		if err != nil {
 			return err
 		}
-		if err := visit(i, data); err != nil {
+		var file string
+		if store, ok := o.owner.Blobs.(blobFiles); ok {
+			file = store.BlobFile(blob)
+		}
+		pagecache.ReleaseFile(file, len(data))
+		if err := visit(i, data, file); err != nil {
 			return err
 		}
 	}
 	if len(o.Data) == 0 {
 		return nil
 	}
-	return visit(len(o.spilled), o.Data)
+	return visit(len(o.spilled), o.Data, "")
 }
 
 // RecordPublished writes the output's receipt to the store.
