@@ -20,11 +20,11 @@ import (
 func screen(b *topology.Builder, payments topology.Stream[Payment], customers topology.Stream[Customer],
 	rules topology.Stream[Rule],
 ) *topology.Component[Alert] {
-	known := table.AddJoin(b, "customer", table.Options{},
+	known := table.AddJoinWhere(b, "customer", table.Options{},
 		table.Side[Payment, string]{Input: payments.Fields("Card"), Key: func(p Payment) string { return p.Card }},
-		table.Table[Customer, Customer, string]{Change: Customer.change, Side: table.Side[Customer, string]{
+		table.Table[Customer, Customer, string]{Read: Customer.change, Side: table.Side[Customer, string]{
 			Input: customers.Fields("Card"), Key: func(c Customer) string { return c.Card },
-		}},
+		}}, nil,
 		func(m table.Match[Payment, Customer], out *topology.Emitter[Scored]) error {
 			if m.Tuple.Type == "authorization" {
 				out.Emit(Scored{Payment: m.Tuple, Customer: m.Row})
@@ -37,11 +37,11 @@ func screen(b *topology.Builder, payments topology.Stream[Payment], customers to
 	return topology.OnQuery(alerts, (*cards).query).Parallelism(2)
 }
 
-func (c Customer) change() change.Row[Customer] {
+func (c Customer) change() (change.Row[Customer], error) {
 	if c.Deleted {
-		return change.Row[Customer]{Kind: change.Delete, Value: c}
+		return change.Row[Customer]{Kind: change.Delete, Value: c}, nil
 	}
-	return change.Row[Customer]{Kind: change.Update, Value: c}
+	return change.Row[Customer]{Kind: change.Update, Value: c}, nil
 }
 
 // score stands for a remote service, which takes up to 20 ms and refuses one call in 50.
@@ -120,7 +120,7 @@ func topMerchants(b *topology.Builder, payments topology.Stream[Payment]) *topol
 		return nil
 	}, payments.Shuffle())
 	hourly := window.AddUpdating(b, "sales", window.Options[Payment, string]{
-		Size: time.Hour, Early: time.Second, Time: Payment.time, Key: func(p Payment) string { return p.Merchant },
+		Size: time.Hour, EmitEvery: time.Second, Time: Payment.time, Key: func(p Payment) string { return p.Merchant },
 	}, window.Sum(func(p Payment) int64 { return p.Cents }), captures.Fields("Merchant")).Parallelism(2)
 	top := aggregate.AddUpdatingTop(b, "top", aggregate.Options[sales, int64]{
 		Key:   func(s sales) int64 { return s.Start.Unix() },

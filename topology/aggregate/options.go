@@ -20,8 +20,9 @@ type Options[In any, K comparable] struct {
 	// Key returns the values that the inputs are grouped by, as the key of a state.Map. Without it, there is one
 	// result for the whole stream, whose grouping must be global.
 	Key func(In) K
-	// Every is how often the keys that have changed are emitted, apart from at each checkpoint. The default is 100 ms.
-	Every time.Duration
+	// EmitEvery is how often the keys that have changed are emitted, apart from at each checkpoint. The default is
+	// 100 ms.
+	EmitEvery time.Duration
 	// Each emits after every tuple instead.
 	Each bool
 	// Final emits a key's rows only when it closes or expires, or when the input ends. They are all inserts.
@@ -36,7 +37,7 @@ type Options[In any, K comparable] struct {
 }
 
 func (o Options[In, K]) running() running.Options[K] {
-	r := running.Options[K]{Every: o.Every, Each: o.Each, Final: o.Final, TTL: o.TTL, Layout: o.Layout}
+	r := running.Options[K]{Every: o.EmitEvery, Each: o.Each, Final: o.Final, TTL: o.TTL, Layout: o.Layout}
 	if o.Until != nil {
 		r.Until = func(key K) (time.Time, error) { return o.Until(key), nil }
 	}

@@ -81,7 +81,7 @@ func (a *asOfBolt[T, C, R, K, Out]) Snapshot() error {
 }
 
 func (s *Side[T, K]) nanosOf(in T) (int64, error) {
-	at, err := s.Time(in)
+	at, err := s.ReadTime(in)
 	switch {
 	case err != nil:
 	case at.IsZero():

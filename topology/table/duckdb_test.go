@@ -236,17 +236,18 @@ func (tr trial) define(b *topology.Builder, o table.Options, asOf bool) topology
 	}
 	stream, rows := side("stream", tr.stream), side("rows", tr.rows)
 	if o.Broadcast {
-		stream.Input = stream.Input.Stream().Shuffle()
+		stream.Input, stream.Key = stream.Input.Stream().Shuffle(), event.key
 	}
-	return table.AddJoin(b, "join", o, stream, changesOf(rows), emitIDs).Tasks(1 + tr.random.IntN(5)).Shuffle()
+	join := table.AddJoinWhere(b, "join", o, stream, changesOf(rows), nil, emitIDs)
+	return join.Tasks(1 + tr.random.IntN(5)).Shuffle()
 }
 
 func changesOf(side table.Side[event, int]) table.Table[event, event, int] {
-	return table.Table[event, event, int]{Side: side, Change: func(e event) change.Row[event] {
+	return table.Table[event, event, int]{Side: side, Read: func(e event) (change.Row[event], error) {
 		if e.Deletes {
-			return change.Row[event]{Kind: change.Delete}
+			return change.Row[event]{Kind: change.Delete}, nil
 		}
-		return change.Row[event]{Value: e}
+		return change.Row[event]{Value: e}, nil
 	}}
 }
 

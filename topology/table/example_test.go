@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/gale-stream/gale/actors/topologytest"
-	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/table"
 )
 
@@ -19,23 +18,18 @@ type Price struct {
 	Cents int
 }
 
-func (o Order) key() string { return o.SKU }
-func (p Price) key() string { return p.SKU }
-
 func TestOrdersGetTheirPrices(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		b := h.Builder
 		orders, prices := topologytest.NewFeed[Order](h, "orders"), topologytest.NewFeed[Price](h, "prices")
 		priced := table.AddJoin(b, "price", table.Options{},
-			table.Side[Order, string]{Input: orders.Fields("SKU"), Key: Order.key},
-			table.Rows(table.Side[Price, string]{Input: prices.Fields("SKU"), Key: Price.key}),
-			func(m table.Match[Order, Price], out *topology.Emitter[string]) error {
-				out.Emit(fmt.Sprint(m.Tuple.SKU, ":", m.Tuple.Units*m.Row.Cents))
-				return nil
-			})
-		out := capture(t, h, priced.Parallelism(3))
+			table.Side[Order, string]{Input: orders.Fields("SKU")}, table.Rows[string](prices.Fields("SKU")))
+		out := topologytest.Capture(h, priced.Parallelism(3))
 		prices.Send(Price{"tea", 250})
 		orders.Send(Order{"tea", 2})
-		out.want("tea:500")
+		orders.Send(Order{"jam", 1})
+		if got, want := fmt.Sprint(out.Values()), "[{{tea 2} {tea 250} true} {{jam 1} { 0} false}]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	})
 }

@@ -72,7 +72,10 @@ func (j *join[T, C, R, K, Out]) readChange(in C) (key rowKey[K], row change.Row[
 	if !hasKey {
 		return key, row, false, err
 	}
-	row = j.table.Change(in)
+	row, err = j.table.Read(in)
+	if err != nil {
+		return key, row, false, topology.Permanent(err)
+	}
 	// A tuple that came between a retraction and its update would find no row.
 	return key, row, row.Kind != change.Retract || !j.skipsRetractions, nil
 }

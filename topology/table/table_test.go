@@ -27,9 +27,9 @@ func (e event) time() time.Time { return second(e.At) }
 func (e event) key() int        { return e.Key }
 
 func sideOf(s topology.Stream[event], asOf bool) table.Side[event, int] {
-	side := table.Side[event, int]{Input: s.Fields("Key"), Key: event.key}
+	side := table.Side[event, int]{Input: s.Fields("Key")}
 	if asOf {
-		side.Time = func(e event) (time.Time, error) { return e.time(), nil }
+		side.Time = event.time
 	}
 	return side
 }
@@ -75,8 +75,8 @@ func TestTheStreamStaysInItsSpoutWhileTheTableLoads(t *testing.T) {
 		log := released(event{ID: 10, Key: 1}, event{ID: 20, Key: 2})
 		log.released.Store(1)
 		rows, stream := addLog(h.Builder, "rows", log), topologytest.NewFeed[event](h, "stream")
-		out := capture(t, h, table.AddJoin(h.Builder, "join", table.Options{},
-			sideOf(stream.Stream, false), changesOf(sideOf(rows.Stream, false)), emitIDs))
+		out := capture(t, h, table.AddJoinWhere(h.Builder, "join", table.Options{},
+			sideOf(stream.Stream, false), changesOf(sideOf(rows.Stream, false)), nil, emitIDs))
 
 		tree := stream.Send(event{ID: 1, Key: 2})
 		h.Advance(10 * time.Minute)
@@ -97,8 +97,8 @@ func TestTheStreamStaysInItsSpoutWhileTheTableLoads(t *testing.T) {
 func TestALatestTableDoesNotHoldTheWatermarkBack(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		rows, stream := topologytest.NewFeed[event](h, "rows"), topologytest.NewFeed[event](h, "stream")
-		joined := table.AddJoin(h.Builder, "join", table.Options{},
-			sideOf(stream.Stream, false), table.Rows(sideOf(rows.Stream, false)),
+		joined := table.AddJoinWhere(h.Builder, "join", table.Options{},
+			sideOf(stream.Stream, false), changesOf(sideOf(rows.Stream, false)), nil,
 			func(m table.Match[event, event], out *topology.Emitter[event]) error {
 				out.Emit(m.Tuple)
 				return nil
@@ -119,11 +119,9 @@ func TestARetractionLeavesNoGapBeforeItsUpdate(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		rows, stream := topologytest.NewFeed[row](h, "rows"), topologytest.NewFeed[event](h, "stream")
 		rows.DeclareUpdates(topology.Updates{Mode: topology.Retracting, Key: []string{"Value.Key"}, Paired: true})
-		changes := table.Changes(table.Side[row, int]{
-			Input: rows.Fields("Value.Key"), Key: func(r row) int { return r.Value.Key },
-		})
-		out := capture(t, h, table.AddJoin(h.Builder, "join", table.Options{TTL: time.Hour},
-			sideOf(stream.Stream, false), changes, emitIDs))
+		changes := table.Changes[int](rows.Fields("Value.Key"))
+		out := capture(t, h, table.AddJoinWhere(h.Builder, "join", table.Options{TTL: time.Hour},
+			sideOf(stream.Stream, false), changes, nil, emitIDs))
 		for _, r := range []row{
 			{Kind: change.Insert, Value: event{ID: 1}}, {Kind: change.Retract, Value: event{ID: 1}},
 			{Kind: change.Update, Value: event{ID: 2}}, {Kind: change.Delete, Value: event{ID: 2}},
@@ -141,8 +139,8 @@ func TestARetractionLeavesNoGapBeforeItsUpdate(t *testing.T) {
 func TestAsOfWaitsForTheTableAndFreesOldVersions(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		rows, stream := topologytest.NewFeed[event](h, "rows"), topologytest.NewFeed[event](h, "stream")
-		out := capture(t, h, table.AddJoin(h.Builder, "join", table.Options{DropLate: true},
-			sideOf(stream.Stream, true), changesOf(sideOf(rows.Stream, true)), emitIDs))
+		out := capture(t, h, table.AddJoinWhere(h.Builder, "join", table.Options{DropLate: true},
+			sideOf(stream.Stream, true), changesOf(sideOf(rows.Stream, true)), nil, emitIDs))
 		rows.SendAll(event{ID: 10, At: 10}, event{ID: 11, Key: 1, At: 10})
 		rows.Watermark(second(20))
 		stream.SendAll(event{ID: 1, At: 9}, event{ID: 2, At: 19}, event{ID: 3, At: 20})
@@ -162,8 +160,8 @@ func TestAsOfWaitsForTheTableAndFreesOldVersions(t *testing.T) {
 func TestALateRowDoesNotUndoALaterDeletion(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		rows, stream := topologytest.NewFeed[event](h, "rows"), topologytest.NewFeed[event](h, "stream")
-		out := capture(t, h, table.AddJoin(h.Builder, "join", table.Options{},
-			sideOf(stream.Stream, true), changesOf(sideOf(rows.Stream, true)), emitIDs))
+		out := capture(t, h, table.AddJoinWhere(h.Builder, "join", table.Options{},
+			sideOf(stream.Stream, true), changesOf(sideOf(rows.Stream, true)), nil, emitIDs))
 		rows.SendAll(event{ID: 10, At: 10}, event{At: 30, Deletes: true}, event{ID: 60, At: 60})
 		rows.SendAll(event{ID: 11, Key: 1, At: 10}, event{Key: 1, At: 30, Deletes: true})
 		rows.Watermark(second(100))
@@ -180,8 +178,8 @@ func TestAWaitingTupleThatFailsBecomesADeadLetter(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		h.Builder.Configure(config.Set("topology.dead.letters.url", t.TempDir()))
 		rows, stream := topologytest.NewFeed[event](h, "rows"), topologytest.NewFeed[event](h, "stream")
-		table.AddJoin(h.Builder, "join", table.Options{},
-			sideOf(stream.Stream, true), table.Rows(sideOf(rows.Stream, true)),
+		table.AddJoinWhere(h.Builder, "join", table.Options{},
+			sideOf(stream.Stream, true), changesOf(sideOf(rows.Stream, true)), nil,
 			func(table.Match[event, event], *topology.Emitter[string]) error { return errors.New("no price") })
 		stream.Send(event{At: 5})
 		if err := h.Finish(); err == nil || !strings.Contains(err.Error(), "is a dead letter") {
@@ -198,8 +196,8 @@ func TestANewOrDiscardedTableIsReadAgain(t *testing.T) {
 		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 			h.Builder.Configure(config.StateURL(folder), config.DiscardState(version.discard))
 			rows, stream := addLog(h.Builder, "rows", log), topologytest.NewFeed[event](h, "stream")
-			out := capture(t, h, table.AddJoin(h.Builder, version.bolt, table.Options{Layout: version.layout},
-				sideOf(stream.Stream, false), table.Rows(sideOf(rows.Stream, false)), emitIDs))
+			out := capture(t, h, table.AddJoinWhere(h.Builder, version.bolt, table.Options{Layout: version.layout},
+				sideOf(stream.Stream, false), changesOf(sideOf(rows.Stream, false)), nil, emitIDs))
 			stream.Send(event{ID: 1})
 			out.want("1|10")
 			if err := h.Drain(); err != nil {
@@ -215,8 +213,8 @@ func TestATableIsNotReadAgainForAnotherBolt(t *testing.T) {
 		b.Configure(config.StateURL(folder))
 		rows, stream := addLog(b, "rows", log), addLog(b, "stream", log)
 		for _, name := range bolts {
-			table.AddJoin(b, name, table.Options{},
-				sideOf(stream.Stream, false), table.Rows(sideOf(rows.Stream, false)), emitIDs)
+			table.AddJoinWhere(b, name, table.Options{},
+				sideOf(stream.Stream, false), changesOf(sideOf(rows.Stream, false)), nil, emitIDs)
 		}
 	}
 	const refusal = `"second" starts with an empty table, and its spout "rows" cannot be read again`
@@ -232,7 +230,7 @@ func TestATableIsNotReadAgainForAnotherBolt(t *testing.T) {
 
 func TestTablesThatCannotLoadFirstAreRefused(t *testing.T) {
 	join := func(b *topology.Builder, name string, stream, rows topology.Stream[event]) {
-		table.AddJoin(b, name, table.Options{}, sideOf(stream, false), table.Rows(sideOf(rows, false)), emitIDs)
+		table.AddJoin(b, name, table.Options{}, sideOf(stream, false), changesOf(sideOf(rows, false)))
 	}
 	pass := func(event, *topology.Emitter[event]) error { return nil }
 	for want, define := range map[string]func(b *topology.Builder, x, y topology.Stream[event]){
@@ -257,8 +255,8 @@ func TestEndlessRollbacksStillEndTheRun(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		h.Builder.Configure(config.MaxOutage(time.Minute), config.CheckpointEvery(time.Hour))
 		rows, stream := addLog(h.Builder, "rows", released(event{})), addLog(h.Builder, "stream", released(event{}))
-		table.AddJoin(h.Builder, "join", table.Options{},
-			sideOf(stream.Stream, false), table.Rows(sideOf(rows.Stream, false)), emitIDs)
+		table.AddJoinWhere(h.Builder, "join", table.Options{},
+			sideOf(stream.Stream, false), changesOf(sideOf(rows.Stream, false)), nil, emitIDs)
 		for range 8 {
 			h.Crash("stream")
 			h.Advance(40 * time.Second)

@@ -8,25 +8,13 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/internal/calendar"
+	"github.com/gale-stream/gale/topology/table"
 )
 
 const maxTuplesPerKey = 1_000_000
 
-// Side is one input of a join.
-type Side[T any, K comparable] struct {
-	// Input must be grouped by the fields that Key returns. Without a Key, both sides need the global grouping.
-	Input topology.Input[T]
-	// Key, Time, ReadTime and Check work as in [Options]. Either both sides have a time, or neither has.
-	Key      func(T) K
-	Time     func(T) time.Time
-	ReadTime func(T) (time.Time, error)
-	Check    func(T) error
-	// NullKey, if set, reports whether a tuple has no key. As in SQL, such tuples match nothing, not even each other.
-	NullKey func(T) bool
-	// Pack, if set, converts a tuple to the form in which it is buffered and stored. Unpack, if set, converts a
-	// buffered tuple back whenever it may match, and must accept its own results.
-	Pack, Unpack func(T) T
-}
+// Side is one input of a join. Without a key, both sides need the global grouping.
+type Side[T any, K comparable] = table.Side[T, K]
 
 // JoinOptions define which tuples of one key match. Set Size for a window join, or one or both of Before and After for
 // an interval join.
@@ -97,6 +85,8 @@ func AddJoinWhere[L, R any, K comparable, Out any](b *topology.Builder, name str
 ) *topology.Component[Out] {
 	reject := func(option string, err error) { b.Reject(name, option, err) }
 	options.complete(reject)
+	left.Key = keyReader(left.Key, reject, left.Input)
+	right.Key = keyReader(right.Key, reject, right.Input)
 	left.ReadTime = timeReader(left.Time, left.ReadTime, reject)
 	right.ReadTime = timeReader(right.Time, right.ReadTime, reject)
 	reject("left", checkGrouping(left.Input.Edge(), left.Key != nil))

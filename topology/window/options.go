@@ -8,6 +8,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/internal/calendar"
+	"github.com/gale-stream/gale/topology/internal/keys"
 )
 
 // maxOverlap limits how many windows one tuple can be in, and so how many panes a window has.
@@ -30,13 +31,13 @@ type Options[In any, K comparable] struct {
 	// Every defaults to Count.
 	Count, Every int
 
-	// Early and AllowedLateness are for [AddUpdating]. Once in each period of Early, by the machine's clock, the open
-	// windows that have changed are emitted. A window takes late tuples, and corrects its result, until the watermark
-	// is AllowedLateness past its end.
-	Early, AllowedLateness time.Duration
+	// EmitEvery and AllowedLateness are for [AddUpdating]. EmitEvery is how often the open windows that have changed
+	// are emitted, by the machine's clock. A window takes late tuples, and corrects its result, until the watermark is
+	// AllowedLateness past its end.
+	EmitEvery, AllowedLateness time.Duration
 
-	// Key returns the values that the inputs are grouped by, as the key of a state.Map.
-	// Without it, the windows cover the whole stream, whose grouping must be global.
+	// Key returns the values that the inputs are grouped by, as the key of a state.Map. By default it reads the fields
+	// of their grouping. If that is global, the windows then cover the whole stream.
 	Key func(In) K
 	// Time returns a tuple's event time, which must be no earlier than the one that its source declares.
 	// Without it, the windows use processing time: the time at which the tuple reaches the bolt.
@@ -105,6 +106,13 @@ func timeReader[T any](
 		reject("time", errors.New("only one of Time and ReadTime may be set"))
 	}
 	return func(in T) (time.Time, error) { return timeOf(in), nil }
+}
+
+// keyReader returns the option Key, or else the function that reads the fields of the inputs' grouping, or nil.
+func keyReader[T any, K comparable](key func(T) K, reject func(string, error), inputs ...topology.Input[T]) func(T) K {
+	key, err := keys.Complete(key, inputs...)
+	reject("key", err)
+	return key
 }
 
 // calendarLength returns whichever of d, weeks and months is set, as a duration. A month counts as meanMonth.

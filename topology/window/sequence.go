@@ -76,6 +76,7 @@ func AddSequenceFunc[In any, K comparable, Out any](b *topology.Builder, name st
 	emit func(Match[K, In], *topology.Emitter[Out]), inputs ...topology.Input[In],
 ) *topology.Component[Out] {
 	reject := func(option string, err error) { b.Reject(name, option, err) }
+	options.Key = keyReader(options.Key, reject, inputs...)
 	options.complete(reject)
 	if emit == nil {
 		reject("", errors.New("the function that emits is nil"))

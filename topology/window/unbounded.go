@@ -8,36 +8,8 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/table"
 )
-
-// Table is one input of a join with no time bound: a stream of In that changes rows of type T. [Appended] and
-// [Updating] make the usual ones.
-type Table[In, T any, K comparable] struct {
-	// Input must be grouped by the fields that Key returns.
-	Input topology.Input[In]
-	// Read returns a tuple's change. With an error, the tuple fails permanently.
-	Read func(In) (change.Row[T], error)
-	// Key and NullKey work as in [Side].
-	Key     func(T) K
-	NullKey func(T) bool
-	// ID is needed if rows can be taken back. It returns a text that only equal rows share while they are in the
-	// table, such as their primary key.
-	ID func(T) string
-}
-
-// Appended returns the table to which each tuple of an ordinary stream adds a row.
-func Appended[T any, K comparable](input topology.Input[T], key func(T) K) Table[T, T, K] {
-	read := func(row T) (change.Row[T], error) { return change.Row[T]{Value: row}, nil }
-	return Table[T, T, K]{Input: input, Read: read, Key: key}
-}
-
-// Updating returns the table that a retracting stream changes.
-func Updating[T any, K comparable](
-	input topology.Input[change.Row[T]], key func(T) K, id func(T) string,
-) Table[change.Row[T], T, K] {
-	read := func(row change.Row[T]) (change.Row[T], error) { return row, nil }
-	return Table[change.Row[T], T, K]{Input: input, Read: read, Key: key, ID: id}
-}
 
 // UnboundedJoinOptions define a join in which rows with the same key match however far apart in time they are.
 type UnboundedJoinOptions struct {
@@ -57,7 +29,8 @@ type UnboundedJoinOptions struct {
 // AddUnboundedJoin adds a bolt whose changes keep up the SQL join of two tables. A pair has no Time. An inner join of
 // two ordinary streams emits only inserts.
 func AddUnboundedJoin[LIn, L, RIn, R any, K comparable](
-	b *topology.Builder, name string, options UnboundedJoinOptions, left Table[LIn, L, K], right Table[RIn, R, K],
+	b *topology.Builder, name string, options UnboundedJoinOptions,
+	left table.Table[LIn, L, K], right table.Table[RIn, R, K],
 ) *topology.Component[change.Row[Pair[L, R]]] {
 	type row = change.Row[Pair[L, R]]
 	return AddUnboundedJoinWhere(b, name, options, left, right, nil,
@@ -67,12 +40,15 @@ func AddUnboundedJoin[LIn, L, RIn, R any, K comparable](
 // AddUnboundedJoinWhere is like [AddUnboundedJoin], but a pair matches only if where accepts it, and it calls emit to
 // turn each change into tuples. where may be nil, and must depend on its arguments alone.
 func AddUnboundedJoinWhere[LIn, L, RIn, R any, K comparable, Out any](
-	b *topology.Builder, name string, options UnboundedJoinOptions, left Table[LIn, L, K], right Table[RIn, R, K],
+	b *topology.Builder, name string, options UnboundedJoinOptions,
+	left table.Table[LIn, L, K], right table.Table[RIn, R, K],
 	where func(L, R) bool, emit func(change.Row[Pair[L, R]], *topology.Emitter[Out]),
 ) *topology.Component[Out] {
 	reject := func(option string, err error) { b.Reject(name, option, err) }
-	reject("left", left.check())
-	reject("right", right.check())
+	left.Key = keyReader(left.Key, reject, left.Input)
+	right.Key = keyReader(right.Key, reject, right.Input)
+	reject("left", checkTable(left))
+	reject("right", checkTable(right))
 	reject("ttl", checkLength(options.TTL))
 	options.MaxPerKey = cmp.Or(options.MaxPerKey, maxTuplesPerKey)
 	reject("max_per_key", checkMaxPerKey(options.MaxPerKey))
@@ -90,11 +66,13 @@ func AddUnboundedJoinWhere[LIn, L, RIn, R any, K comparable, Out any](
 	return c.ValidatesFirst().TakesUpdates()
 }
 
-func (t *Table[In, T, K]) check() error {
+func checkTable[In, T any, K comparable](t table.Table[In, T, K]) error {
 	edge := t.Input.Edge()
 	switch mode := t.Input.Updates().Mode; {
 	case t.Read == nil || t.Key == nil:
-		return errors.New("its Read or its Key is nil")
+		return errors.New("it needs its Read, and the fields grouping or a Key")
+	case t.Time != nil || t.ReadTime != nil:
+		return errors.New("a join with no time bound takes no time")
 	case mode == topology.Upserts:
 		return fmt.Errorf("the stream from %q has upserts, and a join needs their old rows; "+
 			"put a dedupe with keep: last after it, which adds them", edge.From)

@@ -7,6 +7,7 @@ import (
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/state"
+	"github.com/gale-stream/gale/topology/table"
 )
 
 // unboundedBolt is the bolt for joins with no time bound.
@@ -17,7 +18,7 @@ type unboundedBolt[LIn, L, RIn, R any, K comparable, Out any] struct {
 }
 
 func newUnboundedBolt[LIn, L, RIn, R any, K comparable, Out any](
-	o UnboundedJoinOptions, left Table[LIn, L, K], right Table[RIn, R, K],
+	o UnboundedJoinOptions, left table.Table[LIn, L, K], right table.Table[RIn, R, K],
 	where func(L, R) bool, emit func(change.Row[Pair[L, R]], *topology.Emitter[Out]),
 ) *unboundedBolt[LIn, L, RIn, R, K, Out] {
 	layout := fmt.Sprintf("%s: join with no time bound, outer %t and %t, updating %t and %t; %s",
@@ -66,7 +67,7 @@ func (j *unboundedBolt[LIn, L, RIn, R, K, Out]) executeRight(in RIn, _ *topology
 
 // halfJoin applies the changes of one side, whose rows have the type T, against the other side's rows of type O.
 type halfJoin[In, T, O any, K comparable] struct {
-	Table[In, T, K]
+	table.Table[In, T, K]
 	own      *rowStore[T, K]
 	other    *rowStore[O, K]
 	accepts  func(T, O) bool
@@ -77,26 +78,31 @@ type halfJoin[In, T, O any, K comparable] struct {
 
 // apply changes nothing if it returns an error.
 func (h *halfJoin[In, T, O, K]) apply(in In) error {
+	if h.Check != nil {
+		if err := h.Check(in); err != nil {
+			return err
+		}
+	}
 	row, err := h.Read(in)
 	switch {
 	case err != nil:
 		return err
 	case !row.Kind.Adds() && h.ID == nil:
 		return errors.New("the tuple takes a row back, and its table has no ID by which to find that")
-	case h.NullKey != nil && h.NullKey(row.Value):
+	case h.NullKey != nil && h.NullKey(in):
 		if h.own.isOuter {
 			h.own.emitAlone(row.Kind, row.Value)
 		}
 		return nil
 	case row.Kind.Adds():
-		return h.add(row)
+		return h.add(h.Key(in), row)
 	}
-	h.remove(row)
+	h.remove(h.Key(in), row)
 	return nil
 }
 
-func (h *halfJoin[In, T, O, K]) add(row change.Row[T]) error {
-	slot, stored, err := h.own.slotFor(h.Key(row.Value), row.Value)
+func (h *halfJoin[In, T, O, K]) add(key K, row change.Row[T]) error {
+	slot, stored, err := h.own.slotFor(key, row.Value)
 	if err != nil {
 		return err
 	}
@@ -110,8 +116,8 @@ func (h *halfJoin[In, T, O, K]) add(row change.Row[T]) error {
 	return nil
 }
 
-func (h *halfJoin[In, T, O, K]) remove(row change.Row[T]) {
-	slot, exists := h.own.find(h.Key(row.Value), h.own.idOf(row.Value))
+func (h *halfJoin[In, T, O, K]) remove(key K, row change.Row[T]) {
+	slot, exists := h.own.find(key, h.own.idOf(row.Value))
 	if !exists {
 		h.ignored.Add(1)
 		return

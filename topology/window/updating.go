@@ -8,7 +8,7 @@ import (
 	"github.com/gale-stream/gale/topology/change"
 )
 
-// AddUpdating is like [Add], for windows with the option Early or AllowedLateness. A window's first result is an
+// AddUpdating is like [Add], for windows with the option EmitEvery or AllowedLateness. A window's first result is an
 // insert, and each later one retracts the one before it. A session whose start changes is deleted and inserted again.
 //
 // The aggregate needs its Merge, and its Add is called once for each window that a tuple is in. When the input ends,
@@ -30,17 +30,18 @@ func AddUpdatingFunc[In any, K comparable, A, Out any](b *topology.Builder, name
 	inputs ...topology.Input[In],
 ) *topology.Component[Out] {
 	reject := func(option string, err error) { b.Reject(name, option, err) }
+	options.Key = keyReader(options.Key, reject, inputs...)
 	options.complete(true, reject)
 	if aggregate.Add == nil || aggregate.Merge == nil || emit == nil {
 		reject("aggregate", errors.New("its Add or Merge, or the function that emits, is nil"))
 	}
-	reject("early", checkLength(options.Early))
+	reject("emit_every", checkLength(options.EmitEvery))
 	reject("allowed_lateness", checkLength(options.AllowedLateness))
 	switch {
 	case options.AllowedLateness != 0 && options.ReadTime == nil:
 		reject("allowed_lateness", errors.New("it needs windows in event time"))
 	case options.Count != 0:
-		reject("early", errors.New("windows of a count of tuples cannot emit early"))
+		reject("emit_every", errors.New("windows of a count of tuples cannot emit early"))
 	}
 	for _, in := range inputs {
 		reject("key", checkGrouping(in.Edge(), options.Key != nil))

@@ -158,9 +158,9 @@ func (w *updatingBolt[In, K, A, Out]) addToSession(key K, in In, at, closed int6
 // accumulate adds a tuple to one window of a list, and stores the list.
 func (w *updatingBolt[In, K, A, Out]) accumulate(id windowKey[K], list []openWindow[A], i int, in In) {
 	w.aggregate.Add(&list[i].Current.Value, in)
-	if !list[i].Changed && w.options.Early > 0 {
+	if !list[i].Changed && w.options.EmitEvery > 0 {
 		// All keys emit at the same moments, so that their results can be compared.
-		next := toTime(endAfter(time.Now().UnixNano(), int64(w.options.Early), 0))
+		next := toTime(endAfter(time.Now().UnixNano(), int64(w.options.EmitEvery), 0))
 		if _, isSet := w.early.Get(id); !isSet {
 			w.early.Set(id, next)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/state"
+	"github.com/gale-stream/gale/topology/table"
 )
 
 type windowChange = change.Row[Result[int, []int]]
@@ -79,7 +80,7 @@ func TestUpdatingWindowsMatchTheModelThroughCrashesAndRescales(t *testing.T) {
 			windows := AddUpdating(b, "it", Options[event, int]{
 				Size: seconds(spec.Size), Slide: seconds(spec.Slide), Offset: seconds(spec.Offset),
 				Gap: seconds(spec.Gap), Key: eventKey, Time: eventTime,
-				Early: time.Duration(seed%2) * pollEvery, AllowedLateness: seconds(lateness),
+				EmitEvery: time.Duration(seed%2) * pollEvery, AllowedLateness: seconds(lateness),
 			}, ids, tr.addSource(b, "in", tr.partitions).Fields("Key"))
 			table := topology.AddBolt(b, "table", func() *windowTable { return &windowTable{} },
 				windows.Fields("Value.Key"))
@@ -113,7 +114,7 @@ func TestAWindowEmitsEarlyAndCorrectsItself(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		feed := topologytest.NewFeed[event](h, "feed")
 		options := Options[event, int]{
-			Size: seconds(60), Time: eventTime, Early: seconds(5), AllowedLateness: seconds(30),
+			Size: seconds(60), Time: eventTime, EmitEvery: seconds(5), AllowedLateness: seconds(30),
 		}
 		windows := AddUpdating(h.Builder, "it", options, Count[event](), feed.Global())
 		late := topologytest.Capture(h, Late[event](windows))
@@ -145,7 +146,7 @@ func TestALaterRunCorrectsTheWindowsOfAFinishedOne(t *testing.T) {
 	add := func(
 		b *topology.Builder, in *topology.Component[event],
 	) (*topology.Component[windowChange], topology.Stream[event]) {
-		options := Options[event, int]{Size: seconds(10), Key: eventKey, Time: eventTime, Early: time.Hour}
+		options := Options[event, int]{Size: seconds(10), Key: eventKey, Time: eventTime, EmitEvery: time.Hour}
 		windows := AddUpdating(b, "it", options, ids, in.Fields("Key"))
 		return windows, Late[event](windows)
 	}
@@ -190,14 +191,13 @@ func TestUnboundedJoinsMatchTheModelThroughCrashesAndRescales(t *testing.T) {
 	eachTrial(t, 12, func(t *testing.T, seed int, tr trial) {
 		options := UnboundedJoinOptions{KeepUnmatched: seed&1 != 0, KeepUnmatchedRight: seed&2 != 0}
 		got := tr.run(t, seed, func(b *topology.Builder) []topology.Input[string] {
-			table := func(name string, partitions []*partition) Table[event, event, int] {
-				return Table[event, event, int]{
-					Input: tr.addSource(b, name, partitions).Fields("Key"), Read: rowChange, Key: eventKey,
-					ID: func(row event) string { return strconv.Itoa(row.ID) },
-				}
+			tableOf := func(name string, partitions []*partition) table.Table[event, event, int] {
+				rows := table.Rows[int](tr.addSource(b, name, partitions).Fields("Key"))
+				rows.Read, rows.ID = rowChange, func(row event) string { return strconv.Itoa(row.ID) }
+				return rows
 			}
-			join := AddUnboundedJoinWhere(b, "it", options, table("in", tr.partitions[:2]),
-				table("right", tr.partitions[2:]), accepts,
+			join := AddUnboundedJoinWhere(b, "it", options, tableOf("in", tr.partitions[:2]),
+				tableOf("right", tr.partitions[2:]), accepts,
 				func(r change.Row[Pair[event, event]], out *topology.Emitter[string]) {
 					out.Emit(signed(r.Kind, rowsLine(r.Value)))
 				})
@@ -230,9 +230,10 @@ func TestAnUnboundedJoinForgetsRowsAfterItsTTL(t *testing.T) {
 	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 		h.Builder.Configure(config.CheckpointEvery(time.Minute))
 		left, right := topologytest.NewFeed[event](h, "left"), topologytest.NewFeed[change.Row[event]](h, "right")
+		changes := table.Changes[int](right.Fields("Value.Key"))
+		changes.ID = func(row event) string { return strconv.Itoa(row.ID) }
 		join := AddUnboundedJoin(h.Builder, "it", UnboundedJoinOptions{KeepUnmatched: true, TTL: time.Hour},
-			Appended(left.Fields("Key"), eventKey),
-			Updating(right.Fields("Value.Key"), eventKey, func(row event) string { return strconv.Itoa(row.ID) }))
+			table.Rows[int](left.Fields("Key")), changes)
 		want := wantChanges(t, topologytest.Capture(h, join), func(p Pair[event, event]) string {
 			return fmt.Sprint(p.Left.ID, p.Right.ID)
 		})

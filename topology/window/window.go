@@ -40,9 +40,10 @@ func AddFunc[In any, K comparable, A, Out any](b *topology.Builder, name string,
 	aggregate Aggregate[In, A], emit func(Result[K, A], *topology.Emitter[Out]), inputs ...topology.Input[In],
 ) *topology.Component[Out] {
 	reject := func(option string, err error) { b.Reject(name, option, err) }
+	options.Key = keyReader(options.Key, reject, inputs...)
 	options.complete(aggregate.Merge != nil, reject)
-	if options.Early != 0 || options.AllowedLateness != 0 {
-		reject("", errors.New("windows with Early or AllowedLateness change their results; use AddUpdating"))
+	if options.EmitEvery != 0 || options.AllowedLateness != 0 {
+		reject("", errors.New("windows with EmitEvery or AllowedLateness change their results; use AddUpdating"))
 	}
 	if aggregate.Add == nil || emit == nil {
 		reject("aggregate", errors.New("its Add, or the function that emits, is nil"))

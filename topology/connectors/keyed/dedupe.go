@@ -33,7 +33,7 @@ func AddDedupe(
 		return addLast(b, name, options, inputs)
 	}
 	if len(options.Order) > 0 || options.EmitOptions != (EmitOptions{Emit: "updates"}) {
-		b.Reject(name, "keep", errors.New("order, emit, every and until need keep: last"))
+		b.Reject(name, "keep", errors.New("order, emit, emit_every and until need keep: last"))
 	}
 	c := topology.AddBolt(b, name, func() *deduper {
 		d := &deduper{by: options.By}

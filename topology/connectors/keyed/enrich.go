@@ -72,7 +72,7 @@ func AddEnrich(
 			deleteTimes, err = flux.NewTimeReader(options.DeleteTime, format, rows.Declared())
 			reject("delete_time", err)
 		}
-		streamSide.Time, tableSide.Time = streamTimes.Read, e.rows.timeFunc(tableTimes, deleteTimes)
+		streamSide.ReadTime, tableSide.ReadTime = streamTimes.Read, e.rows.timeFunc(tableTimes, deleteTimes)
 	}
 
 	joinOptions := table.Options{
@@ -84,7 +84,7 @@ func AddEnrich(
 	if options.Time != "" {
 		joinOptions.Layout += " as of " + cmp.Or(options.TableTime, options.Time)
 	}
-	changes := table.Table[tuple.Tuple, tuple.Tuple, joinKey]{Side: tableSide, Change: e.rows.change}
+	changes := table.Table[tuple.Tuple, tuple.Tuple, joinKey]{Side: tableSide, Read: e.rows.change}
 	c := table.AddJoinWhere(b, name, joinOptions, streamSide, changes, sameTexts(e.by, e.rows.by), e.emit)
 
 	// If the fields of both are known, combine a blank tuple to find the names of the result's fields.

@@ -151,13 +151,13 @@ func (r tableReader) timeFunc(times, deleteTimes flux.TimeReader) func(tuple.Tup
 }
 
 // change returns what a tuple that has passed check does, with the fields of its row that are stored.
-func (r tableReader) change(t tuple.Tuple) change.Row[tuple.Tuple] {
-	action, row, _ := r.applier.Read(t)
+func (r tableReader) change(t tuple.Tuple) (change.Row[tuple.Tuple], error) {
+	action, row, err := r.applier.Read(t)
 	switch {
 	case action == change.Skip:
-		return change.Row[tuple.Tuple]{Kind: change.Retract}
+		return change.Row[tuple.Tuple]{Kind: change.Retract}, err
 	case action == change.Remove, r.isTombstone(t):
-		return change.Row[tuple.Tuple]{Kind: change.Delete}
+		return change.Row[tuple.Tuple]{Kind: change.Delete}, nil
 	}
 	isStored := func(f tuple.Field) bool {
 		return r.take == nil || slices.Contains(r.take, f.Name) || slices.Contains(r.by, f.Name)
@@ -169,5 +169,5 @@ func (r tableReader) change(t tuple.Tuple) change.Row[tuple.Tuple] {
 		}
 	}
 	stored.Detach() // The values may be slices of a whole batch of records.
-	return change.Row[tuple.Tuple]{Value: stored}
+	return change.Row[tuple.Tuple]{Value: stored}, nil
 }

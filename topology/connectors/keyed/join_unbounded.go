@@ -8,6 +8,7 @@ import (
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/flux"
+	"github.com/gale-stream/gale/topology/table"
 	"github.com/gale-stream/gale/topology/tuple"
 	"github.com/gale-stream/gale/topology/window"
 )
@@ -36,31 +37,32 @@ func addUnboundedJoin(
 		sameTexts(p.leftKey, p.rightKey), emit), updates
 }
 
-func joinTable(in flux.Input, by keyFields) window.Table[tuple.Tuple, tuple.Tuple, joinKey] {
-	table := window.Table[tuple.Tuple, tuple.Tuple, joinKey]{Input: in, Key: by.joinKey, NullKey: by.hasNull}
+func joinTable(in flux.Input, by keyFields) table.Table[tuple.Tuple, tuple.Tuple, joinKey] {
+	rows := table.Rows[joinKey](in)
+	rows.Key, rows.NullKey = by.joinKey, by.hasNull
 	updates := in.Updates()
 	if !updates.IsUpdating() {
-		table.Read = func(t tuple.Tuple) (change.Row[tuple.Tuple], error) {
+		rows.Read = func(t tuple.Tuple) (change.Row[tuple.Tuple], error) {
 			return change.Row[tuple.Tuple]{Value: t.Expanded()}, by.check(t)
 		}
-		return table
+		return rows
 	}
 
 	rowKey := keyFields(updates.Key)
-	table.Read = func(t tuple.Tuple) (change.Row[tuple.Tuple], error) {
+	rows.Read = func(t tuple.Tuple) (change.Row[tuple.Tuple], error) {
 		row, err := change.FromTuple(t)
 		if err == nil {
 			err = cmp.Or(by.check(row.Value), rowKey.check(row.Value))
 		}
 		return row, err
 	}
-	table.ID = func(row tuple.Tuple) string {
+	rows.ID = func(row tuple.Tuple) string {
 		if updates.Keyed {
 			return string(rowKey.checkedKey(row))
 		}
 		return row.String()
 	}
-	return table
+	return rows
 }
 
 // updates describes the results of a join with no time bound. They have a key if the left rows have one, and each can

@@ -14,9 +14,9 @@ import (
 
 // EmitOptions say when a bolt that updates its results emits them.
 type EmitOptions struct {
-	Emit  string        `yaml:"emit" default:"updates" enum:"updates,each,final" help:"With updates, the keys that have changed are emitted at the interval in every. With each, that happens after each tuple. With final, a key is emitted only when it closes or expires, or the input ends, and the output has no updates."`
-	Every time.Duration `yaml:"every" min:"1ms" help:"How often updates are emitted, apart from at each checkpoint. The default is 100ms."`
-	Until string        `yaml:"until" help:"A field of the key that has a time, such as window_end. When the watermark passes it, the key closes: its results stay, its state is deleted, and further tuples become dead letters."`
+	Emit      string        `yaml:"emit" default:"updates" enum:"updates,each,final" help:"With updates, the keys that have changed are emitted at the interval in emit_every. With each, that happens after each tuple. With final, a key is emitted only when it closes or expires, or the input ends, and the output has no updates."`
+	EmitEvery time.Duration `yaml:"emit_every" min:"1ms" help:"How often updates are emitted, apart from at each checkpoint. The default is 100ms."`
+	Until     string        `yaml:"until" help:"A field of the key that has a time, such as window_end. When the watermark passes it, the key closes: its results stay, its state is deleted, and further tuples become dead letters."`
 }
 
 // runningBolt has what aggregate, top and dedupe have in common while they are added.
@@ -46,7 +46,7 @@ func newRunningBolt(b *topology.Builder, name string, by keyFields, ttl time.Dur
 	}
 	r.times = times.ParseTimeOptions(r.reject)
 	r.options = running.Options[key]{
-		Every: emit.Every, Each: emit.Emit == "each", Final: emit.Emit == "final", TTL: ttl,
+		Every: emit.EmitEvery, Each: emit.Emit == "each", Final: emit.Emit == "final", TTL: ttl,
 		FollowsWatermark: emit.Until == "" && slices.Contains(by, "window_end"),
 	}
 	if emit.Until != "" {

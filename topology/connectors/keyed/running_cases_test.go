@@ -125,7 +125,7 @@ func TestMistakesInUpdatingBolts(t *testing.T) {
 		"aggregate, with: {aggregates: {a: count where _op == nil}}":    `"_op"`,
 		"aggregate, with: {aggregates: {a: 'approx_percentile(n, x)'}}": "from 0 to 100",
 		"aggregate, with: {by: [user], until: n}":                       "one of the fields in by",
-		"aggregate, with: {emit: each, every: 1s}":                      "applies only to updates",
+		"aggregate, with: {emit: each, emit_every: 1s}":                 "applies only to updates",
 		"top, with: {n: 1, order: [m desc]}":                            `"m"`,
 		"file, with: {path: out.csv, columns: [n]}":                     "so add _op",
 	} {

@@ -289,9 +289,9 @@ var runningCases = []struct {
 	{"the last of each id", []string{"type: dedupe, with: {by: [id], keep: last}"}, "id seq",
 		"select id, max(seq) from sales group by id"},
 	{"the top of windows", []string{itemWindows + "}", windowTop + ", emit: final}"}, windowTopFields, windowTopSQL},
-	{"the top of early windows", []string{itemWindows + ", early: 50ms}", windowTop + "}"},
+	{"the top of early windows", []string{itemWindows + ", emit_every: 50ms}", windowTop + "}"},
 		windowTopFields, windowTopSQL},
-	{"an aggregate of windows", []string{itemWindows + ", early: 50ms}", "type: aggregate, with: {by: [window_end], " +
+	{"an aggregate of windows", []string{itemWindows + ", emit_every: 50ms}", "type: aggregate, with: {by: [window_end], " +
 		"until: window_end, combiners: 2, emit: final, aggregates: {items: count, high: max(units)}}"},
 		"window_end items high", "select stamp(e), count(*), max(units) from " + itemWindowsSQL + " group by e"},
 	{"functions of windows", []string{`type: window, with: {by: [shop], time: t, size: 2m, slide: 1m, aggregates: {
@@ -368,7 +368,7 @@ func TestManyDistinctValuesAgreeWithDuckDB(t *testing.T) {
 	for name, c := range map[string]struct{ bolt, window, from string }{
 		"aggregate": {"type: aggregate, with: {", "1", "sales"},
 		"session":   {"type: window, with: {time: t, gap: 1m, ", "1", "sales"},
-		"early":     {"type: window, with: {time: t, size: 1h, early: 200ms, ", "1", "sales"},
+		"early":     {"type: window, with: {time: t, size: 1h, emit_every: 200ms, ", "1", "sales"},
 		"sliding":   {"type: window, with: {time: t, size: 40s, slide: 20s, ", "t // 20 - b", "sales, range(2) r(b)"},
 		"count":     {"type: window, with: {count: 2500, ", "seq // 2500", "sales"},
 	} {

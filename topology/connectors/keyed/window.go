@@ -18,7 +18,7 @@ const windowHelp = `Aggregates the tuples of each key in tumbling, sliding or se
 
 It needs one of size, gap and count. A result has the key's fields, window_start and window_end unless the window
 is a count, and the aggregates. Tuples that are too late for an event-time window go to the stream called late, or
-else become dead letters. With early or allowed_lateness, it updates its results.`
+else become dead letters. With emit_every or allowed_lateness, it updates its results.`
 
 // WindowOptions are the options of [AddWindow].
 type WindowOptions struct {
@@ -31,7 +31,7 @@ type WindowOptions struct {
 	Gap             time.Duration `yaml:"gap" min:"1ms" help:"Makes sessions, which end when a key has had no tuple for this long."`
 	Count           int           `yaml:"count" min:"1" help:"Makes count windows, each of which has this many of a key's latest tuples."`
 	Every           int           `yaml:"every" min:"1" help:"How many tuples arrive between two results of a count window. The default is count."`
-	Early           time.Duration `yaml:"early" min:"1ms" help:"Also emits the open windows that have changed, this often by the machine's clock."`
+	EmitEvery       time.Duration `yaml:"emit_every" min:"1ms" help:"Also emits the open windows that have changed, this often by the machine's clock."`
 	AllowedLateness time.Duration `yaml:"allowed_lateness" min:"1ms" help:"Keeps a window for this much event time after it closes. A late tuple then corrects its result."`
 	Late            string        `yaml:"late" default:"dead-letter" enum:"dead-letter,drop" help:"What happens to a late tuple if no bolt reads the late stream. Either way it is counted."`
 	Aggregates      flux.Pairs    `yaml:"aggregates" shown:"" help:"The fields to compute, each with count, count(f), sum(f), min(f), max(f), mean(f), distinct(f), top(N, f), top(N, f, weight), first(f), last(f), first(f, order), last(f, order), approx_distinct(f) or approx_percentile(f, 95). A condition may follow, as in count where amount > 100. The default is {count: count}."`
@@ -86,7 +86,7 @@ func AddWindow(
 		SlideWeeks:      options.SlideWeeks,
 		SlideMonths:     options.SlideMonths,
 		Zone:            zone,
-		Early:           options.Early,
+		EmitEvery:       options.EmitEvery,
 		AllowedLateness: options.AllowedLateness,
 		DropLate:        options.Late == "drop",
 		Key:             w.by.checkedKey,
@@ -97,7 +97,7 @@ func AddWindow(
 	aggregate := w.aggregate(options)
 	inputs = grouped(b, name, "by", options.By, inputs...)
 	var c *topology.Component[tuple.Tuple]
-	if options.Early == 0 && options.AllowedLateness == 0 {
+	if options.EmitEvery == 0 && options.AllowedLateness == 0 {
 		c = window.AddFunc(b, name, windowOptions, aggregate, w.emit, inputs...)
 		c.Declare(fields...)
 	} else {
@@ -178,7 +178,7 @@ func (w *windower) aggregate(o WindowOptions) window.Aggregate[tuple.Tuple, []ce
 	if listing > 0 {
 		cellBytes := min(maxCellBytes, maxKeyBytes/listing/o.panes())
 		aggregate.NewStore = func() window.Store[tuple.Tuple, []cell] {
-			return &spiller{windower: w, add: add, cellBytes: cellBytes, sharesRuns: o.Early+o.AllowedLateness != 0}
+			return &spiller{windower: w, add: add, cellBytes: cellBytes, sharesRuns: o.EmitEvery+o.AllowedLateness != 0}
 		}
 	}
 	return aggregate

@@ -23,7 +23,7 @@ bolts:
   - id: ordered
     type: window
     parallelism: %[1]d
-    with: {by: [customer], time: t, size: 1m, allowed_lateness: 1h, early: 1ms, aggregates: {sum: sum(price)}}
+    with: {by: [customer], time: t, size: 1m, allowed_lateness: 1h, emit_every: 1ms, aggregates: {sum: sum(price)}}
   - id: paid
     type: window
     parallelism: 2
@@ -47,7 +47,7 @@ create view paid as select customer, stamp(t // 60 * 60) as minute, sum(paid) as
 
 var updatingCases = []struct{ name, from, bolt, fields, sql string }{
 	{"sliding windows", "orders",
-		"type: window, with: {by: [customer], time: t, size: 3m, slide: 1m, allowed_lateness: 1h, early: 1ms, " +
+		"type: window, with: {by: [customer], time: t, size: 3m, slide: 1m, allowed_lateness: 1h, emit_every: 1ms, " +
 			orderAggregates + "}",
 		orderFields, "select customer, stamp((t // 60 - back) * 60), " + orderSQL +
 			" from orders, range(3) r(back) group by all"},
@@ -121,7 +121,7 @@ func TestUpdatingWindowsAndJoinsAgreeWithDuckDB(t *testing.T) {
 
 func TestMistakesInUpdatingWindowsAndJoins(t *testing.T) {
 	for _, c := range []struct{ from, bolt, want string }{
-		{"orders", "window, with: {count: 5, early: 1s}", "cannot emit early"},
+		{"orders", "window, with: {count: 5, emit_every: 1s}", "cannot emit early"},
 		{"orders", "window, with: {time: processing, size: 1m, allowed_lateness: 1s}", "needs windows in event time"},
 		{"ordered", "window, with: {time: window_end, size: 1h}", "updates its rows"},
 		{"orders payments", "join, with: {left: orders, by: [customer], after: 1m}", "it is required"},

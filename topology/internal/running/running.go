@@ -33,9 +33,9 @@ func (o *Options[K]) complete(reject func(option string, err error)) {
 	case o.Each && o.Final:
 		reject("emit", errors.New("only one of Each and Final may be set"))
 	case o.Every != 0 && (o.Each || o.Final):
-		reject("every", errors.New("it applies only to updates, and not with each or final"))
+		reject("emit_every", errors.New("it applies only to updates, and not with each or final"))
 	case o.Every != 0 && o.Every < time.Millisecond:
-		reject("every", errors.New("it must be at least 1ms"))
+		reject("emit_every", errors.New("it must be at least 1ms"))
 	case o.TTL < 0:
 		reject("ttl", errors.New("it is negative"))
 	case o.TTL != 0 && o.Until != nil:
