@@ -16,7 +16,6 @@ func TestAProgramCompilesNoLargeLibraryThatItDoesNotNeed(t *testing.T) {
 	}
 	for _, unwanted := range []string{
 		"google.golang.org/grpc",
-		"github.com/gogo/protobuf/proto",
 		"github.com/aws/aws-sdk-go-v2/service/s3",
 		"github.com/hashicorp/consul/api",
 		"github.com/spf13/cobra",

@@ -12,6 +12,7 @@ import (
 	"github.com/gale-stream/gale/topology/checkpoint"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // coordinatorWorker is the index of the worker that runs the coordinator. It has the first task, so it is never empty.
@@ -21,6 +22,9 @@ const coordinatorWorker = 0
 // answers back.
 type checkpointing struct {
 	store *checkpoint.Store
+	// folder has the keyed state that does not fit in memory, and trimming is set while old files there are deleted.
+	folder   *statedisk.Folder
+	trimming atomic.Bool
 	// durable is set if the state outlasts the run.
 	durable bool
 	// coordinator is nil in every worker but one.
@@ -82,12 +86,30 @@ func (w *Worker) runCoordinator() {
 	}
 }
 
-// close waits for the background work, and closes the store.
-func (c *checkpointing) close() {
+// stopCheckpointing waits for the background work, and closes the store and the folder.
+func (w *Worker) stopCheckpointing() {
+	c := &w.checkpoints
 	c.background.Wait()
+	if err := c.folder.Close(); err != nil {
+		w.log.Warn("local files of the state are left behind", "error", err)
+	}
 	if c.store != nil {
 		c.store.Close()
 	}
+}
+
+// trimFolder deletes, in the background, the local files that the last commit has made useless.
+func (w *Worker) trimFolder() {
+	c := &w.checkpoints
+	if c.trimming.Swap(true) {
+		return
+	}
+	go func() {
+		defer c.trimming.Store(false)
+		if err := c.folder.Trim(); err != nil {
+			w.tasks[0].Warn("old local files of the state cannot be deleted", "error", err)
+		}
+	}()
 }
 
 // Checkpoint requests a checkpoint now. It does nothing unless this worker runs the coordinator.
@@ -152,6 +174,9 @@ func (w *Worker) handleOrder(o *wirepb.Order) {
 
 	if o.Kind == wirepb.Order_STOP {
 		c.stopped.Store(true)
+	}
+	if o.Kind == wirepb.Order_COMMIT && len(w.tasks) > 0 {
+		w.trimFolder()
 	}
 	for _, t := range w.tasks {
 		t.mailbox.Post(orderMessage{o, c.generation})

@@ -20,6 +20,7 @@ func (t *task) Logger() *slog.Logger         { return t.log }
 func (t *task) Counters() *driver.Counters   { return &t.counters }
 func (t *task) Tracer() trace.Tracer         { return t.worker.recorder.Tracer }
 func (t *task) Wake()                        { t.mailbox.Wake(wakeWork) }
+func (t *task) StateFolder() any             { return t.worker.checkpoints.folder }
 func (t *task) HasDurableState() bool        { return t.worker.checkpoints.durable }
 func (t *task) WorksInBackground() bool      { return !t.actorHost.childless.Load() }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/gale-stream/gale/actors/internal/recorder"
 	"github.com/gale-stream/gale/actors/telemetry"
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // Assignment says which of a topology's workers this one is, and how it reaches the others.
@@ -24,6 +25,8 @@ type Assignment struct {
 	Run string
 	// StateURL is where checkpoints go if the topology configures no location. With neither, they stay in memory.
 	StateURL string
+	// LocalStateDir is for keyed state that does not fit in memory. If it is empty, a temporary folder is used.
+	LocalStateDir string
 	// EndStore is nil if no other process will replace this one.
 	EndStore EndStore
 }
@@ -62,6 +65,7 @@ func Prepare(plan *driver.Plan, log *slog.Logger, assignment Assignment) *Worker
 		done:       make(chan struct{}),
 	}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.checkpoints.folder = statedisk.NewFolder(w.ctx, assignment.LocalStateDir, &adjusted.Config)
 	w.addPeers()
 	w.root = &rootActor{worker: w, ackers: w.addAckers()}
 
@@ -99,7 +103,7 @@ func (w *Worker) Open() {
 			}
 		}
 		if w.ctx.Err() != nil {
-			w.checkpoints.close()
+			w.stopCheckpointing()
 			close(w.done)
 			return
 		}

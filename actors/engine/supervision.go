@@ -43,7 +43,7 @@ func (r *rootActor) Receive(ctx actor.Context) {
 		}
 	case *actor.Stopped:
 		r.worker.system.Shutdown()
-		r.worker.checkpoints.close()
+		r.worker.stopCheckpointing()
 		close(r.worker.done)
 	}
 }

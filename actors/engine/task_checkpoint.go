@@ -9,6 +9,7 @@ import (
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/ledger"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // This file handles the coordinator's orders, for both spouts and bolts.
@@ -165,6 +166,7 @@ func (t *task) captureSome(hadInput bool) {
 	}
 
 	t.capturing = false
+	t.recordStateUsage()
 	g := t.generation.Load()
 	t.worker.checkpoints.background.Go(func() {
 		parts, err := save(g.ctx)
@@ -189,19 +191,32 @@ func (t *task) recordPause(began time.Time) {
 	}
 }
 
+func (t *task) recordStateUsage() {
+	if t.hasKeyedState() {
+		usage := t.sdk.StateUsage()
+		t.metric("gale_state_memory_bytes", driver.GaugeMetric).Value.Store(float64(usage.MemoryBytes))
+		t.metric("gale_state_cache_hits", driver.CounterMetric).Value.Add(float64(usage.CacheHits))
+		t.metric("gale_state_cache_misses", driver.CounterMetric).Value.Add(float64(usage.CacheMisses))
+	}
+}
+
 func (t *task) recordStateSize(parts []*wirepb.Part) {
-	var keys, bytes uint64
+	var keys, bytes, diskBytes uint64
 	for _, p := range parts {
 		if p.Kind == wirepb.Part_KEYED {
 			keys += p.Shares[0].Keys
 			for _, b := range p.Shares[0].Blobs {
 				bytes += b.Size
+				if statedisk.IsOnDisk(p.Shares[0]) {
+					diskBytes += b.Size
+				}
 			}
 		}
 	}
 	if t.hasKeyedState() {
 		t.metric("gale_state_keys", driver.GaugeMetric).Value.Store(float64(keys))
 		t.metric("gale_state_size_bytes", driver.GaugeMetric).Value.Store(float64(bytes))
+		t.metric("gale_state_disk_bytes", driver.GaugeMetric).Value.Store(float64(diskBytes))
 	}
 }
 

@@ -383,7 +383,14 @@ type Share struct {
 	Keys    uint64 `protobuf:"varint,2,opt,name=keys,proto3" json:"keys,omitempty"`
 	Records uint64 `protobuf:"varint,3,opt,name=records,proto3" json:"records,omitempty"`
 	// Oldest first. A later record for a key replaces an earlier one.
-	Blobs         []*Blob `protobuf:"bytes,4,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	Blobs []*Blob `protobuf:"bytes,4,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// Keyed state that was on disk has databases, in the order of their key groups. Its blobs then
+	// hold no records: they are the databases' files, in order. Only version 2 has these.
+	Databases []*Database `protobuf:"bytes,5,rep,name=databases,proto3" json:"databases,omitempty"`
+	// Every record in the databases has an expiry.
+	HasExpiry bool `protobuf:"varint,6,opt,name=has_expiry,json=hasExpiry,proto3" json:"has_expiry,omitempty"`
+	// Every timer is in the databases' index of timers.
+	TimersIndexed bool `protobuf:"varint,7,opt,name=timers_indexed,json=timersIndexed,proto3" json:"timers_indexed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,6 +453,159 @@ func (x *Share) GetBlobs() []*Blob {
 	return nil
 }
 
+func (x *Share) GetDatabases() []*Database {
+	if x != nil {
+		return x.Databases
+	}
+	return nil
+}
+
+func (x *Share) GetHasExpiry() bool {
+	if x != nil {
+		return x.HasExpiry
+	}
+	return false
+}
+
+func (x *Share) GetTimersIndexed() bool {
+	if x != nil {
+		return x.TimersIndexed
+	}
+	return false
+}
+
+// Database is a Pebble database with the keys of consecutive key groups.
+type Database struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	FirstGroup uint32                 `protobuf:"varint,1,opt,name=first_group,json=firstGroup,proto3" json:"first_group,omitempty"`
+	// The number of keys in each of its key groups.
+	Keys          []uint64        `protobuf:"varint,2,rep,packed,name=keys,proto3" json:"keys,omitempty"`
+	Files         []*DatabaseFile `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Database) Reset() {
+	*x = Database{}
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Database) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Database) ProtoMessage() {}
+
+func (x *Database) ProtoReflect() protoreflect.Message {
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Database.ProtoReflect.Descriptor instead.
+func (*Database) Descriptor() ([]byte, []int) {
+	return file_serialization_wirepb_checkpoint_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Database) GetFirstGroup() uint32 {
+	if x != nil {
+		return x.FirstGroup
+	}
+	return 0
+}
+
+func (x *Database) GetKeys() []uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Database) GetFiles() []*DatabaseFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type DatabaseFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How many of the share's blobs make up the file.
+	Blobs uint32 `protobuf:"varint,2,opt,name=blobs,proto3" json:"blobs,omitempty"`
+	// Only a task that has one of these key groups needs the file.
+	FirstGroup    uint32 `protobuf:"varint,3,opt,name=first_group,json=firstGroup,proto3" json:"first_group,omitempty"`
+	LastGroup     uint32 `protobuf:"varint,4,opt,name=last_group,json=lastGroup,proto3" json:"last_group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DatabaseFile) Reset() {
+	*x = DatabaseFile{}
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DatabaseFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DatabaseFile) ProtoMessage() {}
+
+func (x *DatabaseFile) ProtoReflect() protoreflect.Message {
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DatabaseFile.ProtoReflect.Descriptor instead.
+func (*DatabaseFile) Descriptor() ([]byte, []int) {
+	return file_serialization_wirepb_checkpoint_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DatabaseFile) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DatabaseFile) GetBlobs() uint32 {
+	if x != nil {
+		return x.Blobs
+	}
+	return 0
+}
+
+func (x *DatabaseFile) GetFirstGroup() uint32 {
+	if x != nil {
+		return x.FirstGroup
+	}
+	return 0
+}
+
+func (x *DatabaseFile) GetLastGroup() uint32 {
+	if x != nil {
+		return x.LastGroup
+	}
+	return 0
+}
+
 // Blob is a run of records. Each is, in varints and bytes:
 //
 //	key group << 2 | has expiry << 1 | deleted
@@ -466,7 +626,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[4]
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -478,7 +638,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[4]
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -491,7 +651,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_serialization_wirepb_checkpoint_proto_rawDescGZIP(), []int{4}
+	return file_serialization_wirepb_checkpoint_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Blob) GetName() string {
@@ -535,7 +695,7 @@ type Staged struct {
 
 func (x *Staged) Reset() {
 	*x = Staged{}
-	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[5]
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -547,7 +707,7 @@ func (x *Staged) String() string {
 func (*Staged) ProtoMessage() {}
 
 func (x *Staged) ProtoReflect() protoreflect.Message {
-	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[5]
+	mi := &file_serialization_wirepb_checkpoint_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -560,7 +720,7 @@ func (x *Staged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Staged.ProtoReflect.Descriptor instead.
 func (*Staged) Descriptor() ([]byte, []int) {
-	return file_serialization_wirepb_checkpoint_proto_rawDescGZIP(), []int{5}
+	return file_serialization_wirepb_checkpoint_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Staged) GetStateId() string {
@@ -628,12 +788,28 @@ const file_serialization_wirepb_checkpoint_proto_rawDesc = "" +
 	"\x05KEYED\x10\x01\x12\f\n" +
 	"\bPER_TASK\x10\x02\x12\n" +
 	"\n" +
-	"\x06STAGED\x10\x03\"p\n" +
+	"\x06STAGED\x10\x03\"\xe9\x01\n" +
 	"\x05Share\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x12\n" +
 	"\x04keys\x18\x02 \x01(\x04R\x04keys\x12\x18\n" +
 	"\arecords\x18\x03 \x01(\x04R\arecords\x12%\n" +
-	"\x05blobs\x18\x04 \x03(\v2\x0f.gale.wire.BlobR\x05blobs\"^\n" +
+	"\x05blobs\x18\x04 \x03(\v2\x0f.gale.wire.BlobR\x05blobs\x121\n" +
+	"\tdatabases\x18\x05 \x03(\v2\x13.gale.wire.DatabaseR\tdatabases\x12\x1d\n" +
+	"\n" +
+	"has_expiry\x18\x06 \x01(\bR\thasExpiry\x12%\n" +
+	"\x0etimers_indexed\x18\a \x01(\bR\rtimersIndexed\"n\n" +
+	"\bDatabase\x12\x1f\n" +
+	"\vfirst_group\x18\x01 \x01(\rR\n" +
+	"firstGroup\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\x04R\x04keys\x12-\n" +
+	"\x05files\x18\x03 \x03(\v2\x17.gale.wire.DatabaseFileR\x05files\"x\n" +
+	"\fDatabaseFile\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05blobs\x18\x02 \x01(\rR\x05blobs\x12\x1f\n" +
+	"\vfirst_group\x18\x03 \x01(\rR\n" +
+	"firstGroup\x12\x1d\n" +
+	"\n" +
+	"last_group\x18\x04 \x01(\rR\tlastGroup\"^\n" +
 	"\x04Blob\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
@@ -660,27 +836,31 @@ func file_serialization_wirepb_checkpoint_proto_rawDescGZIP() []byte {
 }
 
 var file_serialization_wirepb_checkpoint_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_serialization_wirepb_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_serialization_wirepb_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_serialization_wirepb_checkpoint_proto_goTypes = []any{
-	(Part_Kind)(0),   // 0: gale.wire.Part.Kind
-	(*Manifest)(nil), // 1: gale.wire.Manifest
-	(*Holder)(nil),   // 2: gale.wire.Holder
-	(*Part)(nil),     // 3: gale.wire.Part
-	(*Share)(nil),    // 4: gale.wire.Share
-	(*Blob)(nil),     // 5: gale.wire.Blob
-	(*Staged)(nil),   // 6: gale.wire.Staged
+	(Part_Kind)(0),       // 0: gale.wire.Part.Kind
+	(*Manifest)(nil),     // 1: gale.wire.Manifest
+	(*Holder)(nil),       // 2: gale.wire.Holder
+	(*Part)(nil),         // 3: gale.wire.Part
+	(*Share)(nil),        // 4: gale.wire.Share
+	(*Database)(nil),     // 5: gale.wire.Database
+	(*DatabaseFile)(nil), // 6: gale.wire.DatabaseFile
+	(*Blob)(nil),         // 7: gale.wire.Blob
+	(*Staged)(nil),       // 8: gale.wire.Staged
 }
 var file_serialization_wirepb_checkpoint_proto_depIdxs = []int32{
 	2, // 0: gale.wire.Manifest.holder:type_name -> gale.wire.Holder
 	3, // 1: gale.wire.Manifest.parts:type_name -> gale.wire.Part
 	0, // 2: gale.wire.Part.kind:type_name -> gale.wire.Part.Kind
 	4, // 3: gale.wire.Part.shares:type_name -> gale.wire.Share
-	5, // 4: gale.wire.Share.blobs:type_name -> gale.wire.Blob
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7, // 4: gale.wire.Share.blobs:type_name -> gale.wire.Blob
+	5, // 5: gale.wire.Share.databases:type_name -> gale.wire.Database
+	6, // 6: gale.wire.Database.files:type_name -> gale.wire.DatabaseFile
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_serialization_wirepb_checkpoint_proto_init() }
@@ -694,7 +874,7 @@ func file_serialization_wirepb_checkpoint_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_serialization_wirepb_checkpoint_proto_rawDesc), len(file_serialization_wirepb_checkpoint_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

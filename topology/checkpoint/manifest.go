@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 	"google.golang.org/protobuf/proto"
@@ -16,7 +17,9 @@ import (
 
 // A stored manifest consists of the magic string, the protobuf message and a checksum of both.
 const (
+	// A manifest has diskVersion only if some state is on disk, so that older programs can read the others.
 	version        = 1
+	diskVersion    = 2
 	magic          = "GALECKPT"
 	checksumBytes  = 8
 	manifestPrefix = "checkpoints/"
@@ -38,6 +41,11 @@ func (s *Store) log() manifestlog.Log {
 }
 
 func encodeManifest(m *wirepb.Manifest) ([]byte, error) {
+	for _, part := range m.Parts {
+		if slices.ContainsFunc(part.Shares, func(s *wirepb.Share) bool { return len(s.Databases) > 0 }) {
+			m.Version = diskVersion
+		}
+	}
 	data, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte(magic), m)
 	return binary.LittleEndian.AppendUint64(data, xxh3.Hash(data)), err
 }
@@ -60,9 +68,9 @@ func (s *Store) decodeManifest(key string, data []byte) (*wirepb.Manifest, error
 		return nil, s.damagedError(key, "has the wrong checksum")
 	case proto.Unmarshal(data[len(magic):end], m) != nil:
 		return nil, s.damagedError(key, "cannot be decoded")
-	case m.Version != version:
-		return nil, fmt.Errorf("%s has version %d and this program reads version %d; use a later Gale",
-			s.path(key), m.Version, version)
+	case m.Version != version && m.Version != diskVersion:
+		return nil, fmt.Errorf("%s has version %d and this program reads up to version %d; use a later Gale",
+			s.path(key), m.Version, diskVersion)
 	}
 	return m, nil
 }

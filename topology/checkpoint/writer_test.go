@@ -123,7 +123,7 @@ func TestAWriteWhoseResponseWasLostDoesNotFenceItsWriter(t *testing.T) {
 
 func TestALaterFormatIsRefused(t *testing.T) {
 	s, _ := Open("", config.Defaults())
-	if err := s.create(t.Context(), &wirepb.Manifest{Version: version + 1, Number: 1}); err != nil {
+	if err := s.create(t.Context(), &wirepb.Manifest{Version: diskVersion + 1, Number: 1}); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := s.latest(t.Context()); err == nil || !bytes.Contains([]byte(err.Error()), []byte("has version 2")) {

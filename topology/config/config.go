@@ -59,6 +59,7 @@ type Config struct {
 	StateRegion     string
 	CheckpointEvery time.Duration
 	CheckpointsKept int
+	StateCachedKeys int
 	DiscardState    []string
 
 	SubprocessTimeout time.Duration

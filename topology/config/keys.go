@@ -43,6 +43,7 @@ const (
 	keyStateRegion          = "topology.state.s3.region"
 	keyCheckpointEvery      = "topology.state.checkpoint.interval.ms"
 	keyCheckpointsKept      = "topology.state.checkpoints.kept"
+	keyStateCachedKeys      = "topology.state.cached.keys"
 	keyDiscardState         = "topology.state.discard"
 	keyWorkers              = "topology.workers"
 	keyPool                 = "topology.pool"
@@ -129,6 +130,7 @@ var keys = []keySpec{
 		durationValue{func(c *Config) *time.Duration { return &c.CheckpointEvery },
 			time.Millisecond, 10 * time.Millisecond}},
 	{keyCheckpointsKept, TopologyScope, 3, countValue{func(c *Config) *int { return &c.CheckpointsKept }, 2, 1000}},
+	{keyStateCachedKeys, TopologyScope, 0, countValue{func(c *Config) *int { return &c.StateCachedKeys }, 0, maxCount}},
 	{keyDiscardState, TopologyScope, "", nameListValue(func(c *Config) *[]string { return &c.DiscardState })},
 
 	{keyWorkers, TopologyScope, 1, countValue{func(c *Config) *int { return &c.Workers }, 1, 256}},

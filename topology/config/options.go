@@ -132,6 +132,10 @@ func CheckpointEvery(d time.Duration) Option { return Set(keyCheckpointEvery, d)
 // CheckpointsKept is how many of the latest checkpoints stay in the store.
 func CheckpointsKept(n int) Option { return Set(keyCheckpointsKept, n) }
 
+// StateCachedKeys is the most keys that each task keeps in memory for each part of its state. The others are on disk.
+// With zero, only the worker's memory limits them.
+func StateCachedKeys(n int) Option { return Set(keyStateCachedKeys, n) }
+
 // DiscardState names the components whose stored state is dropped if it no longer fits the topology.
 func DiscardState(components ...string) Option { return Set(keyDiscardState, components) }
 

@@ -26,3 +26,10 @@ const (
 	// Finishing calls the bolts' Finish methods before the checkpoint is taken.
 	Finishing
 )
+
+// StateUsage is what a task's keyed state takes of memory, and how often keys were found there since the last report.
+// Only state that is partly on disk counts hits and misses.
+type StateUsage struct {
+	MemoryBytes            int64
+	CacheHits, CacheMisses uint64
+}

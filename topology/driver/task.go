@@ -42,6 +42,8 @@ type Task interface {
 	// CommitCounts is called for every commit, even if a rollback follows. A checkpoint that changed no state has no
 	// manifest, so Restore cannot tell that it was committed.
 	CommitCounts()
+	// StateUsage is called after each capture.
+	StateUsage() StateUsage
 }
 
 // Spout is a task that starts tuple trees.
@@ -197,6 +199,8 @@ type Host interface {
 	WorksInBackground() bool
 	// HasDurableState reports whether the topology takes checkpoints that outlast the process.
 	HasDurableState() bool
+	// StateFolder returns the worker's *statedisk.Folder. That package imports this one.
+	StateFolder() any
 
 	// Wake makes the runtime check the task again, because a spout has input or a bolt holds fewer tuples.
 	Wake()

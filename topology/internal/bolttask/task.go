@@ -204,6 +204,8 @@ func (t *task[E]) Capture() (driver.Save, error) { return t.state.Capture() }
 
 func (t *task[E]) TakeDeadLetters() func(context.Context) error { return t.state.TakeDeadLetters() }
 
+func (t *task[E]) StateUsage() driver.StateUsage { return t.state.StateUsage() }
+
 func (t *task[E]) CommitCounts() {
 	t.awaitsCommit = false
 	t.state.CommitCounts()

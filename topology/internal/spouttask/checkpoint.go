@@ -51,6 +51,8 @@ func (t *task[E]) Capture() (driver.Save, error) {
 
 func (t *task[E]) TakeDeadLetters() func(context.Context) error { return t.State.TakeDeadLetters() }
 
+func (t *task[E]) StateUsage() driver.StateUsage { return t.State.StateUsage() }
+
 func (t *task[E]) CommitCounts() { t.State.CommitCounts() }
 
 func (t *task[E]) Commit(published func()) {

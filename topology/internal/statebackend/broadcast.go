@@ -29,6 +29,7 @@ func (b *Broadcast[K, V]) Restore(ctx context.Context, owner Owner, stored *wire
 	b.isReplica = owner.Task != 0
 	previous, ok := owner.Previous.(*Broadcast[K, V])
 	owner.Task, owner.Previous = 0, nil
+	owner.Folder = nil // Broadcast state stays in memory.
 	if ok && !b.isReplica {
 		owner.Previous = &previous.Table
 	}

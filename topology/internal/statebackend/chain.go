@@ -30,8 +30,10 @@ type chain struct {
 // delta is what one capture has encoded.
 type delta struct {
 	// whole is set if the blobs have the whole table, and not only its changes.
-	whole         bool
-	blobs         [][]byte
+	whole bool
+	// uploads has the blobs that are full, and last has the records after them.
+	uploads       uploads
+	last          []byte
 	keys, records int
 }
 
@@ -53,7 +55,7 @@ func (c *chain) extend(owner Owner, d delta, saved *atomic.Pointer[chain]) Save 
 		next = chain{}
 	}
 	return func(ctx context.Context, checkpoint uint64) (*wirepb.Share, error) {
-		if len(d.blobs) > 0 {
+		if len(d.uploads) > 0 || len(d.last) > 0 {
 			if err := next.write(ctx, owner, checkpoint, d); err != nil {
 				return nil, err
 			}
@@ -71,20 +73,27 @@ func (c *chain) write(ctx context.Context, owner Owner, checkpoint uint64, d del
 		Records: c.share.GetRecords() + uint64(d.records),
 		Blobs:   slices.Clone(c.share.GetBlobs()),
 	}
-	if c.tail != nil {
-		d.blobs[0] = slices.Concat(c.tail, d.blobs[0])
+	if c.tail != nil && len(d.uploads) == 0 {
+		d.last = slices.Concat(c.tail, d.last)
 		next.Blobs = next.Blobs[:len(next.Blobs)-1]
 	}
 
-	for _, data := range d.blobs {
-		blob, err := owner.Blobs.WriteBlob(ctx, checkpoint, data)
+	c.tail = nil
+	for _, u := range d.uploads {
+		blob, err := u.wait(ctx)
 		if err != nil {
 			return err
 		}
 		next.Blobs = append(next.Blobs, blob)
-		c.tail = nil
-		if len(data) < tailBytes {
-			c.tail = data
+	}
+	if len(d.last) > 0 {
+		blob, err := owner.Blobs.WriteBlob(ctx, checkpoint, d.last)
+		if err != nil {
+			return err
+		}
+		next.Blobs = append(next.Blobs, blob)
+		if len(d.last) < tailBytes {
+			c.tail = d.last
 		}
 	}
 	c.share = next

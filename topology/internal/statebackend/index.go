@@ -41,8 +41,23 @@ func (t *Table[K, V]) hash(key K) uint64 {
 	return maphash.Comparable(t.index.seed, key)
 }
 
-// find returns a key's slot, if it has one. Otherwise it returns its hash.
+// find returns a key's slot, if the table has the key. Otherwise it returns its hash. Reading a key from disk may evict
+// any other.
 func (t *Table[K, V]) find(key K) (slot uint32, hash uint64, ok bool) {
+	slot, hash, ok = t.findCached(key)
+	switch d := t.disk; {
+	case d == nil:
+	case ok:
+		d.hits++
+		d.slot(slot).used = true
+	default:
+		slot, ok = t.fetch(key, hash)
+	}
+	return slot, hash, ok
+}
+
+// findCached is find for the keys that are in memory.
+func (t *Table[K, V]) findCached(key K) (slot uint32, hash uint64, ok bool) {
 	if t.index.shards == nil {
 		panic(usedBeforeRestore)
 	}
@@ -69,15 +84,31 @@ func (x *index) add(hash uint64, slot uint32) {
 	x.keys++
 	s.used++
 	if 4*s.used > 3*len(s.cells) {
-		old := s.cells
-		s.cells = make([]uint64, 2*len(old))
-		for _, cell := range old {
-			if cell != 0 {
-				s.insert(cell)
-			}
-		}
+		s.resize(2 * len(s.cells))
 	}
 	s.insert(cellOf(hash, slot))
+}
+
+// shrink halves one shard for as long as it is mostly empty.
+func (x *index) shrink(shard int) {
+	s := &x.shards[shard]
+	size := len(s.cells)
+	for size > 2 && 4*s.used < size {
+		size /= 2
+	}
+	if size < len(s.cells) {
+		s.resize(size)
+	}
+}
+
+func (s *shard) resize(size int) {
+	old := s.cells
+	s.cells = make([]uint64, size)
+	for _, cell := range old {
+		if cell != 0 {
+			s.insert(cell)
+		}
+	}
 }
 
 func (s *shard) insert(cell uint64) {

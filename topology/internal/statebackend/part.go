@@ -1,5 +1,6 @@
-// Package statebackend keeps a task's state in memory. It captures the state at a barrier without stopping the task for
-// long, restores it from a checkpoint, and undoes changes after a failed call or a rollback.
+// Package statebackend keeps a task's state in memory, and moves keys to disk when it no longer fits. It captures the
+// state at a barrier without stopping the task for long, restores it from a checkpoint, and undoes changes after a
+// failed call or a rollback.
 //
 // The state is made of parts: a [Table] is keyed state, a [List] is per-task state, and a [Staging] is a sink's
 // uncommitted output. What one task stores of one part is called its share.
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // Part is one named piece of an instance's state. Only the task's goroutine calls it.
@@ -53,6 +55,14 @@ type Owner struct {
 	// Stop ends the topology with an error.
 	Stop  func(error)
 	Calls *Calls
+	// Folder is where keyed state goes that does not fit in memory. If it is nil, all stays in memory.
+	Folder *statedisk.Folder
+	// PauseSpouts reports a full disk, and DiskFailed any other error of the disk. Any goroutine may call them.
+	PauseSpouts, DiskFailed func(error)
+	// Run ends when the worker stops.
+	Run context.Context
+	// FrozenFor returns the number of the checkpoint that is being captured.
+	FrozenFor func() uint64
 	// Previous is the same part of the task's last instance, or nil. Restore reuses its contents where it can.
 	Previous Part
 }

@@ -19,9 +19,9 @@ type Reads struct {
 // Committed reports whether the query has read some keyed state, and all of it is as in the last committed checkpoint.
 func (r *Reads) Committed() bool { return r.any && !r.changed }
 
-// deletionBuckets is the size of a table's record of deletions. Keys share its buckets, so a deletion also makes a few
-// other absent keys count as changed.
-const deletionBuckets = 4096
+// absenceBuckets is the size of a table's record of deletions and evictions. Keys share its buckets, so each also makes
+// some other keys count as changed.
+const absenceBuckets = 4096
 
 // KeyParser implements [Queryable].
 func (*Table[K, V]) KeyParser() KeyParser { return parseKey[K] }
@@ -44,13 +44,13 @@ func (t *Table[K, V]) isQueried() bool { return t.owner.Calls != nil && t.owner.
 
 // readForQuery is Get and Peek during a query.
 func (t *Table[K, V]) readForQuery(key K) (value V, ok bool) {
-	slot, hash, ok := t.find(key)
+	slot, _, ok := t.find(key)
 	var version uint32
-	switch {
-	case ok:
+	if ok {
 		version = t.at(slot).version
-	case t.deletedAt != nil:
-		version = t.deletedAt[hash%deletionBuckets]
+	}
+	if t.absentSince != nil && (!ok || t.disk != nil) {
+		version = max(version, t.absentSince[t.hash(key)%absenceBuckets])
 	}
 	t.recordRead(version)
 	if !ok || t.expired(slot) {
@@ -76,10 +76,11 @@ func (t *Table[K, V]) recordRead(version uint32) {
 	reads.changed = reads.changed || sinceBarrier || reads.Unconfirmed && inLastBarrier
 }
 
-// recordDeletion remembers when a stored key was deleted, since it has no entry that could say so.
-func (t *Table[K, V]) recordDeletion(key K) {
-	if t.deletedAt == nil {
-		t.deletedAt = new([deletionBuckets]uint32)
+// recordAbsence remembers the version of a key that was deleted or evicted, since it has no entry that could say so.
+func (t *Table[K, V]) recordAbsence(key K, version uint32) {
+	if t.absentSince == nil {
+		t.absentSince = new([absenceBuckets]uint32)
 	}
-	t.deletedAt[t.hash(key)%deletionBuckets] = t.epoch + 1
+	bucket := &t.absentSince[t.hash(key)%absenceBuckets]
+	*bucket = max(*bucket, version)
 }

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/checkpoint"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // Describe implements [Part].
@@ -44,12 +46,20 @@ func (t *Table[K, V]) Restore(ctx context.Context, owner Owner, stored *wirepb.P
 		if t.revertTo(stored) {
 			return nil
 		}
+		t.closeDisk()
 	}
 	if err := t.load(ctx, owner, stored); err != nil {
+		t.closeDisk()
 		return err
 	}
 	t.loaded, t.origin = true, stored
 	return nil
+}
+
+func (t *Table[K, V]) closeDisk() {
+	if t.disk != nil {
+		t.disk.store.Close()
+	}
 }
 
 // load reads the table from the store. It reads only the shares of tasks that had one of this task's key groups, unless
@@ -69,38 +79,83 @@ func (t *Table[K, V]) load(ctx context.Context, owner Owner, stored *wirepb.Part
 		return err
 	}
 
-	var blobs []*wirepb.Blob
+	if owner.Folder != nil {
+		t.maxCached, t.pressure = owner.Folder.MaxCachedKeys(), statedisk.WatchPressure()
+	}
+
+	var shares []*wirepb.Share
 	keys := 0
 	for _, share := range stored.GetShares() {
 		if common, all := commonGroups(owner, stored, int(share.Task)); common > 0 || regroup {
-			blobs = append(blobs, share.Blobs...)
+			shares = append(shares, share)
 			keys += expectedKeys(share) * common / max(all, 1)
-			t.chain.share = share
 		}
 	}
-	t.index = newIndex(keys)
-	t.addPage()
-	if len(blobs) == 0 {
+	if len(shares) == 0 {
+		t.index = newIndex(0)
+		t.addPage()
 		return nil
 	}
 
-	t.chain.outdated = int(stored.Tasks) != owner.Tasks || stored.KeyShape != owner.Spec.KeyShape ||
-		stored.ValueShape != owner.Spec.ValueShape
+	sameShapes := stored.KeyShape == owner.Spec.KeyShape && stored.ValueShape == owner.Spec.ValueShape
+	adopted := t.sharesToAdopt(shares, sameShapes)
+	if len(adopted) > 0 {
+		keys = 0
+	}
+	t.index = newIndex(keys)
+	t.addPage()
+	if len(adopted) > 0 {
+		if err := t.openDisk(ctx, adopted); err != nil {
+			return err
+		}
+		t.disk.timersUnindexed = slices.ContainsFunc(adopted, func(s *wirepb.Share) bool { return !s.TimersIndexed })
+	}
+
 	values, err := newDecoder(t.values, stored, owner.Spec)
 	if err != nil {
 		return err
 	}
 	l := loader[K, V]{table: t, values: values, regroup: regroup, now: time.Now().UnixMilli()}
-	err = eachBlob(ctx, owner.Blobs, blobs, func(blob []byte) error { return checkpoint.EachRecord(blob, l.load) })
-	// Keys that have expired since the checkpoint have no deletion record, so only a whole copy removes them.
-	t.chain.outdated = t.chain.outdated || t.index.keys != int(t.chain.share.Keys)
-	return err
+	for _, share := range shares {
+		if !slices.Contains(adopted, share) {
+			if err := l.loadShare(ctx, share); err != nil {
+				return err
+			}
+		}
+	}
+	if t.disk == nil {
+		t.chain.share = shares[0]
+		// Keys that have expired since the checkpoint have no deletion record, so only a whole copy removes them.
+		t.chain.outdated = t.chain.outdated || int(stored.Tasks) != owner.Tasks || !sameShapes ||
+			statedisk.IsOnDisk(shares[0]) || t.index.keys != int(shares[0].Keys)
+	}
+	return t.err
+}
+
+// sharesToAdopt returns the shares whose files become the table's store as they are. The records of the others are
+// loaded one by one: those that were in memory, that must be converted, or that have become few enough for memory.
+func (t *Table[K, V]) sharesToAdopt(shares []*wirepb.Share, sameShapes bool) (adopted []*wirepb.Share) {
+	const fewKeys, fewBytes = 4096, 1 << 20
+	var keys, bytes uint64
+	for _, share := range shares {
+		if statedisk.IsOnDisk(share) && sameShapes && (share.HasExpiry || t.TTL == 0) {
+			adopted = append(adopted, share)
+		}
+		keys += share.Keys
+		for _, blob := range share.Blobs {
+			bytes += blob.Size
+		}
+	}
+	if t.maxCached == 0 && (keys <= fewKeys || bytes <= fewBytes) {
+		return nil
+	}
+	return adopted
 }
 
 // expectedKeys returns a share's count of keys, within limits. Memory is allocated for that many before any record is
 // read, and the count may be damaged.
 func expectedKeys(share *wirepb.Share) int {
-	const limit = 1 << 25
+	limit := uint64(min(statedisk.BudgetBytes()/256, 1<<25))
 	var size uint64
 	for _, b := range share.Blobs {
 		size += b.Size
@@ -140,6 +195,24 @@ func (l *loader[K, V]) owns(group int) bool {
 	return serialization.GroupOwner(group, l.table.owner.Tasks) == l.table.owner.Task
 }
 
+func (l *loader[K, V]) loadShare(ctx context.Context, share *wirepb.Share) error {
+	t := l.table
+	if !statedisk.IsOnDisk(share) {
+		loadBlob := func(blob []byte) error { return checkpoint.EachRecord(blob, l.load) }
+		return eachBlob(ctx, t.owner.Blobs, share.Blobs, loadBlob)
+	}
+	if t.owner.Folder == nil {
+		return errors.New("it is too large to be kept in memory")
+	}
+	spec := t.diskSpec()
+	if l.regroup {
+		spec.Groups = statedisk.AllGroups
+	}
+	return t.owner.Folder.Each(ctx, spec, share, func(r statedisk.Record) error {
+		return l.load(checkpoint.Record{Group: r.Group, Key: r.Key, Value: r.Value, Expires: r.Expires})
+	})
+}
+
 func (l *loader[K, V]) load(r checkpoint.Record) error {
 	t := l.table
 	if !l.regroup && !l.owns(r.Group) {
@@ -155,17 +228,28 @@ func (l *loader[K, V]) load(r checkpoint.Record) error {
 		}
 	}
 
+	t.makeRoom()
 	slot, hash, known := t.find(l.key)
-	if r.Deleted || t.TTL > 0 && r.Expires != 0 && r.Expires <= l.now {
-		if known {
-			t.freeSlot(slot)
-		}
-		return nil
+	isGone := r.Deleted || t.TTL > 0 && r.Expires != 0 && r.Expires <= l.now
+	// What is loaded into memory equals the checkpoint. For the disk it is a change, which has yet to be written.
+	switch onDisk := t.disk != nil; {
+	case isGone && !known:
+	case isGone && onDisk:
+		t.remove(slot)
+	case isGone:
+		t.freeSlot(slot)
+	case onDisk && known:
+		t.markChanged(slot, t.at(slot))
+	case onDisk:
+		slot = t.create(l.key, hash, r.Group)
+	case !known:
+		slot = t.insert(l.key, hash, r.Group)
+		t.at(slot).stored = true
+	}
+	if isGone {
+		return t.err
 	}
 
-	if !known {
-		slot = t.insert(l.key, hash, r.Group)
-	}
 	if t.TTL > 0 {
 		*t.expiry(slot) = r.Expires
 		if r.Expires == 0 { // The key was stored before the table had a TTL.
@@ -173,9 +257,7 @@ func (l *loader[K, V]) load(r checkpoint.Record) error {
 			t.chain.outdated = true
 		}
 	}
-	e := t.at(slot)
-	e.stored = true
-	return l.values.decode(r.Value, &e.value)
+	return l.values.decode(r.Value, &t.at(slot).value)
 }
 
 // decoder reads values that an earlier version of their type may have written.

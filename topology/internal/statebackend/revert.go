@@ -63,6 +63,7 @@ func (t *Table[K, V]) savedChain() *chain {
 // logForRollback is called before an entry's first change after a barrier, and before the bolt gets a mutable value.
 func (t *Table[K, V]) logForRollback(slot uint32, e *entry[K, V]) {
 	switch {
+	case t.disk != nil:
 	case !t.mutable:
 		t.sinceBarrier.add(t.undoEntryOf(slot, e), t.owner.Calls.MaxLogBytes)
 	case !t.hasCopy(slot):
@@ -87,7 +88,7 @@ func (t *Table[K, V]) copiedIn(slot uint32) *uint32 { return &t.copied[slot/page
 func (t *Table[K, V]) revertTo(stored *wirepb.Part) bool {
 	logs := []*undoLog[K, V]{&t.sinceBarrier}
 	switch saved := t.savedChain(); {
-	case t.err != nil:
+	case t.err != nil, t.disk != nil:
 		return false
 	case saved != nil && t.isShareOf(stored, saved.share):
 		t.commitChain(saved)

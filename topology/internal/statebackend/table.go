@@ -2,12 +2,14 @@ package statebackend
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/cpu"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/checkpoint"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // pageSlots is how many entries are allocated at a time. A table grows by pages, so it never copies its entries.
@@ -45,8 +47,22 @@ type Table[K comparable, V any] struct {
 	deleted   int
 	// changedBeforeBarrier is set if the checkpoint of the last barrier has changes.
 	changedBeforeBarrier bool
-	// deletedAt has the version of the last deletion of a stored key, by the key's hash. It is nil before the first.
-	deletedAt *[deletionBuckets]uint32
+	// absentSince has the latest version of the stored keys that were deleted or evicted, by the key's hash. It is nil
+	// before the first.
+	absentSince *[absenceBuckets]uint32
+
+	// disk is nil while all keys are in memory.
+	disk *disk[K]
+	// maxCached, if set, is the most keys that may be in memory.
+	maxCached int
+	// pressure has the latest measurement of the heap, and seenPressure the last one that the table has acted on.
+	pressure     *atomic.Pointer[statedisk.Pressure]
+	seenPressure *statedisk.Pressure
+	// listings counts the running loops over the slots.
+	listings int
+	// These are passed by reference, and would otherwise be allocated each time.
+	scratchKey    K
+	scratchRecord statedisk.Record
 
 	owner  Owner
 	keys   keyType[K]
@@ -84,7 +100,7 @@ type entry[K comparable, V any] struct {
 	group   uint16
 	// live is false in an empty slot.
 	live bool
-	// stored is set if a blob has a record of the entry, so that deleting it needs a record too.
+	// stored is set if a blob or the disk has a record of the key, so that deleting it needs a record too.
 	stored bool
 }
 
@@ -183,7 +199,7 @@ func (t *Table[K, V]) Put(key K, value V) {
 
 // checkAliasing invalidates the undo logs that have no copy of a value which may already have been changed in place.
 func (t *Table[K, V]) checkAliasing(slot uint32, e *entry[K, V], value V) {
-	rollbackLacksCopy := e.version != t.epoch+1 && !t.hasCopy(slot)
+	rollbackLacksCopy := t.disk == nil && e.version != t.epoch+1 && !t.hasCopy(slot)
 	callLacksCopy := t.owner.Calls.Active && !t.callLog().incomplete && !t.sinceCall.hasCopies
 	if (rollbackLacksCopy || callLacksCopy) && t.mayBeAliased(&e.value, &value) {
 		t.sinceBarrier.incomplete = t.sinceBarrier.incomplete || rollbackLacksCopy
@@ -201,7 +217,7 @@ func (t *Table[K, V]) markChanged(slot uint32, e *entry[K, V]) {
 	}
 	t.logForRollback(slot, e)
 	e.version = t.epoch + 1
-	t.changed = append(t.changed, slot)
+	t.noteChange(slot)
 }
 
 func (t *Table[K, V]) expiryFromNow() int64 {
@@ -211,9 +227,8 @@ func (t *Table[K, V]) expiryFromNow() int64 {
 // putNew adds a key. It stops the topology if the key is not in its tuple's key group, since a rescale would then
 // separate the key from its tuples.
 func (t *Table[K, V]) putNew(key K, hash uint64, value V) {
-	group := 0
+	group := t.groupOf(key)
 	if !t.owner.Spec.Global {
-		group = serialization.KeyGroup(t.keys.hash(key))
 		tupleGroup, hasTuple := t.owner.CurrentKeyGroup()
 		if hasTuple && tupleGroup != group || serialization.GroupOwner(group, t.owner.Tasks) != t.owner.Task {
 			t.fail(fmt.Errorf("a new key must equal the fields by which its tuple was grouped, and this %T does not",
@@ -223,6 +238,7 @@ func (t *Table[K, V]) putNew(key K, hash uint64, value V) {
 	}
 
 	t.sweep(2)
+	t.makeRoom()
 	key = t.keys.detach(key)
 	if calls := t.owner.Calls; calls.Active {
 		t.callLog().add(undoEntry[K, V]{key: key}, calls.MaxLogBytes)
@@ -243,7 +259,12 @@ func (t *Table[K, V]) create(key K, hash uint64, group int) (slot uint32) {
 	slot = t.insert(key, hash, group)
 	if e := t.at(slot); e.version != t.epoch+1 {
 		e.version = t.epoch + 1
-		t.changed = append(t.changed, slot)
+		t.noteChange(slot)
+	}
+	if d := t.disk; d != nil {
+		d.count(group, 1)
+		d.hasAbsent = false
+		d.slot(slot).used = false
 	}
 	return slot
 }
@@ -258,6 +279,9 @@ func (t *Table[K, V]) fail(err error) {
 
 // insert gives a key a slot, without recording a change.
 func (t *Table[K, V]) insert(key K, hash uint64, group int) (slot uint32) {
+	for len(t.free) > 0 && t.free[len(t.free)-1] >= t.slots { // The cache has shrunk.
+		t.free = t.free[:len(t.free)-1]
+	}
 	if last := len(t.free) - 1; last >= 0 {
 		slot = t.free[last]
 		t.free = t.free[:last]
@@ -312,10 +336,19 @@ func (t *Table[K, V]) remove(slot uint32) {
 		t.logForRollback(slot, e)
 	}
 	if e.stored {
-		r := checkpoint.Record{Group: int(e.group), Key: t.encodeKey(e), Deleted: true}
+		t.recordAbsence(e.key, t.epoch+1)
+	}
+	switch d := t.disk; {
+	case d != nil:
+		d.count(int(e.group), -1)
+		t.deleted++
+		if e.stored {
+			d.store.Delete(int(e.group), t.encodeKey(&e.key), d.slot(slot).storedDue)
+		}
+	case e.stored:
+		r := checkpoint.Record{Group: int(e.group), Key: t.encodeKey(&e.key), Deleted: true}
 		t.deletions = r.Append(t.deletions)
 		t.deleted++
-		t.recordDeletion(e.key)
 	}
 	t.freeSlot(slot)
 }
@@ -341,45 +374,15 @@ func (t *Table[K, V]) sweep(slots uint32) {
 			t.remove(t.swept)
 		}
 	}
+	if t.disk != nil {
+		t.sweepDisk(min(int(slots), sweptOnDiskPerBarrier))
+	}
 }
 
 // Len counts the keys, including those that have expired and are not yet removed.
-func (t *Table[K, V]) Len() int { return t.index.keys }
-
-// PeekAll yields every key and value. The caller must not change the values.
-func (t *Table[K, V]) PeekAll(yield func(K, V) bool) {
-	if t.isQueried() {
-		t.recordListing()
+func (t *Table[K, V]) Len() int {
+	if t.disk != nil {
+		return t.disk.keys
 	}
-	for slot, end := uint32(0), t.slots; slot < end; slot++ {
-		if e := t.at(slot); e.live && !t.expired(slot) && !yield(e.key, e.value) {
-			return
-		}
-	}
-}
-
-// All yields every key and value.
-func (t *Table[K, V]) All(yield func(K, V) bool) {
-	if t.isQueried() {
-		t.PeekAll(yield)
-		return
-	}
-	for slot, end := uint32(0), t.slots; slot < end; slot++ {
-		e := t.at(slot)
-		if !e.live || t.expired(slot) {
-			continue
-		}
-		t.recent = slot
-		switch {
-		case !t.mutable:
-		case t.owner.Calls.Opening && !t.isPending(e.version):
-			// Copying all that Open merely reads would double the state.
-			t.listedInOpen = true
-		default:
-			t.beforeMutableAccess(slot, e)
-		}
-		if !yield(e.key, e.value) {
-			return
-		}
-	}
+	return t.index.keys
 }

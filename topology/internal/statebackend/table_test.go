@@ -1,51 +1,100 @@
 package statebackend
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/checkpoint"
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // component has the tables of all of a bolt's tasks.
 type component struct {
 	*testing.T
-	store  *checkpoint.Store
-	tables []*Table[string, []int]
+	store *checkpoint.Store
+	// cachedKeys is the size of each table's cache, or zero for a table that stays in memory.
+	cachedKeys int
+	root       string
+	folder     *statedisk.Folder
+	// timers, if set, is given to each table.
+	timers TimerSpec[string, []int]
+	ttl    time.Duration
+	// reads counts the blobs that were read, and diskFailures receives the stores' errors.
+	reads        *atomic.Int64
+	diskFailures chan error
+	tables       []*Table[string, []int]
 }
 
-func newComponent(t *testing.T) *component {
+func newComponent(t *testing.T) *component { return newSetup(t).restored(1, nil) }
+
+// newSetup returns a component with no tables yet.
+func newSetup(t *testing.T) *component {
 	store, _ := checkpoint.Open("", config.Defaults())
-	return (&component{T: t, store: store}).restored(1, nil)
+	return &component{T: t, store: store, root: t.TempDir(), reads: new(atomic.Int64), diskFailures: make(chan error, 64)}
 }
 
+func (c *component) ReadBlob(ctx context.Context, b *wirepb.Blob) ([]byte, error) {
+	if b.Name != "" {
+		c.reads.Add(1)
+	}
+	return c.store.ReadBlob(ctx, b)
+}
+
+func (c *component) WriteBlob(ctx context.Context, number uint64, data []byte) (*wirepb.Blob, error) {
+	return c.store.WriteBlob(ctx, number, data)
+}
+
+// restored returns the tables of a new process.
 func (c *component) restored(tasks int, from *wirepb.Part) *component {
-	next := &component{T: c.T, store: c.store}
+	next := *c
+	next.tables = nil
+	settings := config.Defaults()
+	settings.StateCachedKeys = c.cachedKeys
+	next.folder = statedisk.NewFolder(c.Context(), c.root, &settings)
+	c.Cleanup(next.close)
 	for i := range tasks {
-		table := &Table[string, []int]{}
+		table := &Table[string, []int]{Timers: c.timers, TTL: c.ttl}
 		spec, _ := table.Describe()
 		owner := Owner{
-			Blobs:           c.store,
+			Blobs:           &next,
 			Task:            i,
 			Tasks:           tasks,
 			Spec:            spec,
 			Calls:           &Calls{MaxLogBytes: 1 << 20},
 			CurrentKeyGroup: func() (int, bool) { return 0, false },
 			Stop:            func(err error) { c.Fatal(err) },
+			Folder:          next.folder,
+			Run:             c.Context(),
+			FrozenFor:       func() uint64 { return 1 },
+			DiskFailed:      func(err error) { c.diskFailures <- err },
 		}
 		if err := table.Restore(c.Context(), owner, from); err != nil {
 			c.Fatal(err)
 		}
+		if c.timers.Due != nil {
+			if err := table.StartTimers(table); err != nil {
+				c.Fatal(err)
+			}
+		}
 		next.tables = append(next.tables, table)
 	}
-	return next
+	return &next
+}
+
+func (c *component) close() {
+	if err := c.folder.Close(); err != nil {
+		c.Error(err)
+	}
 }
 
 // of returns the table of the task that owns a key.
@@ -64,7 +113,10 @@ func (c *component) checkpoint(meanwhile func()) *wirepb.Part {
 	for _, table := range c.tables {
 		var save Save
 		for save == nil {
-			save, _ = table.Capture()
+			var err error
+			if save, err = table.Capture(); err != nil {
+				c.Fatal(err)
+			}
 		}
 		if share, err := save(c.Context(), 1); err != nil {
 			c.Fatal(err)

@@ -1,13 +1,13 @@
 package statebackend
 
-import "math"
+import "github.com/gale-stream/gale/topology/statedisk"
 
 // This file gives each key of a table a timer. A timer's due time is a function of its key and value, so whatever
 // stores, moves or undoes a value does the same to its timer. Only the order of the timers is kept apart, in a queue
 // that is rebuilt for each instance.
 
 // Never is the due time of a key that has no timer. Times are Unix nanoseconds.
-const Never = math.MaxInt64
+const Never = statedisk.Never
 
 // TimerSpec defines the timers of a table. Its functions belong to one instance of the bolt.
 type TimerSpec[K comparable, V any] struct {
@@ -70,6 +70,9 @@ func (t *Table[K, V]) StartTimers(out any) error {
 			t.schedule(slot)
 		}
 	}
+	if t.disk != nil {
+		t.startDiskTimers()
+	}
 	return nil
 }
 
@@ -99,11 +102,22 @@ func (q *timerQueue[K]) dropStale(slots uint32) {
 
 // NextDue implements [TimerTable].
 func (t *Table[K, V]) NextDue(now int64) int64 {
+	if t.disk != nil {
+		return t.nextDueOnDisk(now)
+	}
+	return t.nextCachedDue(now)
+}
+
+func (t *Table[K, V]) nextCachedDue(now int64) int64 {
 	q := t.queue
 	for q.heap.size > 0 {
 		due, slot := q.heap.first()
 		if due > now {
 			return due
+		}
+		if slot >= t.slots { // The cache has shrunk.
+			q.heap.pop()
+			continue
 		}
 		e, queued := t.at(slot), q.queuedAt(slot)
 		isCurrent, exists := *queued == due, e.live && !t.expired(slot)

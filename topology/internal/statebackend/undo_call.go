@@ -72,7 +72,7 @@ func (t *Table[K, V]) copyForCall(slot uint32, e *entry[K, V]) {
 // UndoCall implements [Undoable].
 func (t *Table[K, V]) UndoCall() bool {
 	log := t.callLog()
-	if log.incomplete || t.owner.Calls.Copy == CopyNone {
+	if log.incomplete || t.owner.Calls.Copy == CopyNone || t.diskHasFailed() {
 		return false
 	}
 	markChanged := func(slot uint32) { t.markChanged(slot, t.at(slot)) }

@@ -5,6 +5,7 @@ package taskstate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -14,6 +15,8 @@ import (
 	"github.com/gale-stream/gale/topology/internal/hooks"
 	"github.com/gale-stream/gale/topology/internal/statebackend"
 	"github.com/gale-stream/gale/topology/internal/taskcore"
+	"github.com/gale-stream/gale/topology/ledger"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // State is the state of one task. It outlives the task's instances. Only the task's goroutine may call its methods,
@@ -151,7 +154,14 @@ func (s *State) LoadPart(part, previous statebackend.Part, spec *wirepb.Part) er
 
 // homeOf returns what a part needs to know about its task.
 func (s *State) homeOf(spec *wirepb.Part) statebackend.Owner {
+	host := s.core.Host
+	folder := host.StateFolder().(*statedisk.Folder)
 	return statebackend.Owner{
+		Folder:             folder,
+		Run:                folder.Context(),
+		PauseSpouts:        host.PauseSpouts,
+		DiskFailed:         s.diskFailed,
+		FrozenFor:          s.FrozenFor,
 		Blobs:              s.blobs,
 		Task:               s.core.TaskIndex(),
 		Tasks:              s.core.Host.Component().Tasks,
@@ -161,6 +171,26 @@ func (s *State) homeOf(spec *wirepb.Part) statebackend.Owner {
 		Calls:              &s.core.Intake.Calls,
 		Stop:               func(err error) { s.core.Host.Crash(s.instance, taskcore.Permanent(err)) },
 	}
+}
+
+// diskFailed rolls the topology back, which replaces the damaged files. It may be called on any goroutine.
+func (s *State) diskFailed(err error) {
+	s.core.Host.RollBack(&ledger.Failure{
+		Cause:     ledger.CauseTaskLost,
+		Component: s.core.Host.Component().Name,
+		Text:      err.Error(),
+		Permanent: errors.Is(err, statedisk.ErrStayedFull),
+	})
+}
+
+// StateUsage implements [driver.Checkpointer].
+func (s *State) StateUsage() (usage driver.StateUsage) {
+	for _, part := range s.parts {
+		if measured, ok := part.(statebackend.Measured); ok {
+			measured.AddUsage(&usage)
+		}
+	}
+	return usage
 }
 
 func (s *State) currentIsBroadcast() bool {
