@@ -126,7 +126,7 @@ func TestALaterFormatIsRefused(t *testing.T) {
 	if err := s.create(t.Context(), &wirepb.Manifest{Version: diskVersion + 1, Number: 1}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := s.latest(t.Context()); err == nil || !bytes.Contains([]byte(err.Error()), []byte("has version 2")) {
+	if _, err := s.latest(t.Context()); err == nil || !bytes.Contains([]byte(err.Error()), []byte("has version 3")) {
 		t.Error(err)
 	}
 }
