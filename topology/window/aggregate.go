@@ -14,9 +14,9 @@ type Aggregate[In, A any] struct {
 	// Add adds one tuple to an accumulator. With [Add] it is called once per tuple, in however many windows that is.
 	Add func(into *A, in In)
 	// Merge adds one accumulator to another. It must not change from, nor keep a map or slice of it, because later
-	// windows use from again. With [Add], tumbling windows never call it.
+	// windows use from again. With [Add], tumbling windows need it only to store a large accumulator in parts.
 	Merge func(into *A, from A)
-	// NewStore, if set, is called once for each task. It is for an accumulator that may outgrow one state value.
+	// NewStore, if set, is called once for each task. It is for an accumulator that stores its own large parts.
 	NewStore func() Store[In, A]
 }
 

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"iter"
 	"maps"
 
 	"github.com/gale-stream/gale/topology/state"
@@ -16,8 +15,11 @@ type Store[In, A any] interface {
 	Add(into *A, in In)
 	// Load returns what to emit for an accumulator, which it must not change.
 	Load(A) A
-	// Sweep is called at each checkpoint, and deletes the parts to which no live accumulator refers.
-	Sweep(live iter.Seq[A])
+	// Retain is called for a merged accumulator that is kept beside those from which it was merged.
+	Retain(A)
+	// Release is called for an accumulator that is deleted, unless another takes its place by Merge. It deletes the
+	// parts to which no other accumulator refers.
+	Release(A)
 }
 
 // openStore returns a new store, or nil if the aggregate has none. It makes the aggregate add to that store.
@@ -37,47 +39,15 @@ func withStoreParts[In, A any](parts state.Parts, store Store[In, A]) state.Part
 	return parts
 }
 
-func yieldPanes[A any](panes []pane[A], yield func(A) bool) (goOn bool) {
-	for i := range panes {
-		if !yield(panes[i].Value) {
-			return false
-		}
+func loaded[In, A any](store Store[In, A], value A) A {
+	if store == nil {
+		return value
 	}
-	return true
+	return store.Load(value)
 }
 
-func (w *timeBolt[In, K, A, Out]) accumulators(yield func(A) bool) {
-	for _, open := range w.windows.PeekAll() {
-		if !yieldPanes(open.Panes, yield) {
-			return
-		}
-	}
-	for _, value := range w.ahead.PeekAll() {
-		if !yield(value) {
-			return
-		}
-	}
-}
-
-func (w *countBolt[In, K, A, Out]) accumulators(yield func(A) bool) {
-	for _, open := range w.windows.PeekAll() {
-		if !yieldPanes(open.Panes, yield) {
-			return
-		}
-	}
-}
-
-func (w *updatingBolt[In, K, A, Out]) accumulators(yield func(A) bool) {
-	for _, list := range w.windows.PeekAll() {
-		for _, open := range list {
-			if !yield(open.Current.Value) {
-				return
-			}
-			for _, emitted := range open.Emitted {
-				if !yield(emitted.Value) {
-					return
-				}
-			}
-		}
+func release[In, A any](store Store[In, A], value A) {
+	if store != nil {
+		store.Release(value)
 	}
 }

@@ -2,6 +2,7 @@ package window
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -128,6 +129,37 @@ func TestInputThatHasGrownRepeatsNoWindow(t *testing.T) {
 			}
 		}
 		wantLines(t, got, c.want)
+	}
+}
+
+func TestAWindowCollectsMoreThanOneStateValueHolds(t *testing.T) {
+	const tuples, tupleBytes = 600, 32 << 10
+	collect := Aggregate[int, []string]{
+		Add:   func(list *[]string, n int) { *list = append(*list, fmt.Sprintf("%-*d", tupleBytes, n)) },
+		Merge: func(list *[]string, more []string) { *list = append(*list, more...) },
+	}
+	for _, options := range []Options[int, int]{{Size: time.Hour}, {Gap: time.Hour}, {Count: 2 * tuples}} {
+		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+			feed := topologytest.NewFeed[int](h, "feed")
+			out := topologytest.Capture(h, AddFunc(h.Builder, "it", options, collect,
+				func(r Result[int, []string], out *topology.Emitter[string]) {
+					for _, text := range r.Value {
+						out.Emit(strings.TrimSpace(text))
+					}
+				}, feed.Global()))
+			var want []string
+			for n := range tuples {
+				feed.Send(n)
+				want = append(want, fmt.Sprint(n))
+			}
+			h.Checkpoint()
+			h.Crash("it")
+			h.Advance(seconds(5))
+			must(0, h.Finish())
+			if got := out.Values(); !slices.Equal(got, want) {
+				t.Errorf("%+v: the window has %q", options, got)
+			}
+		})
 	}
 }
 

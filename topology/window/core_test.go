@@ -7,11 +7,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/decimal"
+	"github.com/gale-stream/gale/topology/internal/multiset"
 	"github.com/gale-stream/gale/topology/state"
 )
 
@@ -56,11 +58,13 @@ func (s storedTable[K, V]) All() iter.Seq2[K, V] {
 	}
 }
 
+func (s storedTable[K, V]) PeekAll() iter.Seq2[K, V] { return s.All() }
+
 // firstDue does the engine's part of timers: it finds the key that is due first, if the watermark has reached it.
 func firstDue[K comparable, V any](
-	m stateMap[K, V], due func(K, V) int64, watermark int64,
+	all iter.Seq2[K, V], due func(K, V) int64, watermark int64,
 ) (first K, at int64, ok bool) {
-	for key, value := range m.All() {
+	for key, value := range all {
 		if next := due(key, value); next <= watermark && (!ok || next < at) {
 			first, at, ok = key, next, true
 		}
@@ -68,47 +72,113 @@ func firstDue[K comparable, V any](
 	return first, at, ok
 }
 
-func advanceWindows[A any](
-	core timeCore[event, int, A], keys stateMap[int, timeState[A]], watermark int64, emit func(int, int64, int64, A),
-) {
-	sliding, isSliding := core.(*slidingWindows[event, int, A])
+// storedPanes is the state of a window that collects the IDs of its events.
+type storedPanes struct {
+	keys   storedTable[int, keyPanes[[]int]]
+	chunks storedTable[chunkKey[int], chunk[[]int]]
+	pages  storedTable[state.SubKey[int, multiset.PageID], multiset.Page[paneRef]]
+	store  trackingStore
+	panes  *paneStore[event, int, []int]
+}
+
+// trackingStore has the IDs that were added and not yet released.
+type trackingStore map[int]bool
+
+func (s trackingStore) State() state.Parts { return nil }
+func (s trackingStore) Retain([]int)       { panic("only updating windows keep copies") }
+
+func (s trackingStore) Add(into *[]int, e event) {
+	ids.Add(into, e)
+	s[e.ID] = true
+}
+
+func (s trackingStore) Load(members []int) []int {
+	if slices.ContainsFunc(members, func(id int) bool { return !s[id] }) {
+		panic(fmt.Sprint("one of these was released: ", members))
+	}
+	return members
+}
+
+func (s trackingStore) Release(members []int) {
+	for _, id := range s.Load(members) {
+		delete(s, id)
+	}
+}
+
+func newStoredPanes(options Options[event, int], hasStore bool) *storedPanes {
+	s := &storedPanes{
+		keys:   newStoredTable[int, keyPanes[[]int]](),
+		chunks: newStoredTable[chunkKey[int], chunk[[]int]](),
+		pages:  newStoredTable[state.SubKey[int, multiset.PageID], multiset.Page[paneRef]](),
+		store:  trackingStore{},
+	}
+	aggregate := ids
+	if hasStore {
+		aggregate.NewStore = func() Store[event, []int] { return s.store }
+	}
+	store := aggregate.openStore()
+	s.panes = newPaneStore(&options, aggregate, store, s.chunks, s.pages)
+	return s
+}
+
+// drawStoredPanes draws limits that are small enough for a few events to reach.
+func drawStoredPanes(t *rapid.T, options Options[event, int]) *storedPanes {
+	s := newStoredPanes(options, rapid.Bool().Draw(t, "has a store"))
+	s.panes.maxInlineBytes = rapid.SampledFrom([]int{0, 40, inlineBytes}).Draw(t, "inline bytes")
+	s.panes.large.chunks.maxOpenBytes = rapid.SampledFrom([]int{0, maxOpenChunkBytes}).Draw(t, "open bytes")
+	s.panes.large.chunks.maxBytes = rapid.SampledFrom([]int{0, 20, maxChunkBytes}).Draw(t, "chunk bytes")
+	return s
+}
+
+func (s *storedPanes) timeWindows() *timeWindows[event, int, []int] {
+	return &timeWindows[event, int, []int]{panes: s.panes, keys: s.keys}
+}
+
+func (s *storedPanes) wantEmpty(t failer) {
+	t.Helper()
+	if len(s.keys.entries)+len(s.chunks.entries)+len(s.pages.entries)+len(s.store) > 0 {
+		t.Fatalf("%d keys, %d chunks, %d pages and %d stored IDs are left",
+			len(s.keys.entries), len(s.chunks.entries), len(s.pages.entries), len(s.store))
+	}
+}
+
+func advanceWindows[A any](core *timeWindows[event, int, A], watermark int64, emit func(int, int64, int64, A)) {
+	due := func(_ int, open keyPanes[A]) int64 { return open.Due }
 	for {
-		key, at, isDue := firstDue(keys, func(_ int, open timeState[A]) int64 { return open.Due }, watermark)
+		key, _, isDue := firstDue(core.keys.All(), due, watermark)
 		if !isDue {
-			at = watermark
-		}
-		if isSliding {
-			due := func(id state.SubKey[int, span], _ A) int64 { return sliding.promotionTime(id.Sub) }
-			if id, _, ok := firstDue(sliding.ahead, due, at); ok {
-				sliding.promote(id)
-				continue
-			}
-		}
-		if !isDue {
-			break
+			return
 		}
 		if start, end, value, ended := core.fire(key); ended {
 			emit(key, start, end, value)
 		}
 	}
-	if isSliding {
-		sliding.followWatermark(watermark)
+}
+
+func newJoinPages() pageStore[event, event, int] {
+	return pageStore[event, event, int]{
+		buckets: newStoredTable[bucketKey[int], joinPage[event, event]](),
+		chained: newStoredTable[pageKey[int], joinPage[event, event]](),
 	}
 }
 
+func countPages(core *joiner[event, event, int]) int { return len(maps.Collect(core.store.all)) }
+
 func advanceJoin(core *joiner[event, event, int], watermark int64) {
 	due := func(_ pageKey[int], page joinPage[event, event]) int64 { return page.Due }
-	for id, _, ok := firstDue(core.store, due, watermark); ok; id, _, ok = firstDue(core.store, due, watermark) {
+	for {
+		id, _, isDue := firstDue(core.store.all, due, watermark)
+		if !isDue {
+			return
+		}
 		core.expire(id)
 	}
 }
 
-// interleave feeds two partitions in any order. Watermarks come at any time, and the core is rebuilt at any time.
-func interleave(t *rapid.T, partitions [2][]event, add func(event), advance func(int64), restart func()) {
+// interleave feeds two partitions in any order. Watermarks come at any time.
+func interleave(t *rapid.T, partitions [2][]event, add func(event), advance func(int64)) {
 	for len(partitions[0])+len(partitions[1]) > 0 {
-		switch step := rapid.IntRange(0, 7).Draw(t, "action"); {
-		case step == 7:
-			restart()
+		switch step := rapid.IntRange(0, 6).Draw(t, "action"); {
 		case step >= 5:
 			watermark := int64(endOfTime)
 			for _, rest := range partitions {
@@ -136,24 +206,15 @@ func drawPartitions(t *rapid.T) [2][]event {
 func TestTimedCoreMatchesTheModel(t *testing.T) { rapid.Check(t, checkTimedCore) }
 
 func checkTimedCore(t *rapid.T) {
-	spec, partitions, keys := drawTimeSpec(t), drawPartitions(t), newStoredTable[int, timeState[[]int]]()
-	ahead, slides := newStoredTable[state.SubKey[int, span], []int](), rapid.SampledFrom([]int64{0, 2, 100}).Draw(t,
-		"slides ahead")
-	open := func() timeCore[event, int, []int] {
-		if spec.Gap != 0 {
-			return &timeWindows[event, int, []int]{sessionAssigner[[]int]{spec.Gap, ids.Merge}, ids.Add, keys}
-		}
-		return newSlidingWindows(&slidingAssigner[[]int]{
-			size:  spec.Size,
-			slide: spec.Slide,
-			phase: spec.Offset + spec.Size,
-			merge: ids.Merge,
-		}, ids.Add, slides, keys, ahead)
-	}
+	spec, partitions := drawTimeSpec(t), drawPartitions(t)
+	stored := drawStoredPanes(t, Options[event, int]{
+		Size: time.Duration(spec.Size), Slide: time.Duration(spec.Slide), Offset: time.Duration(spec.Offset),
+		Gap: time.Duration(spec.Gap),
+	})
 	var got []string
-	core, passed := open(), int64(beginningOfTime)
+	core, passed := stored.timeWindows(), int64(beginningOfTime)
 	advance := func(watermark int64) {
-		advanceWindows(core, keys, watermark, func(key int, start, end int64, members []int) {
+		advanceWindows(core, watermark, func(key int, start, end int64, members []int) {
 			got = append(got, windowLine(key, start, end, members))
 			if end <= passed || end > watermark {
 				t.Fatalf("the window that ends at %d came between the watermarks %d and %d", end, passed, watermark)
@@ -165,24 +226,33 @@ func checkTimedCore(t *rapid.T) {
 		if !core.add(e.Key, e, e.At, e.Watermark) {
 			got = append(got, lateLine(e))
 		}
-	}, advance, func() { core = open() })
-	advance(endOfTime)
-	wantLines(t, got, spec.model(slices.Concat(partitions[:]...)))
-	if len(keys.entries)+len(ahead.entries) > 0 {
-		t.Fatalf("%d keys and %d parked panes are left", len(keys.entries), len(ahead.entries))
+	}, advance)
+
+	limit := rapid.IntRange(1, 5).Draw(t, "queried windows")
+	answers := map[int][]string{}
+	for key, open := range stored.keys.All() {
+		for _, w := range stored.panes.peek(key, &open, limit) {
+			answers[key] = append(answers[key], windowLine(key, w.Start, w.End, w.Value))
+		}
 	}
+	emitted := len(got)
+	advance(endOfTime)
+	for key, answer := range answers {
+		own := slices.DeleteFunc(slices.Clone(got[emitted:]), func(line string) bool {
+			return !strings.HasPrefix(line, fmt.Sprint("key ", key))
+		})
+		wantLines(t, answer, own[:min(len(own), limit)])
+	}
+	wantLines(t, got, spec.model(slices.Concat(partitions[:]...)))
+	stored.wantEmpty(t)
 }
 
 func TestCountedCoreMatchesTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 7).Draw(t, "size")
-		every, events, keys := rapid.IntRange(1, size).Draw(t, "every"), drawPartition(t, 0,
-			0), newStoredTable[int, countState[[]int]]()
-		core := countWindows[event, int, []int]{&slidingAssigner[[]int]{
-			size:  int64(size),
-			slide: int64(every),
-			merge: ids.Merge,
-		}, ids.Add, keys}
+		every, events := rapid.IntRange(1, size).Draw(t, "every"), drawPartition(t, 0, 0)
+		stored := drawStoredPanes(t, Options[event, int]{Count: size, Every: every})
+		core := countWindows[event, int, []int]{every: int64(every), panes: stored.panes, keys: stored.keys}
 		var got []string
 		emit := func(key int, members []int) { got = append(got, windowLine(key, 0, 0, members)) }
 		for _, e := range events {
@@ -193,6 +263,7 @@ func TestCountedCoreMatchesTheModel(t *testing.T) {
 		core.flush(emit)
 		core.flush(emit)
 		wantLines(t, got, countModel(events, size, every))
+		stored.wantEmpty(t)
 	})
 }
 
@@ -200,7 +271,6 @@ func TestJoinerMatchesTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		spec := drawJoinSpec(t)
 		partitions := drawPartitions(t)
-		keys := newStoredTable[pageKey[int], joinPage[event, event]]()
 		for i := range partitions[1] {
 			partitions[1][i].Right = true
 		}
@@ -211,12 +281,12 @@ func TestJoinerMatchesTheModel(t *testing.T) {
 			after:     spec.After,
 			size:      spec.Size,
 			maxPerKey: 100,
-			store:     keys,
+			store:     newJoinPages(),
 			left:      newJoinSide(Side[event, int]{}),
 			right:     newJoinSide(Side[event, int]{}),
 		}
 		core.left.isOuter, core.right.isOuter = spec.Outer, spec.RightOuter
-		core.pageBytes = rapid.IntRange(0, 4*tupleOverhead).Draw(t, "page")
+		core.pageBytes = rapid.IntRange(0, 300).Draw(t, "page")
 		core.emit = func(p Pair[event, event]) {
 			got = append(got, pairLine(p))
 			if at := p.Time.UnixNano(); at < passed {
@@ -237,15 +307,12 @@ func TestJoinerMatchesTheModel(t *testing.T) {
 		}, func(watermark int64) {
 			advanceJoin(&core, watermark)
 			passed = watermark
-		}, func() {
-			core.lastPage = nil
-			core.restore()
 		})
 		core.flush()
 		advanceJoin(&core, 1000)
 		wantLines(t, got, spec.model(slices.Concat(partitions[:]...), 1))
-		if len(keys.entries)+len(core.lastPage) > 0 {
-			t.Fatalf("%d keys are left", len(keys.entries))
+		if pages := countPages(&core); pages > 0 {
+			t.Fatalf("%d pages are left", pages)
 		}
 	})
 }
@@ -268,7 +335,7 @@ func TestJoinerRefusesOneTupleTooMany(t *testing.T) {
 	core := joiner[event, event, int]{
 		after:     5,
 		maxPerKey: 2,
-		store:     newStoredTable[pageKey[int], joinPage[event, event]](),
+		store:     newJoinPages(),
 	}
 	must(core.addLeft(1, event{}, 0, 0))
 	must(core.addLeft(1, event{}, 1, 0))
@@ -287,6 +354,8 @@ func (p plainTable[V]) Put(key int, value V)   { p[key] = value }
 func (p plainTable[V]) Delete(key int)         { delete(p, key) }
 func (p plainTable[V]) All() iter.Seq2[int, V] { return maps.All(p) }
 
+func (p plainTable[V]) PeekAll() iter.Seq2[int, V] { return p.All() }
+
 func (p plainTable[V]) Peek(key int) (V, bool) { return p.Get(key) }
 
 func (p plainTable[V]) Get(key int) (V, bool) {
@@ -297,11 +366,12 @@ func (p plainTable[V]) Get(key int) (V, bool) {
 func TestASlidingCountTakesOneUpdateAndNoAllocation(t *testing.T) {
 	var now, updates, results int64
 	count := Count[event]()
-	keys := plainTable[timeState[int64]]{}
+	add := count.Add
+	count.Add = func(n *int64, e event) { updates++; add(n, e) }
+	keys := plainTable[keyPanes[int64]]{}
 	core := timeWindows[event, int, int64]{
-		assigner:   &slidingAssigner[int64]{size: 600, slide: 10, merge: count.Merge},
-		accumulate: func(n *int64, e event) { updates++; count.Add(n, e) },
-		keys:       keys,
+		panes: newPaneStore(&Options[event, int]{Size: 600, Slide: 10}, count, nil, nil, nil),
+		keys:  keys,
 	}
 	run := func() {
 		for range 1000 {
@@ -326,7 +396,7 @@ func TestAJoinGoesOnAfterTheEndOfInput(t *testing.T) {
 	core := joiner[event, event, int]{
 		after:     5,
 		maxPerKey: 9,
-		store:     newStoredTable[pageKey[int], joinPage[event, event]](),
+		store:     newJoinPages(),
 	}
 	core.left.isOuter, core.right.isOuter = true, true
 	core.emit = func(p Pair[event, event]) { got = append(got, pairLine(p)) }
@@ -345,22 +415,57 @@ func TestAJoinGoesOnAfterTheEndOfInput(t *testing.T) {
 	wantLines(t, got, []string{"right 6 alone at 3", "2 with 3 at 1", "1 alone at 5", "2 with 5 at 2"})
 }
 
-func TestInputFarAheadOfTheWatermarkDoesNotGrowOneStateValue(t *testing.T) {
-	keys, results := plainTable[timeState[[]int]]{}, 0
-	core := newSlidingWindows(&slidingAssigner[[]int]{size: 3, slide: 1, merge: ids.Merge}, ids.Add,
-		slidesAhead[[]int](), keys,
-		newStoredTable[state.SubKey[int, span], []int]())
-	for at := range int64(1000) {
-		core.add(0, event{}, at, beginningOfTime)
+func largestValue[K comparable, V any](table storedTable[K, V]) (bytes int) {
+	for _, value := range table.entries {
+		bytes = max(bytes, len(value))
 	}
-	advanceWindows(core, keys, endOfTime, func(int, int64, int64, []int) {
-		results++
-		if len(keys[0].Panes) > 6 {
-			t.Fatalf("the key has %d panes", len(keys[0].Panes))
+	return bytes
+}
+
+func TestInputFarAheadOfTheWatermarkDoesNotGrowOneStateValue(t *testing.T) {
+	const tuples = 1000
+	for options, want := range map[*Options[event, int]]int{{Size: 6, Slide: 2}: tuples + 2, {Gap: 2}: tuples} {
+		stored, results := newStoredPanes(*options, false), 0
+		stored.panes.maxInlineBytes = 500
+		core := stored.timeWindows()
+		for at := range int64(tuples) {
+			core.add(0, event{}, 2*at, beginningOfTime)
 		}
-	})
-	if results != 1002 {
-		t.Errorf("there were %d windows", results)
+		if bytes := max(largestValue(stored.keys), largestValue(stored.pages)); bytes > 2000 {
+			t.Errorf("a value has %d bytes", bytes)
+		}
+		advanceWindows(core, endOfTime, func(int, int64, int64, []int) { results++ })
+		if results != want {
+			t.Errorf("there were %d windows, and not %d", results, want)
+		}
+		stored.wantEmpty(t)
+	}
+}
+
+func TestPanesThatTheFirstReleaseStoredAheadRejoinTheirKeys(t *testing.T) {
+	for _, inline := range []int{0, inlineBytes} {
+		stored := newStoredPanes(Options[event, int]{Size: 10, Slide: 10}, false)
+		stored.panes.maxInlineBytes = inline
+		core, ahead := stored.timeWindows(), newStoredTable[state.SubKey[int, span], []int]()
+		core.add(0, event{ID: 100}, 5, 0)
+		want := []string{windowLine(0, 0, 10, []int{100})}
+		for id := range 20 {
+			end := int64(20 + 10*id)
+			ahead.Put(state.SubKey[int, span]{Key: id % 2, Sub: span{end, end}}, []int{id})
+			want = append(want, windowLine(id%2, end-10, end, []int{id, -id}))
+		}
+		core.upgrade(ahead)
+		for id := range 20 {
+			core.add(id%2, event{ID: -id}, int64(15+10*id), 0)
+		}
+		var got []string
+		advanceWindows(core, endOfTime, func(key int, start, end int64, members []int) {
+			got = append(got, windowLine(key, start, end, members))
+		})
+		wantLines(t, got, want)
+		if len(ahead.entries) > 0 {
+			t.Errorf("%d panes were not moved", len(ahead.entries))
+		}
 	}
 }
 
@@ -369,7 +474,7 @@ func TestWhatOneSideReadsAheadDoesNotFillAJoin(t *testing.T) {
 	core := joiner[event, event, int]{
 		after:     5,
 		maxPerKey: 2,
-		store:     newStoredTable[pageKey[int], joinPage[event, event]](),
+		store:     newJoinPages(),
 	}
 	core.emit = func(Pair[event, event]) { pairs++ }
 	for offset, add := range []func(int, event, int64, int64) (bool, error){core.addLeft, core.addRight} {
@@ -385,8 +490,7 @@ func TestWhatOneSideReadsAheadDoesNotFillAJoin(t *testing.T) {
 }
 
 func TestAJoinKeepsNoTupleThatTheOtherInputHasPassed(t *testing.T) {
-	store := newStoredTable[pageKey[int], joinPage[event, event]]()
-	core := joiner[event, event, int]{after: 5, maxPerKey: 9, store: store}
+	core := joiner[event, event, int]{after: 5, maxPerKey: 9, store: newJoinPages()}
 	core.left.isOuter = true
 	var got []string
 	core.emit = func(p Pair[event, event]) { got = append(got, fmt.Sprint(p.Matched, p.Time.UnixNano())) }
@@ -395,8 +499,8 @@ func TestAJoinKeepsNoTupleThatTheOtherInputHasPassed(t *testing.T) {
 
 	must(core.addLeft(1, event{}, 10, 0))
 	must(core.addLeft(2, event{}, 94, 0))
-	if want := []string{"true 12", "false 99"}; !slices.Equal(got, want) || len(store.entries) != 1 {
-		t.Errorf("it emitted %q and keeps %d pages", got, len(store.entries))
+	if want := []string{"true 12", "false 99"}; !slices.Equal(got, want) || countPages(&core) != 1 {
+		t.Errorf("it emitted %q and keeps %d pages", got, countPages(&core))
 	}
 	if must(core.addRight(2, event{}, 99, 0)) {
 		t.Error("a tuple whose partner was not kept is not late")

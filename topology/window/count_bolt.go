@@ -8,31 +8,24 @@ import (
 // countBolt is the bolt for count windows.
 type countBolt[In any, K comparable, A, Out any] struct {
 	definition[In, K, A, Out]
-	windows state.Map[K, countState[A]]
+	windows state.Map[K, keyPanes[A]]
+	large   largeState[K, A]
 	core    countWindows[In, K, A]
 }
 
 func (d definition[In, K, A, Out]) newCountBolt() *countBolt[In, K, A, Out] {
-	d = d.forTask()
-	w := &countBolt[In, K, A, Out]{definition: d}
+	w := &countBolt[In, K, A, Out]{definition: d.forTask()}
 	w.windows.Layout = d.options.layout()
-	assigner := &slidingAssigner[A]{
-		size:  int64(d.options.Count),
-		slide: int64(d.options.Every),
-		merge: d.aggregate.Merge,
-	}
-	w.core = countWindows[In, K, A]{assigner, d.aggregate.Add, &w.windows}
 	return w
 }
 
 func (w *countBolt[In, K, A, Out]) State() state.Parts {
-	return withStoreParts(state.Parts{"windows": &w.windows}, w.store)
+	return withStoreParts(w.large.addParts(state.Parts{"windows": &w.windows}), w.store)
 }
 
-func (w *countBolt[In, K, A, Out]) Snapshot() error {
-	if w.store != nil {
-		w.store.Sweep(w.accumulators)
-	}
+func (w *countBolt[In, K, A, Out]) Open(*topology.Task) error {
+	panes := newPaneStore(&w.options, w.aggregate, w.store, &w.large.chunks, &w.large.pages)
+	w.core = countWindows[In, K, A]{every: int64(w.options.Every), panes: panes, keys: &w.windows}
 	return nil
 }
 

@@ -11,7 +11,8 @@ import (
 type joinBolt[L, R any, K comparable, Out any] struct {
 	clock
 	emit             func(Pair[L, R], *topology.Emitter[Out])
-	buffered         state.Map[pageKey[K], joinPage[L, R]]
+	buckets          state.Map[bucketKey[K], joinPage[L, R]]
+	chained          state.Map[pageKey[K], joinPage[L, R]]
 	core             joiner[L, R, K]
 	storedLateBefore state.PerTask[lateBefore]
 
@@ -34,14 +35,15 @@ func newJoinBolt[L, R any, K comparable, Out any](o JoinOptions, left Side[L, K]
 		emit:     emit,
 		dropLate: o.DropLate,
 	}
-	j.buffered.Layout = o.layout(j.isProcessingTime)
+	j.buckets.Layout = o.layout(j.isProcessingTime)
 	j.storedLateBefore.Layout = j.storedClosed.Layout
 	j.core = joiner[L, R, K]{
 		before:    int64(o.Before),
 		after:     int64(o.After),
 		size:      int64(o.Size),
 		maxPerKey: o.MaxPerKey,
-		store:     &j.buffered,
+		store:     pageStore[L, R, K]{buckets: &j.buckets, chained: &j.chained},
+		pageBytes: defaultPageBytes,
 		left:      newJoinSide(left),
 		right:     newJoinSide(right),
 		where:     where,
@@ -51,14 +53,19 @@ func newJoinBolt[L, R any, K comparable, Out any](o JoinOptions, left Side[L, K]
 	if o.Weeks != 0 {
 		j.core.origin = int64(firstMonday)
 	}
-	j.buffered.Regroup = true // the first release hashed the text "1" apart from the number 1
+	j.buckets.Regroup = true // the first release hashed the text "1" apart from the number 1
 	return j
 }
 
 func (j *joinBolt[L, R, K, Out]) State() state.Parts {
-	due := func(_ pageKey[K], page *joinPage[L, R]) int64 { return page.Due }
+	bucketDue := func(_ bucketKey[K], page *joinPage[L, R]) int64 { return page.Due }
+	expireBucket := func(bucket bucketKey[K], at time.Time, out *topology.Emitter[Out]) error {
+		return j.expire(firstPageOf(bucket), at, out)
+	}
+	pageDue := func(_ pageKey[K], page *joinPage[L, R]) int64 { return page.Due }
 	return state.Parts{
-		"waiting":     state.OnDue(&j.buffered, j.kind(), due, j.expire),
+		"waiting":     state.OnDue(&j.buckets, j.kind(), bucketDue, expireBucket),
+		"pages":       state.OnDue(&j.chained, j.kind(), pageDue, j.expire),
 		"closed":      &j.storedClosed,
 		"late-before": &j.storedLateBefore,
 	}
@@ -72,7 +79,9 @@ func (j *joinBolt[L, R, K, Out]) Snapshot() error {
 func (j *joinBolt[L, R, K, Out]) Open(task *topology.Task) error {
 	out := topology.Output[Out]{}.Of(task)
 	j.core.emit = func(pair Pair[L, R]) { j.emit(pair, out) }
-	j.core.restore()
+	if len(j.storedLateBefore.Restored()) == 0 && j.buckets.Len() > 0 { // Only the first release stored none.
+		j.core.upgrade()
+	}
 	j.restore(task)
 	for _, stored := range j.storedLateBefore.Restored() {
 		j.core.left.restoreLateBefore(stored.Left)

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gale-stream/gale/serialization"
@@ -72,6 +73,17 @@ func (s *joinSide[T, K]) unpacked(buffered *bufferedTuple[T]) T {
 func (s *joinSide[T, K]) bytesOf(in T) int {
 	s.measured = in
 	return s.sizer.Size(&s.measured) + tupleOverhead
+}
+
+func (s *joinSide[T, K]) bytesOfAll(tuples []bufferedTuple[T]) (bytes int) {
+	for i := range tuples {
+		bytes += s.bytesOf(tuples[i].Tuple)
+	}
+	return bytes
+}
+
+func (s *joinSide[T, K]) hasUnmatched(tuples []bufferedTuple[T]) bool {
+	return slices.ContainsFunc(tuples, func(t bufferedTuple[T]) bool { return s.isUnmatched(&t) })
 }
 
 // isUnmatched reports whether a tuple is yet to be emitted alone, once no match can arrive.

@@ -1,11 +1,8 @@
 package window
 
 import (
-	"iter"
 	"slices"
 	"sort"
-
-	"github.com/gale-stream/gale/topology/state"
 )
 
 // bufferedTuple is a tuple that a join keeps for future matches. It is checkpointed, so its fields must keep their
@@ -16,17 +13,6 @@ type bufferedTuple[T any] struct {
 	// Matched is set once the tuple has had a match, except on a right side that is not outer. GivenUp is set once it
 	// has been emitted as unmatched.
 	Matched, GivenUp bool
-}
-
-// joinPage is one page of one bucket. It is checkpointed, so its fields must keep their names.
-type joinPage[L, R any] struct {
-	// Due is when the page's timer fires.
-	Due int64
-	// Left and Right are sorted by time.
-	Left  []bufferedTuple[L]
-	Right []bufferedTuple[R]
-	// Bytes estimates the size of all tuples ever added to the page. The first release did not store it.
-	Bytes int
 }
 
 const leftSide, rightSide = "left", "right"
@@ -44,16 +30,14 @@ type joiner[L, R any, K comparable] struct {
 	emit      func(Pair[L, R])
 	// store splits each key's tuples into buckets of time as wide as the range in which a tuple can match. Otherwise,
 	// when a replay reads one side far ahead, all of its tuples would pile up in one state value.
-	store stateMap[pageKey[K], joinPage[L, R]]
+	store pageStore[L, R, K]
+	// pageBytes is the size at which a page is full.
+	pageBytes int
 
 	left  joinSide[L, K]
 	right joinSide[R, K]
 	// where, if set, is a further condition that a pair must meet.
 	where func(L, R) bool
-	// lastPage holds the highest page number of each bucket that has had more than one page.
-	lastPage map[pageKey[K]]int64
-	// pageBytes overrides defaultPageBytes in tests.
-	pageBytes int
 }
 
 func (j *joiner[L, R, K]) isOuter() bool { return j.left.isOuter || j.right.isOuter }
@@ -62,41 +46,10 @@ func (j *joiner[L, R, K]) accepts(left L, right R) bool {
 	return j.where == nil || j.where(left, right)
 }
 
-// pageKey identifies a page by the join key and a time: the end of its bucket plus the page number.
-type pageKey[K comparable] = state.SubKey[K, int64]
-
 func (j *joiner[L, R, K]) bucketWidth() int64 { return max(j.size, j.before+j.after) }
 
-func (j *joiner[L, R, K]) bucketOf(key K, at int64) pageKey[K] {
-	return pageKey[K]{Key: key, Sub: endAfter(at, j.bucketWidth(), 0)}
-}
-
-// pagesBetween is [joiner.pages] for the one or two buckets that cover the times from first to last.
-func (j *joiner[L, R, K]) pagesBetween(key K, first, last int64) iter.Seq2[pageKey[K], joinPage[L, R]] {
-	return func(yield func(pageKey[K], joinPage[L, R]) bool) {
-		for s := j.bucketOf(key, first); s.Sub-j.bucketWidth() <= last; s.Sub += j.bucketWidth() {
-			for id, page := range j.pages(s) {
-				if !yield(id, page) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// restore rebuilds lastPage from the restored state.
-func (j *joiner[L, R, K]) restore() {
-	var unmeasured []pageKey[K]
-	for id, page := range j.store.All() {
-		if page.Bytes == 0 {
-			unmeasured = append(unmeasured, id)
-			continue
-		}
-		j.trackPage(id)
-	}
-	for _, id := range unmeasured {
-		j.upgrade(id)
-	}
+func (j *joiner[L, R, K]) bucketOf(key K, at int64) bucketKey[K] {
+	return bucketKey[K]{Key: key, Sub: endAfter(at, j.bucketWidth(), 0)}
 }
 
 // align returns the last instant of the tumbling window that contains at. In an interval join it returns at.
@@ -132,16 +85,20 @@ func (j *joiner[L, R, K]) addLeft(key K, left L, at, watermark int64) (bool, err
 
 	packed := j.left.packed(left)
 	bytes := j.left.bytesOf(packed)
-	target, err := j.pageFor(key, at, leftSide, bytes)
+	target, err := j.pageFor(key, at, leftInput, bytes)
 	if err != nil {
 		return true, err
 	}
 	matched := j.matchRights(key, left, at)
-	page, exists := j.store.Get(target)
-	page.Left = insertByTime(page.Left, bufferedTuple[L]{At: at, Tuple: packed, Matched: matched})
-	page.Bytes += bytes
-	j.put(target, page, exists)
+	j.bufferLeft(target, bufferedTuple[L]{At: at, Tuple: packed, Matched: matched}, bytes)
 	return true, nil
+}
+
+func (j *joiner[L, R, K]) bufferLeft(id pageKey[K], left bufferedTuple[L], bytes int) {
+	page, exists := j.store.Get(id)
+	page.Left = insertByTime(page.Left, left)
+	page.Bytes += bytes
+	j.put(id, page, exists)
 }
 
 // missedRight reports whether a left tuple matches a right one that was already emitted as unmatched, at the end of an
@@ -149,7 +106,7 @@ func (j *joiner[L, R, K]) addLeft(key K, left L, at, watermark int64) (bool, err
 func (j *joiner[L, R, K]) missedRight(key K, left L, at int64) bool {
 	first, last := at-j.before, at+j.after
 	missed := func(p bufferedTuple[R]) bool { return p.GivenUp && j.accepts(left, j.right.unpacked(&p)) }
-	for _, nearby := range j.pagesBetween(key, first, last) {
+	for _, nearby := range j.pagesBetween(key, rightInput, first, last) {
 		if slices.ContainsFunc(between(nearby.Right, first, last), missed) {
 			return true
 		}
@@ -161,7 +118,7 @@ func (j *joiner[L, R, K]) missedRight(key K, left L, at int64) bool {
 func (j *joiner[L, R, K]) missedLeft(key K, right R, at int64) bool {
 	first, last := at-j.after, at+j.before
 	missed := func(p bufferedTuple[L]) bool { return p.GivenUp && j.accepts(j.left.unpacked(&p), right) }
-	for _, nearby := range j.pagesBetween(key, first, last) {
+	for _, nearby := range j.pagesBetween(key, leftInput, first, last) {
 		if slices.ContainsFunc(between(nearby.Left, first, last), missed) {
 			return true
 		}
@@ -172,7 +129,7 @@ func (j *joiner[L, R, K]) missedLeft(key K, right R, at int64) bool {
 // matchRights pairs a left tuple with the buffered right ones.
 func (j *joiner[L, R, K]) matchRights(key K, left L, at int64) (matched bool) {
 	first, last := at-j.before, at+j.after
-	for id, page := range j.pagesBetween(key, first, last) {
+	for id, page := range j.pagesBetween(key, rightInput, first, last) {
 		partners := between(page.Right, first, last)
 		if j.right.isOuter && len(partners) > 0 {
 			page, _ = j.store.Get(id)
@@ -206,7 +163,7 @@ func (j *joiner[L, R, K]) addRight(key K, right R, at, watermark int64) (bool, e
 		j.emitRightIfUnmatched(&bufferedTuple[R]{At: at, Tuple: right})
 		return true, nil
 	}
-	if j.missedLeft(key, right, at) {
+	if j.left.isOuter && j.missedLeft(key, right, at) {
 		return false, nil
 	}
 	if j.left.hasPassed(at + j.before) {
@@ -217,22 +174,26 @@ func (j *joiner[L, R, K]) addRight(key K, right R, at, watermark int64) (bool, e
 
 	packed := j.right.packed(right)
 	bytes := j.right.bytesOf(packed)
-	target, err := j.pageFor(key, at, rightSide, bytes)
+	target, err := j.pageFor(key, at, rightInput, bytes)
 	if err != nil {
 		return true, err
 	}
 	matched := j.matchLefts(key, right, at)
-	page, exists := j.store.Get(target)
-	page.Right = insertByTime(page.Right, bufferedTuple[R]{At: at, Tuple: packed, Matched: matched})
-	page.Bytes += bytes
-	j.put(target, page, exists)
+	j.bufferRight(target, bufferedTuple[R]{At: at, Tuple: packed, Matched: matched}, bytes)
 	return true, nil
+}
+
+func (j *joiner[L, R, K]) bufferRight(id pageKey[K], right bufferedTuple[R], bytes int) {
+	page, exists := j.store.Get(id)
+	page.Right = insertByTime(page.Right, right)
+	page.Bytes += bytes
+	j.put(id, page, exists)
 }
 
 // matchLefts pairs a right tuple with the buffered left ones.
 func (j *joiner[L, R, K]) matchLefts(key K, right R, at int64) (matched bool) {
 	first, last := at-j.after, at+j.before
-	for id, nearby := range j.pagesBetween(key, first, last) {
+	for id, nearby := range j.pagesBetween(key, leftInput, first, last) {
 		if len(between(nearby.Left, first, last)) == 0 {
 			continue
 		}
@@ -296,12 +257,15 @@ func (j *joiner[L, R, K]) expire(id pageKey[K]) {
 		}
 	}
 	if lefts == len(page.Left) && rights == len(page.Right) {
-		j.deletePage(id)
-		return
+		j.store.Delete(id)
+	} else {
+		page, _ = j.store.Get(id)
+		page.Left, page.Right = dropFirst(page.Left, lefts), dropFirst(page.Right, rights)
+		j.put(id, page, false)
 	}
-	page, _ = j.store.Get(id)
-	page.Left, page.Right = dropFirst(page.Left, lefts), dropFirst(page.Right, rights)
-	j.put(id, page, false)
+	if id.Sub.Number > 0 {
+		j.countExpired(id, lefts+rights)
+	}
 }
 
 // flush emits the unmatched tuples at the end of input. It deletes nothing, because a later run may bring more matches.
@@ -309,21 +273,22 @@ func (j *joiner[L, R, K]) flush() {
 	if !j.isOuter() {
 		return
 	}
-	for key, page := range j.store.All() {
-		changed := false
+	for id, page := range j.store.all {
+		if !j.left.hasUnmatched(page.Left) && !j.right.hasUnmatched(page.Right) {
+			continue
+		}
+		page, _ = j.store.Get(id)
 		for i := range page.Left {
 			if j.emitLeftIfUnmatched(&page.Left[i]) {
-				page.Left[i].GivenUp, changed = true, true
+				page.Left[i].GivenUp = true
 			}
 		}
 		for i := range page.Right {
 			if j.emitRightIfUnmatched(&page.Right[i]) {
-				page.Right[i].GivenUp, changed = true, true
+				page.Right[i].GivenUp = true
 			}
 		}
-		if changed {
-			j.store.Put(key, page)
-		}
+		j.store.Put(id, page)
 	}
 }
 

@@ -140,6 +140,17 @@ func (o *Options[In, K]) origin() time.Duration {
 	return o.Offset
 }
 
+// overlap returns about how many windows a tuple is in.
+func (o *Options[In, K]) overlap() int {
+	switch {
+	case o.Gap != 0:
+		return 1
+	case o.Count != 0:
+		return o.Count / o.Every
+	}
+	return int(o.Size / o.Slide)
+}
+
 // newAxis returns nil if the windows need no calendar.
 func (o *Options[In, K]) newAxis() *calendarAxis {
 	return newCalendarAxis(o.Zone, o.Size, o.Slide, o.Months != 0, o.Offset)

@@ -17,6 +17,8 @@ type pane[A any] struct {
 // span is the First and Last of a pane. It is part of a checkpointed key, so its fields must not change.
 type span struct{ First, Last int64 }
 
+func (p *pane[A]) span() span { return span{p.First, p.Last} }
+
 // assigner assigns the tuples of one key to panes, and combines panes into windows. Panes are sorted by Last.
 type assigner[A any] interface {
 	// Assign finds or creates the pane for a tuple. The index is -1 if the tuple is late.
@@ -25,6 +27,25 @@ type assigner[A any] interface {
 	NextEnd(panes []pane[A]) int64
 	// Fire computes the earliest window, which has the given end, and returns the panes that later windows need.
 	Fire(panes []pane[A], end int64) (_ []pane[A], start int64, value A)
+
+	// The methods below select the panes that those above need, if they are too many to pass all.
+
+	// Seek returns the least span of a pane that a tuple may be added to.
+	Seek(at, watermark int64) span
+	// LastEnd returns the end of the last window that includes a pane.
+	LastEnd(span) int64
+	// Reaches reports whether a pane may be in a window that ends at or before end.
+	Reaches(s span, end int64) bool
+}
+
+func newAssigner[In any, K comparable, A any](o *Options[In, K], merge func(*A, A)) assigner[A] {
+	switch {
+	case o.Gap != 0:
+		return sessionAssigner[A]{int64(o.Gap), merge}
+	case o.Count != 0:
+		return &slidingAssigner[A]{size: int64(o.Count), slide: int64(o.Every), merge: merge}
+	}
+	return newGrid(o, merge)
 }
 
 // slidingAssigner assigns tuples to windows that end at phase plus every multiple of slide. If slide equals size, they
@@ -118,3 +139,12 @@ func (s *slidingAssigner[A]) Fire(panes []pane[A], end int64) (_ []pane[A], star
 	s.merged = empty
 	return dropFirst(panes, expired), end - s.size, value
 }
+
+func (s *slidingAssigner[A]) Seek(at, watermark int64) span {
+	own, _ := s.spanOf(at, watermark)
+	return own
+}
+
+func (s *slidingAssigner[A]) LastEnd(p span) int64 { return p.Last }
+
+func (s *slidingAssigner[A]) Reaches(p span, end int64) bool { return p.Last-s.size < end }

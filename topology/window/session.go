@@ -35,3 +35,9 @@ func (s sessionAssigner[A]) Fire(panes []pane[A], _ int64) ([]pane[A], int64, A)
 	first := panes[0]
 	return dropFirst(panes, 1), first.First, first.Value
 }
+
+func (s sessionAssigner[A]) Seek(at, _ int64) span { return span{beginningOfTime, at - s.gap + 1} }
+
+func (s sessionAssigner[A]) LastEnd(p span) int64 { return p.Last + s.gap }
+
+func (s sessionAssigner[A]) Reaches(p span, end int64) bool { return p.Last+s.gap <= end }

@@ -18,6 +18,7 @@ type stateMap[K comparable, V any] interface {
 	Put(K, V)
 	Delete(K)
 	All() iter.Seq2[K, V]
+	PeekAll() iter.Seq2[K, V]
 }
 
 // dropFirst removes the first n elements. It shifts a short list down, so that its capacity is reused, and reslices a

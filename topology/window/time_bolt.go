@@ -8,15 +8,16 @@ import (
 	"github.com/gale-stream/gale/topology/state"
 )
 
-// timeBolt is the bolt for windows that emit one result each. It feeds tuples and timers to a [timeCore].
+// timeBolt is the bolt for windows that emit one result each. It feeds tuples and timers to a [timeWindows].
 type timeBolt[In any, K comparable, A, Out any] struct {
 	definition[In, K, A, Out]
 	clock
-	windows state.Map[K, timeState[A]]
-	ahead   state.Map[state.SubKey[K, span], A]
-	// The times in core are on the scale of axis. sliding is the same as core, or nil for sessions.
-	core          timeCore[In, K, A]
-	sliding       *slidingWindows[In, K, A]
+	windows state.Map[K, keyPanes[A]]
+	large   largeState[K, A]
+	// ahead has the panes that the first release stored apart, because they were far ahead of the watermark.
+	ahead state.Map[state.SubKey[K, span], A]
+	// The times in core are on the scale of axis.
+	core          timeWindows[In, K, A]
 	axis          *calendarAxis
 	late          lateTuples[In]
 	flushed       flushedIntervals
@@ -32,37 +33,28 @@ func (d definition[In, K, A, Out]) newTimeBolt() *timeBolt[In, K, A, Out] {
 }
 
 func (w *timeBolt[In, K, A, Out]) State() state.Parts {
-	windowDue := func(_ K, open *timeState[A]) int64 { return w.axis.fromScale(open.Due) }
-	promotionDue := func(id state.SubKey[K, span], _ *A) int64 {
-		return w.axis.fromScale(w.sliding.promotionTime(id.Sub))
-	}
-	return withStoreParts(state.Parts{
-		"windows": state.OnDue(&w.windows, w.kind(), windowDue, w.fire),
-		"ahead":   state.OnDue(&w.ahead, w.kind(), promotionDue, w.promote),
+	due := func(_ K, open *keyPanes[A]) int64 { return w.axis.fromScale(open.Due) }
+	return withStoreParts(w.large.addParts(state.Parts{
+		"windows": state.OnDue(&w.windows, w.kind(), due, w.fire),
+		"ahead":   &w.ahead,
 		"closed":  &w.storedClosed,
 		"flushed": &w.storedFlushed,
-	}, w.store)
+	}), w.store)
 }
 
 func (w *timeBolt[In, K, A, Out]) Snapshot() error {
-	if w.store != nil {
-		w.store.Sweep(w.accumulators)
-	}
 	w.storedFlushed.Set(slices.Clone(w.flushed))
 	return w.clock.Snapshot()
 }
 
 func (w *timeBolt[In, K, A, Out]) Open(task *topology.Task) error {
-	if o := w.options; o.Gap != 0 {
-		sessions := sessionAssigner[A]{int64(o.Gap), w.aggregate.Merge}
-		w.core = &timeWindows[In, K, A]{assigner: sessions, accumulate: w.aggregate.Add, keys: &w.windows}
-	} else {
-		grid := newGrid(&o, w.aggregate.Merge)
-		w.sliding = newSlidingWindows(grid, w.aggregate.Add, slidesAhead[A](), &w.windows, &w.ahead)
-		w.core, w.axis = w.sliding, o.newAxis()
-		if w.isProcessingTime { // No tuple is ahead of the clock.
-			w.sliding.promoteUpTo(endOfTime)
-		}
+	panes := newPaneStore(&w.options, w.aggregate, w.store, &w.large.chunks, &w.large.pages)
+	w.core = timeWindows[In, K, A]{panes: panes, keys: &w.windows}
+	if w.options.Gap == 0 {
+		w.axis = w.options.newAxis()
+	}
+	if w.ahead.Len() > 0 {
+		w.core.upgrade(&w.ahead)
 	}
 
 	w.flushed = slices.Concat(w.storedFlushed.Restored()...)
@@ -98,11 +90,6 @@ func (w *timeBolt[In, K, A, Out]) Execute(in In, out *topology.Emitter[Out]) err
 	return nil
 }
 
-func (w *timeBolt[In, K, A, Out]) promote(id state.SubKey[K, span], _ time.Time, _ *topology.Emitter[Out]) error {
-	w.sliding.promote(id)
-	return nil
-}
-
 // fire emits the window that ends at a key's timer. At the end of input all windows fire, but only those are closed and
 // not all of time, so that a later run with more input can continue after them.
 func (w *timeBolt[In, K, A, Out]) fire(key K, at time.Time, out *topology.Emitter[Out]) error {
@@ -122,16 +109,12 @@ func (w *timeBolt[In, K, A, Out]) fire(key K, at time.Time, out *topology.Emitte
 	case w.options.Gap == 0: // a session in processing time ends with the run, so its end closes nothing
 		w.closeUpTo(end)
 	}
-	zone := w.options.Zone
-	w.emit(Result[K, A]{Key: key, Start: toTimeIn(start, zone), End: toTimeIn(end, zone), Value: value}, out)
+	w.emit(resultOf(key, windowValue[A]{start, end, value}, w.options.Zone), out)
 	return nil
 }
 
 func (w *timeBolt[In, K, A, Out]) Watermark(t time.Time, _ *topology.Emitter[Out]) error {
 	watermark := w.onWatermark(t)
-	if w.sliding != nil {
-		w.sliding.followWatermark(w.axis.toScale(watermark))
-	}
 	if watermark == endOfTime {
 		w.flushed.normalize(w.closed)
 	}

@@ -1,58 +1,54 @@
 package window
 
-// timeState holds one key's open time windows. It is checkpointed, so its fields must keep their names.
-type timeState[A any] struct {
-	// Due is when the key's timer fires. None of its windows ends earlier.
-	Due   int64
-	Panes []pane[A]
-}
+import "github.com/gale-stream/gale/topology/state"
 
-// timeCore implements windows that timers trigger. It does no I/O and reads no clock.
-type timeCore[In any, K comparable, A any] interface {
-	// add accumulates a tuple, or returns false if it is late. The watermark must have reached all timers that fired.
-	add(key K, in In, at, watermark int64) bool
-	// fire handles a key's timer, and returns the window that ends at its time, if there is one.
-	fire(key K) (start, end int64, value A, ended bool)
-}
-
-// timeWindows is a timeCore that keeps all the panes of a key in one state value.
+// timeWindows implements windows that timers trigger. It does no I/O and reads no clock.
 type timeWindows[In any, K comparable, A any] struct {
-	assigner   assigner[A]
-	accumulate func(*A, In)
-	keys       stateMap[K, timeState[A]]
+	panes *paneStore[In, K, A]
+	keys  stateMap[K, keyPanes[A]]
 }
 
+// add accumulates a tuple, or returns false if it is late. The watermark must have reached all timers that fired.
 func (t *timeWindows[In, K, A]) add(key K, in In, at, watermark int64) bool {
 	open, exists := t.keys.Get(key)
-	panes, i := t.assigner.Assign(open.Panes, at, watermark)
-	if i < 0 {
+	end, onTime := t.panes.add(key, &open, in, at, watermark)
+	if !onTime {
 		return false
 	}
-	t.accumulate(&panes[i].Value, in)
-	t.put(key, timeState[A]{open.Due, panes}, exists, t.assigner.NextEnd(panes[i:i+1]))
+	if !exists || end < open.Due {
+		open.Due = end
+	}
+	t.keys.Put(key, open)
 	return true
 }
 
-// put stores a key's windows, and sets its timer unless an earlier one is set.
-func (t *timeWindows[In, K, A]) put(key K, open timeState[A], hasTimer bool, due int64) {
-	if !hasTimer || due < open.Due {
-		open.Due = due
-	}
-	t.keys.Put(key, open)
-}
-
+// fire handles a key's timer, and returns the window that ends at its time, if there is one.
 func (t *timeWindows[In, K, A]) fire(key K) (start, end int64, value A, ended bool) {
 	open, _ := t.keys.Get(key)
 	// The end is later than the timer if a session has grown since the timer was set.
-	end = t.assigner.NextEnd(open.Panes)
+	end = t.panes.nextEnd(key, &open)
 	ended = end == open.Due
 	if ended {
-		open.Panes, start, value = t.assigner.Fire(open.Panes, end)
+		start, value = t.panes.fire(key, &open, end)
 	}
-	if len(open.Panes) == 0 {
+	if open.isEmpty() {
 		t.keys.Delete(key)
 	} else {
-		t.put(key, open, false, t.assigner.NextEnd(open.Panes))
+		open.Due = t.panes.nextEnd(key, &open)
+		t.keys.Put(key, open)
 	}
 	return start, end, value, ended
+}
+
+// upgrade moves the panes that the first release stored apart to the other panes of their keys.
+func (t *timeWindows[In, K, A]) upgrade(ahead stateMap[state.SubKey[K, span], A]) {
+	for id, value := range ahead.All() {
+		open, exists := t.keys.Get(id.Key)
+		t.panes.insert(id.Key, &open, pane[A]{First: id.Sub.First, Last: id.Sub.Last, Value: value})
+		if !exists || id.Sub.First < open.Due {
+			open.Due = id.Sub.First
+		}
+		t.keys.Put(id.Key, open)
+		ahead.Delete(id)
+	}
 }

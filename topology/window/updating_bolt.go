@@ -1,12 +1,13 @@
 package window
 
 import (
+	"cmp"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/internal/multiset"
 	"github.com/gale-stream/gale/topology/state"
 )
 
@@ -28,15 +29,15 @@ func (o *openWindow[A]) emitBy() int64 {
 	return o.Current.End
 }
 
-// windowValue is checkpointed, so its fields must keep their names.
-type windowValue[A any] struct {
-	Start, End int64
-	Value      A
-}
-
-// windowKey identifies one tumbling or sliding window by its end on the calendar's scale. With zero for that, it
-// identifies all sessions of a key.
+// windowKey identifies a tumbling or sliding window by its end on the calendar's scale, and a session by its start.
 type windowKey[K comparable] = state.SubKey[K, int64]
+
+// indexEntry has the end of a window, and the Sub of its key. It is checkpointed, so its fields must keep their names.
+type indexEntry struct{ End, Sub int64 }
+
+func compareEntries(a, b indexEntry) int {
+	return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Sub, b.Sub))
+}
 
 // updatingBolt is the bolt for windows that emit early or correct their results. It keeps whole windows and not panes,
 // because it emits each of them many times.
@@ -47,12 +48,17 @@ type updatingBolt[In any, K comparable, A, Out any] struct {
 	store     Store[In, A]
 	emit      func(change.Row[Result[K, A]], *topology.Emitter[Out])
 
-	// windows has lists that are sorted by time.
-	windows state.Map[windowKey[K], []openWindow[A]]
+	windows state.Map[windowKey[K], openWindow[A]]
 	early   state.Timers[windowKey[K]]
-	grid    *slidingAssigner[A]
-	axis    *calendarAxis
-	late    lateTuples[In]
+	// index lists the windows of each key in order.
+	index      state.Map[K, multiset.Root[indexEntry]]
+	indexPages multiset.Pages[K, indexEntry]
+
+	grid *slidingAssigner[A]
+	axis *calendarAxis
+	late lateTuples[In]
+	// current is scratch space. A local variable passed to the aggregate would escape to the heap.
+	current openWindow[A]
 }
 
 func newUpdatingBolt[In any, K comparable, A, Out any](
@@ -67,17 +73,12 @@ func newUpdatingBolt[In any, K comparable, A, Out any](
 
 func (w *updatingBolt[In, K, A, Out]) State() state.Parts {
 	return withStoreParts(state.Parts{
-		"windows": state.OnDue(&w.windows, w.kind(), w.due, w.fire),
-		"early":   state.OnTimer(&w.early, state.ProcessingTime, w.fireEarly),
-		"closed":  &w.storedClosed,
+		"windows":     state.OnDue(&w.windows, w.kind(), w.due, w.fire),
+		"early":       state.OnTimer(&w.early, state.ProcessingTime, w.fireEarly),
+		"index":       &w.index,
+		"index-pages": &w.indexPages,
+		"closed":      &w.storedClosed,
 	}, w.store)
-}
-
-func (w *updatingBolt[In, K, A, Out]) Snapshot() error {
-	if w.store != nil {
-		w.store.Sweep(w.accumulators)
-	}
-	return w.clock.Snapshot()
 }
 
 func (w *updatingBolt[In, K, A, Out]) Open(task *topology.Task) error {
@@ -120,12 +121,13 @@ func (w *updatingBolt[In, K, A, Out]) addToGrid(key K, in In, at, closed int64) 
 	}
 	for end := ends.First; end <= ends.Last; end += w.grid.slide {
 		id := windowKey[K]{Key: key, Sub: end}
-		list, exists := w.windows.Get(id)
+		open, exists := &w.current, false
+		*open, exists = w.windows.Get(id)
 		if !exists {
-			empty := windowValue[A]{Start: w.axis.fromScale(end - w.grid.size), End: w.axis.fromScale(end)}
-			list = []openWindow[A]{{Current: empty}}
+			open.Current.Start, open.Current.End = w.axis.fromScale(end-w.grid.size), w.axis.fromScale(end)
+			w.changeIndex(key, indexEntry{End: open.Current.End, Sub: end}, +1)
 		}
-		w.accumulate(id, list, 0, in)
+		w.accumulate(id, open, in)
 	}
 	return true
 }
@@ -135,99 +137,116 @@ func (w *updatingBolt[In, K, A, Out]) addToSession(key K, in In, at, closed int6
 	if at < closed {
 		return false
 	}
-	id, end := windowKey[K]{Key: key}, at+int64(w.options.Gap)
-	list, _ := w.windows.Get(id)
-	i := sort.Search(len(list), func(i int) bool { return at < list[i].Current.End })
-	if i == len(list) || end <= list[i].Current.Start {
-		list = slices.Insert(list, i, openWindow[A]{Current: windowValue[A]{Start: at, End: end}})
+	start, end := at, at+int64(w.options.Gap)
+	var open openWindow[A]
+	for i, entry := range w.sessionsBetween(key, start, end) {
+		id := windowKey[K]{Key: key, Sub: entry.Sub}
+		next, _ := w.windows.Get(id)
+		if i == 0 {
+			open = next
+		} else { // The tuple bridges two sessions.
+			w.aggregate.Merge(&open.Current.Value, next.Current.Value)
+			open.Emitted = append(open.Emitted, next.Emitted...)
+		}
+		start, end = min(start, next.Current.Start), max(end, next.Current.End)
+		w.changeIndex(key, entry, -1)
+		if id.Sub != start {
+			w.windows.Delete(id)
+			w.early.Cancel(id)
+			open.Changed = false // so that accumulate sets the timer again
+		}
 	}
-
-	session := &list[i].Current
-	session.Start, session.End = min(session.Start, at), max(session.End, end)
-	if i+1 < len(list) && list[i+1].Current.Start < end { // the tuple bridges two sessions
-		next := list[i+1]
-		session.End = next.Current.End
-		w.aggregate.Merge(&session.Value, next.Current.Value)
-		list[i].Emitted = append(list[i].Emitted, next.Emitted...)
-		list = slices.Delete(list, i+1, i+2)
-	}
-	w.accumulate(id, list, i, in)
+	open.Current.Start, open.Current.End = start, end
+	w.changeIndex(key, indexEntry{End: end, Sub: start}, +1)
+	w.accumulate(windowKey[K]{Key: key, Sub: start}, &open, in)
 	return true
 }
 
-// accumulate adds a tuple to one window of a list, and stores the list.
-func (w *updatingBolt[In, K, A, Out]) accumulate(id windowKey[K], list []openWindow[A], i int, in In) {
-	w.aggregate.Add(&list[i].Current.Value, in)
-	if !list[i].Changed && w.options.EmitEvery > 0 {
+// sessionsBetween returns the sessions of a key that overlap the times from start up to end.
+func (w *updatingBolt[In, K, A, Out]) sessionsBetween(key K, start, end int64) (sessions []indexEntry) {
+	root, _ := w.index.Peek(key)
+	for item := range w.indexOf(key, &root).From(indexEntry{End: start + 1, Sub: beginningOfTime}) {
+		if item.Value.Sub >= end {
+			break
+		}
+		sessions = append(sessions, item.Value)
+	}
+	return sessions
+}
+
+func (w *updatingBolt[In, K, A, Out]) indexOf(key K, root *multiset.Root[indexEntry]) *multiset.Set[K, indexEntry] {
+	return &multiset.Set[K, indexEntry]{Pages: &w.indexPages, Root: root, Key: key, Compare: compareEntries}
+}
+
+// changeIndex adds (+1) or removes (-1) a window.
+func (w *updatingBolt[In, K, A, Out]) changeIndex(key K, entry indexEntry, difference int64) {
+	root, _ := w.index.Get(key)
+	w.indexOf(key, &root).Add(entry, difference)
+	if root.Len == 0 {
+		w.index.Delete(key)
+	} else {
+		w.index.Put(key, root)
+	}
+}
+
+// accumulate adds a tuple to a window, and stores it.
+func (w *updatingBolt[In, K, A, Out]) accumulate(id windowKey[K], open *openWindow[A], in In) {
+	w.aggregate.Add(&open.Current.Value, in)
+	if !open.Changed && w.options.EmitEvery > 0 {
 		// All keys emit at the same moments, so that their results can be compared.
 		next := toTime(endAfter(time.Now().UnixNano(), int64(w.options.EmitEvery), 0))
 		if _, isSet := w.early.Get(id); !isSet {
 			w.early.Set(id, next)
 		}
 	}
-	list[i].Changed = true
-	w.windows.Put(id, list)
+	open.Changed = true
+	w.windows.Put(id, *open)
 }
 
-// due returns when the first window of a list is to be emitted or deleted. A late tuple makes that a time that has
-// passed, so its correction follows promptly.
-func (w *updatingBolt[In, K, A, Out]) due(_ windowKey[K], list *[]openWindow[A]) int64 {
-	due := (*list)[0].Current.End + w.lateness
-	for i := range *list {
-		if open := &(*list)[i]; open.Changed || open.emitBy() >= due {
-			return min(due, open.emitBy())
-		}
+// due returns when a window is to be emitted or deleted. A late tuple makes that a time that has passed, so its
+// correction follows promptly.
+func (w *updatingBolt[In, K, A, Out]) due(_ windowKey[K], open *openWindow[A]) int64 {
+	if open.Changed {
+		return open.emitBy()
 	}
-	return due
+	return open.Current.End + w.lateness
 }
 
 func (w *updatingBolt[In, K, A, Out]) fire(id windowKey[K], at time.Time, out *topology.Emitter[Out]) error {
 	if inputEnded := w.onTimer(at, out.Watermark()); inputEnded {
 		return w.fireEarly(id, at, out)
 	}
-	list, _ := w.windows.Get(id)
-	now, expired := at.UnixNano(), 0
-	for i := 0; i < len(list) && list[i].emitBy() <= now; i++ {
-		w.publish(id.Key, &list[i], out)
-		if list[i].Current.End+w.lateness <= now {
-			expired++
-		}
+	open, _ := w.windows.Get(id)
+	if open.Changed {
+		w.publish(id.Key, &open, out)
 	}
-	if expired < len(list) {
-		w.windows.Put(id, dropFirst(list, expired))
+	if at.UnixNano() < open.Current.End+w.lateness {
+		w.windows.Put(id, open)
 		return nil
 	}
+	release(w.store, open.Current.Value)
+	release(w.store, open.Emitted[0].Value)
 	w.windows.Delete(id)
 	w.early.Cancel(id)
+	w.changeIndex(id.Key, indexEntry{End: open.Current.End, Sub: id.Sub}, -1)
 	return nil
 }
 
-// fireEarly emits the windows of a list that have changed, and keeps them open.
+// fireEarly emits a window if it has changed, and keeps it open.
 func (w *updatingBolt[In, K, A, Out]) fireEarly(id windowKey[K], _ time.Time, out *topology.Emitter[Out]) error {
-	list, _ := w.windows.Peek(id)
-	if !slices.ContainsFunc(list, func(open openWindow[A]) bool { return open.Changed }) {
+	if open, _ := w.windows.Peek(id); !open.Changed {
 		return nil
 	}
-	list, _ = w.windows.Get(id)
-	for i := range list {
-		w.publish(id.Key, &list[i], out)
-	}
-	w.windows.Put(id, list)
+	open, _ := w.windows.Get(id)
+	w.publish(id.Key, &open, out)
+	w.windows.Put(id, open)
 	return nil
 }
 
-// publish replaces a window's earlier results with its current value, if that has changed.
+// publish replaces a window's earlier results with its current value.
 func (w *updatingBolt[In, K, A, Out]) publish(key K, open *openWindow[A], out *topology.Emitter[Out]) {
-	if !open.Changed {
-		return
-	}
 	emit := func(kind change.Kind, v windowValue[A]) {
-		if w.store != nil {
-			v.Value = w.store.Load(v.Value)
-		}
-		zone := w.options.Zone
-		result := Result[K, A]{Key: key, Start: toTimeIn(v.Start, zone), End: toTimeIn(v.End, zone), Value: v.Value}
-		w.emit(change.Row[Result[K, A]]{Kind: kind, Value: result}, out)
+		w.emit(change.Row[Result[K, A]]{Kind: kind, Value: w.result(key, v)}, out)
 	}
 	kind := change.Insert
 	for _, old := range slices.Backward(open.Emitted) { // Only the first can have the same start.
@@ -237,10 +256,19 @@ func (w *updatingBolt[In, K, A, Out]) publish(key K, open *openWindow[A], out *t
 		} else {
 			emit(change.Delete, old)
 		}
+		release(w.store, old.Value)
 	}
 	emit(kind, w.copyOf(open.Current))
 	open.Emitted = []windowValue[A]{w.copyOf(open.Current)}
 	open.Changed = false
+	if w.store != nil {
+		w.store.Retain(open.Emitted[0].Value)
+	}
+}
+
+func (w *updatingBolt[In, K, A, Out]) result(key K, v windowValue[A]) Result[K, A] {
+	v.Value = loaded(w.store, v.Value)
+	return resultOf(key, v, w.options.Zone)
 }
 
 // copyOf returns a value that later tuples do not change.

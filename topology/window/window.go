@@ -18,6 +18,16 @@ type Result[K comparable, A any] struct {
 // Time returns the last instant of the window. It is the result's event time, for a window or join downstream.
 func (r Result[K, A]) Time() time.Time { return r.End.Add(-time.Nanosecond) }
 
+// windowValue is a Result without its key. It is checkpointed, so its fields must keep their names.
+type windowValue[A any] struct {
+	Start, End int64
+	Value      A
+}
+
+func resultOf[K comparable, A any](key K, v windowValue[A], zone *time.Location) Result[K, A] {
+	return Result[K, A]{Key: key, Start: toTimeIn(v.Start, zone), End: toTimeIn(v.End, zone), Value: v.Value}
+}
+
 const lateStream = "late"
 
 // Late returns the stream of tuples that arrived after all of their event-time windows had closed. They are counted in
@@ -74,13 +84,6 @@ type definition[In any, K comparable, A, Out any] struct {
 
 // forTask returns a copy of the definition that uses a store of its own, if the aggregate has one.
 func (d definition[In, K, A, Out]) forTask() definition[In, K, A, Out] {
-	store, emit := d.aggregate.openStore(), d.emit
-	if store != nil {
-		d.store = store
-		d.emit = func(r Result[K, A], out *topology.Emitter[Out]) {
-			r.Value = store.Load(r.Value)
-			emit(r, out)
-		}
-	}
+	d.store = d.aggregate.openStore()
 	return d
 }

@@ -17,9 +17,9 @@ import (
 // of similar length are merged, so a cell has few of them and a value is in few.
 
 const (
-	// maxCellBytes bounds the values in one cell, and maxKeyBytes those in all the panes of a key.
-	maxCellBytes, maxKeyBytes = 1 << 20, 4 << 20
-	maxPageBytes              = 256 << 10
+	// maxCellBytes bounds the values in one cell, and maxPaneBytes those in all the cells of a pane.
+	maxCellBytes, maxPaneBytes = 1 << 20, 4 << 20
+	maxPageBytes               = 256 << 10
 	// minValueBytes is what a short value counts as.
 	minValueBytes = 64
 )
@@ -53,6 +53,8 @@ func (r run) page(n int64) state.SubKey[key, runPageID] {
 	return state.SubKey[key, runPageID]{Key: r.Key, Sub: runPageID{Run: r.ID, Page: n}}
 }
 
+func (r run) id() state.SubKey[key, uint64] { return state.SubKey[key, uint64]{Key: r.Key, Sub: r.ID} }
+
 func (c *cell) addRuns(runs ...run) {
 	if c.Spill == nil {
 		c.Spill = &spill{}
@@ -65,12 +67,14 @@ type spiller struct {
 	*windower
 	add       func(*[]cell, tuple.Tuple)
 	cellBytes int
-	// sharesRuns is set if the copies of earlier results may refer to a run, which only Sweep can then delete.
-	sharesRuns bool
-	pages      state.Map[state.SubKey[key, runPageID], runPage]
+	pages     state.Map[state.SubKey[key, runPageID], runPage]
+	// copies counts the further cells that refer to a run. They are those of results that may have to be retracted.
+	copies state.Map[state.SubKey[key, uint64], int]
 }
 
-func (s *spiller) State() state.Parts { return state.Parts{"values": &s.pages} }
+func (s *spiller) State() state.Parts {
+	return state.Parts{"values": &s.pages, "value-copies": &s.copies}
+}
 
 func (s *spiller) Add(cells *[]cell, t tuple.Tuple) {
 	s.add(cells, t)
@@ -96,9 +100,7 @@ func (s *spiller) spill(k key, c *column, from *cell) {
 	}
 	merged := s.write(k, c, s.merged(runs[kept:], from.Values))
 	for _, old := range runs[kept:] {
-		for n := int64(0); n < old.Pages && !s.sharesRuns; n++ {
-			s.pages.Delete(old.page(n))
-		}
+		s.release(old)
 	}
 	runs = append(runs[:kept], merged)
 	from.Spill.Runs, from.Values = runs, nil
@@ -179,25 +181,39 @@ func heaviest(values iter.Seq2[key, total], n int) map[key]total {
 	return weights
 }
 
-func (s *spiller) Sweep(live iter.Seq[[]cell]) {
-	if s.pages.Len() == 0 {
-		return
-	}
-	isLive := map[uint64]bool{}
-	for cells := range live {
-		for i := range cells {
-			if cells[i].Spill == nil {
-				continue
-			}
-			for _, r := range cells[i].Spill.Runs {
-				isLive[r.ID] = true
-			}
+func runsOf(cells []cell) (runs []run) {
+	for i := range cells {
+		if cells[i].Spill != nil {
+			runs = append(runs, cells[i].Spill.Runs...)
 		}
 	}
-	for id := range s.pages.PeekAll() {
-		if !isLive[id.Sub.Run] {
-			s.pages.Delete(id)
+	return runs
+}
+
+func (s *spiller) Retain(cells []cell) {
+	for _, r := range runsOf(cells) {
+		copies, _ := s.copies.Get(r.id())
+		s.copies.Put(r.id(), copies+1)
+	}
+}
+
+func (s *spiller) Release(cells []cell) {
+	for _, r := range runsOf(cells) {
+		s.release(r)
+	}
+}
+
+// release deletes a run, unless another cell refers to it.
+func (s *spiller) release(r run) {
+	switch copies, _ := s.copies.Get(r.id()); copies {
+	case 0:
+		for n := range r.Pages {
+			s.pages.Delete(r.page(n))
 		}
+	case 1:
+		s.copies.Delete(r.id())
+	default:
+		s.copies.Put(r.id(), copies-1)
 	}
 }
 

@@ -94,7 +94,7 @@ func AddWindow(
 		Check:           w.check,
 		Layout:          fmt.Sprintf("%s of %v", w.by.layout(), w.columns),
 	}
-	aggregate := w.aggregate(options)
+	aggregate := w.aggregate()
 	inputs = grouped(b, name, "by", options.By, inputs...)
 	var c *topology.Component[tuple.Tuple]
 	if options.EmitEvery == 0 && options.AllowedLateness == 0 {
@@ -164,7 +164,7 @@ func (w *windower) check(t tuple.Tuple) error {
 }
 
 // aggregate leaves conditions and spilling out of windows that need neither.
-func (w *windower) aggregate(o WindowOptions) window.Aggregate[tuple.Tuple, []cell] {
+func (w *windower) aggregate() window.Aggregate[tuple.Tuple, []cell] {
 	add, listing := w.add, 0
 	for _, c := range w.columns {
 		if c.where != nil {
@@ -176,26 +176,12 @@ func (w *windower) aggregate(o WindowOptions) window.Aggregate[tuple.Tuple, []ce
 	}
 	aggregate := window.Aggregate[tuple.Tuple, []cell]{Add: add, Merge: w.merge}
 	if listing > 0 {
-		cellBytes := min(maxCellBytes, maxKeyBytes/listing/o.panes())
+		cellBytes := min(maxCellBytes, maxPaneBytes/listing)
 		aggregate.NewStore = func() window.Store[tuple.Tuple, []cell] {
-			return &spiller{windower: w, add: add, cellBytes: cellBytes, sharesRuns: o.EmitEvery+o.AllowedLateness != 0}
+			return &spiller{windower: w, add: add, cellBytes: cellBytes}
 		}
 	}
 	return aggregate
-}
-
-// panes estimates how many panes of a key are in one state value.
-func (o WindowOptions) panes() int {
-	length := func(d time.Duration, weeks, months int) time.Duration {
-		return d + time.Duration(weeks+4*months)*calendar.Week
-	}
-	if slide := length(o.Slide, o.SlideWeeks, o.SlideMonths); slide > 0 {
-		return max(int(length(o.Size, o.Weeks, o.Months)/slide), 1)
-	}
-	if o.Every > 0 {
-		return max(o.Count/o.Every, 1)
-	}
-	return 1
 }
 
 func (w *windower) addAccepted(cells *[]cell, t tuple.Tuple) {

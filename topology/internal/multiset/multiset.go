@@ -41,9 +41,17 @@ type PageID struct{ Set, Page int64 }
 // Pages is the state part that holds the pages of a task's sets.
 type Pages[K comparable, T any] = state.Map[state.SubKey[K, PageID], Page[T]]
 
+// PageMap is what a set needs of [Pages].
+type PageMap[K comparable, T any] interface {
+	Get(state.SubKey[K, PageID]) (Page[T], bool)
+	Peek(state.SubKey[K, PageID]) (Page[T], bool)
+	Put(state.SubKey[K, PageID], Page[T])
+	Delete(state.SubKey[K, PageID])
+}
+
 // Set gives access to one set during a call to the bolt. After a change, the caller must put the value that has Root.
 type Set[K comparable, T any] struct {
-	Pages *Pages[K, T]
+	Pages PageMap[K, T]
 	Root  *Root[T]
 	Key   K
 	// Number tells apart the sets of one key.
@@ -210,6 +218,19 @@ func (s *Set[K, T]) visit(p Page[T], yield func(Item[T]) bool) (goOn bool) {
 		return !slices.ContainsFunc(p.Items, func(item Item[T]) bool { return !yield(item) })
 	}
 	return !slices.ContainsFunc(p.Children, func(child int64) bool { return !s.visit(s.peek(child), yield) })
+}
+
+// From is like All, but starts at the least item that is not less than a value.
+func (s *Set[K, T]) From(value T) iter.Seq[Item[T]] {
+	return func(yield func(Item[T]) bool) { s.visitFrom(s.Root.Page, value, yield) }
+}
+
+func (s *Set[K, T]) visitFrom(p Page[T], value T, yield func(Item[T]) bool) (goOn bool) {
+	i, _ := s.search(p, value)
+	if len(p.Children) == 0 {
+		return s.visit(Page[T]{Items: p.Items[i:]}, yield)
+	}
+	return s.visitFrom(s.peek(p.Children[i]), value, yield) && s.visit(Page[T]{Children: p.Children[i+1:]}, yield)
 }
 
 // First returns the n least values, with each as often as the set has it.

@@ -31,6 +31,12 @@ func (c *checker) Execute(seed uint64, _ *topology.Emitter[topology.None]) error
 		if found := set.Find(value).Count > 0; found != has || !has && set.Add(value, -1) {
 			c.t.Errorf("at step %d the set is wrong about %d", step, value)
 		}
+		for item := range set.From(value) {
+			if item.Value != model[i] {
+				c.t.Errorf("at step %d the first value from %d is %d", step, value, item.Value)
+			}
+			break
+		}
 		if step < growth && step%5 != 4 {
 			model = slices.Insert(model, i, value)
 			set.Add(value, 1)
