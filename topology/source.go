@@ -22,6 +22,12 @@ import (
 // Ack is called once the record has been processed, or its dead letter has been processed or stored. Records are acked
 // in any order.
 //
+//	AckSnapshot(except []P)
+//
+// AckSnapshot acks all the records between the last two Snapshots, apart from those at the given positions. If a source
+// with State has it besides Ack, checkpoints call it in place of Ack, and the engine need not keep every position until
+// the commit. Ack is still called for an excepted record, once its dead letter is safe.
+//
 //	DeadLetter(position P, f Failure)
 //
 // DeadLetter is called when the record becomes a dead letter. Ack follows once that letter is safe.

@@ -50,8 +50,9 @@ type claim struct {
 	// end is the last known end offset, or math.MaxInt64 while it is unknown.
 	end atomic.Int64
 
-	// tracker is used only by the task's goroutine.
-	tracker offsets.Tracker
+	// These two are used only by the task's goroutine. snapshot is the tracker's Next at the last Snapshot.
+	tracker  offsets.Tracker
+	snapshot int64
 	// fetched is the offset after the last fetched record. Only the poll goroutine uses it.
 	fetched int64
 

@@ -14,11 +14,10 @@ import (
 
 const (
 	// closeTimeout bounds the final commit and leaving the group.
-	closeTimeout  = 3 * time.Second
-	maxFetchBytes = 8 << 20
+	closeTimeout = 3 * time.Second
+	// maxFetchBytes is small, since a task holds three fetches from each broker, and they are often compressed.
+	maxFetchBytes = 2 << 20
 	fetchWait     = 500 * time.Millisecond
-	// maxQueuedBatches bounds the queue between the poll goroutine and the task.
-	maxQueuedBatches = 4
 )
 
 // consumer is a task's Kafka client. One goroutine polls for records, and another commits offsets and measures lag.
@@ -39,9 +38,9 @@ type consumer struct {
 
 	restored restoredOffsets
 	// joined is true while the task has a claim on every partition that the group has assigned to it.
-	joined  atomic.Bool
-	claims  claims
-	batches chan recordBatch
+	joined atomic.Bool
+	claims claims
+	polled pollQueue
 	// commitMu is held from reading the offsets until the broker answers, so that commits stay in order and none is
 	// sent after its claim was released.
 	commitMu   sync.Mutex
@@ -55,7 +54,7 @@ func openConsumer(task *topology.Task, s *subscription, from restoredOffsets) (*
 		task:         task,
 		restored:     from,
 		opened:       make(chan struct{}),
-		batches:      make(chan recordBatch, maxQueuedBatches),
+		polled:       newPollQueue(),
 	}
 	c.claims.held = map[partition]*claim{}
 

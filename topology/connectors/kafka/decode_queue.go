@@ -53,18 +53,18 @@ type decoded[T any] struct {
 // never waits for a codec, which may be calling a schema registry. Only the task's goroutine uses the queue.
 type decodeQueue[T any] struct {
 	decoding[T]
-	task    *topology.Task
-	batches <-chan recordBatch
-	// unassigned is the part of the latest batch that is in no job yet. Its claim is nil if there is none.
-	unassigned recordBatch
+	task   *topology.Task
+	polled pollQueue
+	// unassigned is the part of the latest poll that is in no job yet.
+	unassigned []recordBatch
 	jobs       []*decodeJob[T]
 	// spare has finished jobs, whose decoders and buffers are used again.
 	spare   []*decodeJob[T]
 	running sync.WaitGroup
 }
 
-func (q *decodeQueue[T]) open(task *topology.Task, batches <-chan recordBatch) {
-	q.task, q.batches = task, batches
+func (q *decodeQueue[T]) open(task *topology.Task, polled pollQueue) {
+	q.task, q.polled = task, polled
 	capacity := 1
 	if !q.isCheap {
 		capacity = min(2*runtime.GOMAXPROCS(0), maxJobs)
@@ -74,9 +74,12 @@ func (q *decodeQueue[T]) open(task *topology.Task, batches <-chan recordBatch) {
 
 // head starts as many jobs as there is room for, and returns the oldest one, or nil.
 func (q *decodeQueue[T]) head() *decodeJob[T] {
-	for len(q.jobs) < cap(q.jobs) && (q.unassigned.claim != nil || len(q.batches) > 0) {
-		if q.unassigned.claim == nil {
-			q.unassigned = <-q.batches
+	for len(q.jobs) < cap(q.jobs) {
+		if len(q.unassigned) == 0 {
+			q.unassigned = q.polled.take()
+		}
+		if len(q.unassigned) == 0 {
+			break
 		}
 		q.start(q.cutPiece())
 	}
@@ -99,16 +102,17 @@ func (q *decodeQueue[T]) pop() {
 
 // cutPiece takes the records for one job from q.unassigned.
 func (q *decodeQueue[T]) cutPiece() recordBatch {
-	piece := q.unassigned
+	piece := q.unassigned[0]
 	count := 0
 	for size := 0; count < min(len(piece.records), maxJobRecords) && size < maxJobBytes; count++ {
 		size += len(piece.records[count].Key) + len(piece.records[count].Value)
 	}
 	if count == len(piece.records) {
-		q.unassigned = recordBatch{}
+		q.unassigned[0] = recordBatch{}
+		q.unassigned = q.unassigned[1:]
 		return piece
 	}
-	q.unassigned.records = piece.records[count:]
+	q.unassigned[0].records = piece.records[count:]
 	piece.records = piece.records[:count]
 	piece.upTo = piece.records[count-1].Offset + 1
 	return piece

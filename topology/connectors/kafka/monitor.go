@@ -95,7 +95,7 @@ func (c *consumer) skipEmptyBatches(ctx context.Context, held *claim, from int64
 		return nil
 	}
 	select {
-	case c.batches <- recordBatch{claim: held, upTo: upTo}:
+	case c.polled.batches <- []recordBatch{{claim: held, upTo: upTo}}:
 		c.task.Wake()
 	default: // The queue is full. The next check tries again.
 	}

@@ -9,14 +9,52 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/support/wait"
 )
 
 // pauseAfterError keeps a partition that fails at once from being fetched in a tight loop.
 const pauseAfterError = 250 * time.Millisecond
 
+// pollQueue passes the batches of one poll at a time from the poll goroutine to the task. The client fetches ahead by
+// itself, so a longer queue would only take memory.
+type pollQueue struct {
+	batches chan []recordBatch
+	taken   wait.Notifier
+}
+
+func newPollQueue() pollQueue {
+	return pollQueue{batches: make(chan []recordBatch, 1), taken: wait.NewNotifier()}
+}
+
+// put wakes the task, and waits until it has taken the batches or has ended.
+func (q pollQueue) put(task *topology.Task, batches []recordBatch) {
+	ctx := task.Context()
+	select {
+	case q.batches <- batches:
+		task.Wake()
+	case <-ctx.Done():
+	}
+	for len(q.batches) > 0 && ctx.Err() == nil {
+		select {
+		case <-q.taken:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// take returns nil if there are no batches.
+func (q pollQueue) take() []recordBatch {
+	if len(q.batches) == 0 {
+		return nil
+	}
+	batches := <-q.batches
+	q.taken.Notify()
+	return batches
+}
+
 // poll fetches records and queues them for the task. It blocks rebalances only while it matches records to claims,
-// and not while it waits for room in the queue.
+// and not while it waits for the task.
 func (c *consumer) poll() {
 	ctx := c.task.Context()
 	for ctx.Err() == nil {
@@ -29,14 +67,9 @@ func (c *consumer) poll() {
 		}
 		c.client.AllowRebalance()
 
-		for _, batch := range batches {
-			select {
-			case c.batches <- batch:
-				c.task.Wake()
-			case <-ctx.Done():
-			}
-		}
-		if len(batches) == 0 && fetches.Err() != nil {
+		if len(batches) > 0 {
+			c.polled.put(c.task, batches)
+		} else if fetches.Err() != nil {
 			wait.Sleep(ctx, pauseAfterError)
 		}
 	}

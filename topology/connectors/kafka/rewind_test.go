@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -101,6 +102,26 @@ func TestTheCheckpointOverridesTheGroupAndTheStart(t *testing.T) {
 	r.fill(0, 12, 1)
 	equal(t, resume(t, options, dir, 1, 1, func() {}).sortedValues(), "[12]")
 	r.awaitCommitted(3, 3, 1, 1)
+}
+
+func TestACheckpointCommitsTheGroupUpToARecordThatIsLeftOut(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 2)
+	r.fill(0, 0, 300)
+	r.fill(1, 1000, 300)
+	options := r.spout()
+	options.Until = "end"
+	failOne := func(t tuple.Tuple, _ *topology.Emitter[tuple.Tuple]) error {
+		if tuple.Text(t.Get("value")) == "1200" {
+			return topology.Permanent(errors.New("never"))
+		}
+		return nil
+	}
+	expect(t, new(run).finish(t, func(b *topology.Builder) {
+		b.Configure(exactlyOnce("")...) // Without a state folder, there is none for dead letters either.
+		topology.AddFunc(b, "check", failOne, kafka.AddSpout(b, "in", options).Shuffle())
+	}), "is left out")
+	r.awaitCommitted(300, 200)
 }
 
 func TestOffsetsThatRetentionRemovedAreReported(t *testing.T) {

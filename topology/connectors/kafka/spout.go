@@ -61,7 +61,7 @@ func (s *spout[T]) Open(task *topology.Task) error {
 	if s.consumer, err = openConsumer(task, s.subscription, from); err != nil {
 		return err
 	}
-	s.queue.open(task, s.consumer.batches)
+	s.queue.open(task, s.consumer.polled)
 	return nil
 }
 

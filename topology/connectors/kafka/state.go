@@ -75,7 +75,8 @@ func (s *spout[T]) Snapshot() error {
 	stored := storedOffsets{Version: offsetsVersion}
 	held := map[partition]bool{}
 	for _, h := range c.claims.all() {
-		stored.Partitions = append(stored.Partitions, storeOffset(h.partition, h.offsetAt(h.tracker.Next())))
+		h.snapshot = h.tracker.Next()
+		stored.Partitions = append(stored.Partitions, storeOffset(h.partition, h.offsetAt(h.snapshot)))
 		held[h.partition] = true
 	}
 	for p, offset := range c.restored.offsets {
@@ -85,6 +86,17 @@ func (s *spout[T]) Snapshot() error {
 	}
 	s.offsets.Set(stored)
 	return nil
+}
+
+// AckSnapshot acks the records before the last Snapshot.
+func (s *spout[T]) AckSnapshot(except []Position) {
+	for _, p := range except {
+		p.claim.tracker.Withhold(p.offset)
+	}
+	for _, held := range s.consumer.claims.all() {
+		held.tracker.AckBefore(held.snapshot)
+		held.safe.Store(held.tracker.Safe())
+	}
 }
 
 // Partition names a record's partition.

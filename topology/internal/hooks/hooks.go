@@ -43,6 +43,8 @@ type (
 	SourceDrainer interface{ Drain() }
 	// CommitListener is a source that is notified when the state of its last Snapshot is in a durable checkpoint.
 	CommitListener interface{ SnapshotCommitted() }
+	// SnapshotAcker is a source that takes the acks of a whole checkpoint in one call.
+	SnapshotAcker[P any] interface{ AckSnapshot(except []P) }
 	// Ender is a source that knows whether its input is finite.
 	Ender interface{ Ends() bool }
 	// DeadLetterer is a source that is notified when a record becomes a dead letter.

@@ -27,6 +27,9 @@ type checkpointedSpout[T, P any] struct {
 	// failed has the records that failed before a rollback. It outlives this instance.
 	failed   *retry.FailureLog
 	replayed replayedLetters
+	// snapshotAcker is the source, if it can rewind and has that method. withheld has the argument of its next call.
+	snapshotAcker hooks.SnapshotAcker[P]
+	withheld      []P
 
 	// These have the pending records by id. If the source can rewind, records has only those that may still fail.
 	positions pagedLog[P]
@@ -69,7 +72,17 @@ func (s *checkpointedSpout[T, P]) open() error {
 	s.firstUnacked, s.barrier, s.next = first, first, first
 	s.positions = pagedLog[P]{first: first, end: first}
 	s.records = pagedLog[T]{first: first, end: first}
-	return s.openSource()
+	if err := s.openSource(); err != nil {
+		return err
+	}
+	if s.canRewind && s.acker != nil {
+		s.snapshotAcker, _ = s.source.Impl.(hooks.SnapshotAcker[P])
+	}
+	return nil
+}
+
+func (s *checkpointedSpout[T, P]) acksEachRecord() bool {
+	return s.acker != nil && s.snapshotAcker == nil
 }
 
 func (s *checkpointedSpout[T, P]) Close() error {
@@ -189,11 +202,15 @@ func (s *checkpointedSpout[T, P]) Ack(id uint64) {
 		return
 	case len(s.extras) > 0 && s.extras[id] != nil:
 		s.ackWithExtras(id, s.extras[id])
-	case s.acker != nil:
+	case s.acksEachRecord():
 		s.acker.Ack(s.positions.at(id))
 	}
 
 	s.firstUnacked = id + 1
+	if s.firstUnacked == s.barrier && s.snapshotAcker != nil {
+		s.snapshotAcker.AckSnapshot(s.withheld)
+		s.withheld = nil
+	}
 	if s.firstUnacked == s.barrier || (s.firstUnacked > s.barrier && s.firstUnacked%itemsPerPage == 0) {
 		s.positions.dropBefore(s.firstUnacked)
 		s.records.dropBefore(s.firstUnacked)
@@ -206,7 +223,7 @@ func (s *checkpointedSpout[T, P]) Release(id uint64) {
 		return
 	}
 	s.records.dropBefore(id)
-	positionsAreNeeded := s.acker != nil || len(s.extras) > 0 || s.awaitsRollback
+	positionsAreNeeded := s.acksEachRecord() || len(s.extras) > 0 || s.awaitsRollback
 	if !positionsAreNeeded {
 		s.positions.dropBefore(id)
 	}

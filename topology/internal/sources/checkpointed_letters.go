@@ -158,11 +158,21 @@ func (s *checkpointedSpout[T, P]) ackWithExtras(id uint64, extra *extras[T]) {
 	switch {
 	case extra.replay != nil:
 		s.replayQueue.Finish(extra.replay, !isLost)
-	case isLost || s.acker == nil:
+	case s.acker == nil:
+	case isLost:
+		s.withhold(position)
 	case extra.sentToStore && s.shared.State.HasUnpublishedLetters():
+		s.withhold(position)
 		s.awaitingPublish = append(s.awaitingPublish, position)
-	default:
+	case s.acksEachRecord():
 		s.acker.Ack(position)
+	}
+}
+
+// withhold leaves a record out of the source's next AckSnapshot.
+func (s *checkpointedSpout[T, P]) withhold(position P) {
+	if s.snapshotAcker != nil {
+		s.withheld = append(s.withheld, position)
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // Tracker tracks the records of one partition, which are read in order and acked in any order.
-// It keeps at most 16 bytes for each unacked record, however many acked records lie between them.
+// It keeps at most 24 bytes for each unacked record, however many acked records lie between them.
 type Tracker struct {
 	next    int64
 	blocks  []block // sorted by number; each has at least one unacked record
@@ -19,6 +19,8 @@ type Tracker struct {
 type block struct {
 	number int64
 	bits   uint64
+	// withheld has the bits of the records that AckBefore leaves unacked.
+	withheld uint64
 }
 
 // StartAt returns a tracker for a partition that is read from an offset.
@@ -43,16 +45,20 @@ func (t *Tracker) Read(offset int64) {
 // SkipTo advances Next to an offset below which there is nothing more to read.
 func (t *Tracker) SkipTo(offset int64) { t.next = max(t.next, offset) }
 
+// find returns the index of an offset's block.
+func (t *Tracker) find(offset int64) (i int, found bool) {
+	// Most acks are for the oldest block, so try that before searching.
+	if len(t.blocks) > 0 && t.blocks[0].number == offset>>6 {
+		return 0, true
+	}
+	return slices.BinarySearchFunc(t.blocks, offset>>6, func(b block, number int64) int {
+		return cmp.Compare(b.number, number)
+	})
+}
+
 // Ack marks a record as acked. It ignores one that was not read, or is already acked.
 func (t *Tracker) Ack(offset int64) {
-	// Most acks are for the oldest block, so try that before searching.
-	i := 0
-	found := len(t.blocks) > 0 && t.blocks[0].number == offset>>6
-	if !found {
-		i, found = slices.BinarySearchFunc(t.blocks, offset>>6, func(b block, number int64) int {
-			return cmp.Compare(b.number, number)
-		})
-	}
+	i, found := t.find(offset)
 	bit := uint64(1) << (offset & 63)
 	if !found || t.blocks[i].bits&bit == 0 {
 		return
@@ -62,6 +68,25 @@ func (t *Tracker) Ack(offset int64) {
 	if t.blocks[i].bits == 0 {
 		t.blocks = slices.Delete(t.blocks, i, i+1)
 	}
+}
+
+// Withhold keeps [Tracker.AckBefore] from ever acking a record that has been read.
+func (t *Tracker) Withhold(offset int64) {
+	if i, found := t.find(offset); found {
+		t.blocks[i].withheld |= t.blocks[i].bits & (1 << (offset & 63))
+	}
+}
+
+// AckBefore acks all the records below an offset that are not withheld.
+func (t *Tracker) AckBefore(offset int64) {
+	for i := range t.blocks {
+		b := &t.blocks[i]
+		below := uint64(1)<<max(offset-b.number<<6, 0) - 1 // A shift by 64 or more gives zero, and so all bits.
+		acked := b.bits & below &^ b.withheld
+		b.bits &^= acked
+		t.unacked -= bits.OnesCount64(acked)
+	}
+	t.blocks = slices.DeleteFunc(t.blocks, func(b block) bool { return b.bits == 0 })
 }
 
 // Safe returns the offset to commit: that of the lowest unacked record, or else Next.

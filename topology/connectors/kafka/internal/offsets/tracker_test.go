@@ -11,9 +11,10 @@ func TestTheTrackerAgreesWithAListOfUnackedOffsets(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		next := random.Int64N(1 << 40)
 		tracker, safe, unacked := StartAt(next), next, []int64{}
+		withheld := map[int64]bool{}
 		gap := func() int64 { return random.Int64N(2) * random.Int64N(1<<random.IntN(9)) }
 		for step := range 1000 {
-			switch choice := random.IntN(10); {
+			switch choice := random.IntN(12); {
 			case choice < 4:
 				next += gap()
 				tracker.Read(next)
@@ -27,6 +28,14 @@ func TestTheTrackerAgreesWithAListOfUnackedOffsets(t *testing.T) {
 				to := next + gap() - gap()
 				tracker.SkipTo(to)
 				next = max(next, to)
+			case choice == 9 && len(unacked) > 0:
+				offset := unacked[random.IntN(len(unacked))]
+				tracker.Withhold(offset)
+				withheld[offset] = true
+			case choice == 10:
+				end := next - gap()
+				tracker.AckBefore(end)
+				unacked = slices.DeleteFunc(unacked, func(o int64) bool { return o < end && !withheld[o] })
 			default:
 				if stray := next + gap() - gap(); !slices.Contains(unacked, stray) {
 					tracker.Ack(stray)
