@@ -49,9 +49,10 @@ type committer struct {
 	// staged has room for the batchHeader up to rowsAt, and then the records, so that sealing need not copy them.
 	staged []byte
 	rowsAt int
-	// sealedBytes is the size of the last batch, from which the next buffer is sized.
-	sealedBytes int
-	table       *csvTable
+	// expectedBytes is the size of the last batch, or of the part before it. The next buffer is sized from it.
+	expectedBytes int
+	sealedPart    bool
+	table         *csvTable
 }
 
 func isStream(path string) bool { return filesource.IsPipe("", path) || standardStream(path) != nil }
@@ -110,7 +111,7 @@ func (c *committer) Stage(t tuple.Tuple) (err error) {
 func (c *committer) buffer() []byte {
 	if c.staged == nil {
 		c.rowsAt = batchHeaderRoom + len(`\u0000`)*len(c.table.header())
-		c.staged = make([]byte, c.rowsAt, c.rowsAt+c.sealedBytes+c.sealedBytes/16)
+		c.staged = make([]byte, c.rowsAt, c.rowsAt+c.expectedBytes+c.expectedBytes/16)
 	}
 	return c.staged
 }
@@ -155,8 +156,12 @@ func (c *committer) SealPart() ([]byte, error) { return c.seal(partVersion) }
 func (c *committer) seal(version int) ([]byte, error) {
 	staged, rowsAt := c.staged, c.rowsAt
 	c.staged, c.rowsAt = nil, 0
-	c.sealedBytes = len(staged) - rowsAt
-	if c.sealedBytes == 0 {
+	size := len(staged) - rowsAt
+	if version == partVersion || !c.sealedPart {
+		c.expectedBytes = size
+	}
+	c.sealedPart = version == partVersion
+	if size == 0 {
 		return nil, nil
 	}
 
