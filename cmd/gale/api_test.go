@@ -46,7 +46,8 @@ var namesNotForUsers = regexp.MustCompile(
 		`Recreated|Source|Truncated)|` +
 		`^actors\.Reply\S*\.ReplyAnchor|` +
 		`^topology/config\.(MemoryShares|Config\.WithinMemory)|` +
-		`^topology/tuple\.(Projection|NewProjection|Slab|Parser\.Project|Tuple\.(Expanded|Packed|Detach|IsPartial))|` +
+		`^topology/tuple\.(Projection|NewProjection|Slab|Parser\.Project)|` +
+		`^topology/tuple\.Tuple\.(Expanded|Packed|Detach|IsPartial)|` +
 		`Options\.(Project|PassPartialTuples|TakesPartialTuples|ReadsInBulk) `)
 
 // publicPackages loads the types of each package that a program can import.

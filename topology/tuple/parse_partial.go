@@ -9,9 +9,15 @@ import (
 
 // Project makes [Parser.Object] return partial tuples where it can, or with nil whole ones again. It checks all of the
 // input either way. It is not for users; see [Projection].
-func (p *Parser) Project(projection *Projection) {
-	if projection != p.projection {
-		*p = Parser{projection: projection}
+func (p *Parser) Project(projection *Projection) { p.project(projection, false) }
+
+// ProjectInPlace is like Project, but partial tuples refer to the parser's input and not to a copy. That input must
+// then never change. It is not for users.
+func (p *Parser) ProjectInPlace(projection *Projection) { p.project(projection, true) }
+
+func (p *Parser) project(projection *Projection, inPlace bool) {
+	if projection != p.projection || inPlace != p.slab.inPlace {
+		*p = Parser{projection: projection, slab: Slab{inPlace: inPlace}}
 	}
 }
 

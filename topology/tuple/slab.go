@@ -23,6 +23,11 @@ type Slab struct {
 	strings  boxed.Strings
 	integers boxed.Integers
 
+	// inPlace is set if the records keep the text that Begin is given, and text is not used.
+	inPlace bool
+	// textBytes counts the text of the records, up to textLimit.
+	textBytes, textLimit int
+
 	// start is the index in fields of the current record's hidden field.
 	start int
 	// current counts the values of the current record. The next allocation is sized by those of the previous one.
@@ -31,31 +36,37 @@ type Slab struct {
 
 type valueCounts struct{ fields, strings, integers int }
 
-// Begin starts a record, and returns a copy of its text from which to cut the strings. It abandons any record that has
-// not ended.
+// Begin starts a record, and returns its text, from which to cut the strings. It abandons any record that has not
+// ended.
 func (s *Slab) Begin(projection *Projection, text []byte) string {
-	if len(text) > cap(s.text)-len(s.text) || len(s.records) == cap(s.records) ||
+	if len(text) > s.textLimit-s.textBytes || len(s.records) == cap(s.records) ||
 		s.previous.fields > cap(s.fields)-len(s.fields) {
 		s.allocate(len(text))
 	}
-	textStart := len(s.text)
-	s.text = append(s.text, text...)
-	copied := unsafe.String(unsafe.SliceData(s.text[textStart:]), len(text)) //nolint:gosec // it never changes
+	if !s.inPlace {
+		s.text = append(s.text, text...)
+		text = s.text[s.textBytes:]
+	}
+	s.textBytes += len(text)
+	kept := unsafe.String(unsafe.SliceData(text), len(text)) //nolint:gosec // it never changes
 
 	s.records = s.records[:len(s.records)+1]
 	u := &s.records[len(s.records)-1]
-	u.text, u.projection = copied, projection
+	u.text, u.projection = kept, projection
 	s.start = len(s.fields)
 	s.current = valueCounts{}
 	s.Add(hiddenField, u)
-	return copied
+	return kept
 }
 
 // allocate makes room for a record, and for more like the previous ones.
 func (s *Slab) allocate(recordBytes int) {
-	meanBytes := (len(s.text)+recordBytes)/(len(s.records)+1) + 1
+	meanBytes := (s.textBytes+recordBytes)/(len(s.records)+1) + 1
 	records := min(max(slabBytes/meanBytes, 1), slabRecords)
-	s.text = make([]byte, 0, max(records*meanBytes, recordBytes))
+	s.textBytes, s.textLimit = 0, max(records*meanBytes, recordBytes)
+	if !s.inPlace {
+		s.text = make([]byte, 0, s.textLimit)
+	}
 	s.records = make([]undecoded, 0, records)
 	s.fields = make([]Field, 0, records*s.previous.fields)
 	s.strings = make(boxed.Strings, 0, records*s.previous.strings)

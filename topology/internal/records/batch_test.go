@@ -1,8 +1,11 @@
 package records_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +18,7 @@ func TestLinesParsedInParallelKeepTheirOrderAndPositions(t *testing.T) {
 	var text strings.Builder
 	odd := []string{
 		"", "{", "[1]", "{\"s\":\"\xff\"}", "\x00", "\ufeff{\"n\":1}", `{"s":"` + strings.Repeat("x", 70_000) + `"}`,
-		strings.Repeat("y", 100_001),
+		strings.Repeat("y", 100_001), "{}\r{}", "\r\r", " \t", strings.Repeat("\n", 5000), strings.Repeat("{}\n", 5000),
 	}
 	for i := range 20_000 {
 		fmt.Fprintf(&text, `{"n":%d,"s":"line %[1]d"}`+"\r\n"[i%2:], i)
@@ -25,9 +28,25 @@ func TestLinesParsedInParallelKeepTheirOrderAndPositions(t *testing.T) {
 	}
 	text.WriteString(`{"n":"unended"}`)
 
-	for _, o := range []records.Options{{}, {Fields: []string{"s"}}, {Projection: tuple.NewProjection([]string{"n"})}} {
+	var members bytes.Buffer
+	for member := range slices.Chunk([]byte(text.String()), 50_000) {
+		w := gzip.NewWriter(&members)
+		_, _ = w.Write(member) // A buffer takes everything.
+		_ = w.Close()
+	}
+
+	for _, c := range []struct {
+		input   string
+		options records.Options
+	}{
+		{input: text.String()},
+		{input: members.String()},
+		{text.String(), records.Options{Fields: []string{"s"}}},
+		{text.String(), records.Options{Projection: tuple.NewProjection([]string{"n"})}},
+	} {
+		o := c.options
 		o.MaxRecordBytes = 100_000
-		want, _ := decode(strings.NewReader(text.String()), "a.jsonl", o)
+		want, _ := decode(strings.NewReader(c.input), "a.jsonl", o)
 		woken := make(chan struct{}, 1)
 		wake := func() {
 			select {
@@ -36,7 +55,7 @@ func TestLinesParsedInParallelKeepTheirOrderAndPositions(t *testing.T) {
 			}
 		}
 		feed := records.StartFeed(t.Context(), wake, func(f *records.Feed) {
-			f.AddError(f.Decode(strings.NewReader(text.String()), &records.Input{Name: "a.jsonl"}, o))
+			f.AddError(f.Decode(strings.NewReader(c.input), &records.Input{Name: "a.jsonl"}, o))
 		})
 		for {
 			got, err := feed.Next()

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// A batch ends at batchRecords records, and before each read of the input. The producer waits once batchesAhead
-	// batches are queued, which also bounds the goroutines that parse them.
+	// A batch ends at batchRecords records, after a block of lines, and before each read of the input. The producer
+	// waits once batchesAhead batches are queued, which also bounds the goroutines that parse them.
 	batchRecords = 512
 	batchesAhead = 8
 	// maxListedErrors bounds the errors that [Feed.Err] lists. The others are only counted.
@@ -33,13 +33,15 @@ type Feed struct {
 	// These belong to the producer.
 	filling    *batch
 	discarding bool
-	// fields and projection are the options with which the lines in filling are to be parsed.
+	// fields and projection are the options with which lines are to be parsed.
 	fields     []string
 	projection *tuple.Projection
 
 	// These belong to the source, which has returned the first taken records of current.
 	current *batch
 	taken   int
+	// lineRecord is the last record that was made from a parsed line.
+	lineRecord Record
 	// upcoming, unless nil, is the next batch, which may still be being parsed.
 	upcoming *batch
 
@@ -112,17 +114,37 @@ func (f *Feed) add(r Record) {
 	f.flushIfFull()
 }
 
-func (f *Feed) addUnparsed(position Position, end ResumePoint, line []byte) {
+// addUnparsed starts a goroutine that parses the lines, if they are many and need no conversion.
+func (f *Feed) addUnparsed(lines lineBlock) {
 	if f.discarding {
 		return
 	}
-	f.filling.records = append(f.filling.records, Record{Position: position, End: end})
-	f.filling.deferParsing(line)
-	f.flushIfFull()
+	b := f.filling
+	b.setLines(lines, f.fields, f.projection)
+	if lines.count < minParallelLines || f.Convert != nil {
+		b.parse()
+		var r Record
+		for i := range b.parsed {
+			b.lineRecord(&r, i)
+			b.records = append(b.records, r)
+		}
+		b.dropLines()
+		f.flushIfFull()
+		return
+	}
+
+	b.isParsing.Store(true)
+	go func() {
+		b.parse()
+		b.isParsing.Store(false)
+		f.wake()
+	}()
+	lines.input.Flushed = lines.end()
+	f.send()
 }
 
 func (f *Feed) flushIfFull() {
-	if len(f.filling.records) == batchRecords {
+	if len(f.filling.records) >= batchRecords {
 		f.Flush()
 	}
 }
@@ -142,7 +164,17 @@ func (f *Feed) Flush() {
 			break
 		}
 	}
-	f.finishRecords(b)
+	for i := 0; f.Convert != nil && i < len(b.records); i++ {
+		if b.records[i].then == nil {
+			f.Convert(&b.records[i])
+		}
+	}
+	f.send()
+}
+
+// send queues the batch that is being filled, and begins another.
+func (f *Feed) send() {
+	b := f.filling
 	select {
 	case f.full <- b:
 		if !b.isParsing.Load() { // or else its goroutine has yet to wake the source
@@ -154,26 +186,6 @@ func (f *Feed) Flush() {
 	case f.filling = <-f.spare:
 	default:
 		f.filling = new(batch)
-	}
-}
-
-// finishRecords parses and converts a batch's records, or starts a goroutine that parses them.
-func (f *Feed) finishRecords(b *batch) {
-	fields, projection := f.fields, f.projection
-	if len(b.lines) >= minParallelLines && f.Convert == nil {
-		b.isParsing.Store(true)
-		go func() {
-			b.parse(fields, projection)
-			b.isParsing.Store(false)
-			f.wake()
-		}()
-		return
-	}
-	b.parse(fields, projection)
-	for i := 0; f.Convert != nil && i < len(b.records); i++ {
-		if b.records[i].then == nil {
-			f.Convert(&b.records[i])
-		}
 	}
 }
 
@@ -203,12 +215,19 @@ func (f *Feed) Err() error {
 // blocks.
 func (f *Feed) Next() (*Record, error) {
 	for {
-		if f.taken == len(f.current.records) {
+		var r *Record
+		switch b := f.current; {
+		case f.taken < len(b.records):
+			r = &b.records[f.taken]
+		case f.taken < len(b.records)+len(b.parsed):
+			r = &f.lineRecord
+			b.lineRecord(r, f.taken-len(b.records))
+		default:
 			if err := f.nextBatch(); err != nil {
 				return nil, err
 			}
+			continue
 		}
-		r := &f.current.records[f.taken]
 		f.taken++
 		if r.then == nil {
 			r.Position.Input.Emitted = r.End

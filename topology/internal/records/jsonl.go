@@ -6,13 +6,19 @@ import (
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
+// These bound a [lineBlock]. A block can have all that one read returns, and the start of a line before that.
+const (
+	maxBlockBytes = 2 * readBytes
+	maxBlockLines = 2048
+)
+
 func (d *decoder) readJSON() error {
 	if from := d.input.From; from.Items > 0 || from.Dialect == nil && d.lines.source.beginsDocument() {
 		return d.readDocument()
 	}
 	parser := lineParser{fields: d.Fields}
 	for {
-		d.deferPlainLines()
+		d.emitBlocks()
 		l, err := d.lines.nextNonBlank()
 		if err != nil {
 			return err
@@ -21,44 +27,72 @@ func (d *decoder) readJSON() error {
 			continue
 		}
 		record := Record{Position: d.positionAt(l.number), End: d.resumePointAfter(&l, &l)}
-		if d.emitUnparsed != nil && l.incomplete == nil && len(l.text) <= maxDeferredBytes {
-			d.emitUnparsed(record.Position, record.End, l.text)
-		} else {
-			record.Tuple, record.Malformed = parser.parse(l)
-			d.emit(record)
-		}
+		record.Tuple, record.Malformed = parser.parse(l)
+		d.emit(record)
 	}
 }
 
-// deferPlainLines is the fast path of readJSON. It takes the buffered lines for as long as they are ordinary.
-func (d *decoder) deferPlainLines() {
+// emitBlocks is the fast path of readJSON. It passes on the lines without parsing them, up to one that is very long, or
+// does not end in LF or CRLF.
+func (d *decoder) emitBlocks() {
 	if d.emitUnparsed == nil || d.unended != 0 || len(d.lines.ahead) > 0 {
 		return
 	}
 	r := d.lines.source
-	for text := r.nextObject(); text != nil; text = r.nextObject() {
-		end := ResumePoint{Line: r.number, SawLF: true, Dialect: d.text.dialect}
-		end.Offset, end.Skip = d.text.locate(r.base + int64(r.start))
-		d.emitUnparsed(d.positionAt(r.number), end, text)
+	maxBytes := min(r.limit, maxBlockBytes)
+	for {
+		r.awaitLine(maxBytes)
+		if r.endedInCR || !r.sawLF { // The resume points of a block follow an LF.
+			return
+		}
+		offset := r.base + int64(r.start)
+		start := ResumePoint{Line: r.number, SawLF: true, Dialect: d.text.dialect}
+		start.Offset, start.Skip = d.text.locate(offset)
+		text := r.buf[r.start:]
+		text, count := wholeLines(text[:min(len(text), maxBytes, d.text.bytesBeforeEntry(offset))])
+		if count == 0 {
+			return
+		}
+		d.emitUnparsed(lineBlock{text: text, count: count, input: d.input, start: start, isVerbatim: d.text.verbatim})
+
+		r.start += len(text)
+		r.scanned = r.start
+		r.number += int64(count)
 	}
 }
 
-// nextObject returns the next line if it is buffered and short, begins with a brace and ends in LF alone. Otherwise it
-// reads nothing and returns nil.
-func (r *lineReader) nextObject() []byte {
-	rest := r.buf[r.start:]
-	if r.endedInCR || len(rest) == 0 || rest[0] != '{' {
-		return nil
+// awaitLine reads until the buffer has a whole line or this many bytes, or the input has ended.
+func (r *lineReader) awaitLine(maxBytes int) {
+	for !r.ready() && r.err == nil && len(r.buf)-r.start < maxBytes {
+		r.fill()
 	}
-	end := bytes.IndexByte(rest, '\n')
-	if end < 0 || end > min(r.limit, maxDeferredBytes) || bytes.IndexByte(rest[:end], '\r') >= 0 {
-		return nil
+}
+
+// wholeLines returns up to maxBlockLines lines from the start of text, as far as they end in LF or CRLF.
+func wholeLines(text []byte) (_ []byte, count int) {
+	text = beforeLoneCR(text)
+	for {
+		text = text[:bytes.LastIndexByte(text, '\n')+1]
+		count = bytes.Count(text, []byte("\n"))
+		if count <= maxBlockLines {
+			return text, count
+		}
+		text = text[:len(text)/2]
 	}
-	r.start += end + 1
-	r.scanned = r.start
-	r.number++
-	r.sawLF = true
-	return rest[:end]
+}
+
+// beforeLoneCR returns the text up to the first CR that no LF follows.
+func beforeLoneCR(text []byte) []byte {
+	for at := 0; ; at++ {
+		i := bytes.IndexByte(text[at:], '\r')
+		if i < 0 {
+			return text
+		}
+		at += i
+		if at+1 == len(text) || text[at+1] != '\n' {
+			return text[:at]
+		}
+	}
 }
 
 // lineParser parses JSON lines, and applies the option fields.

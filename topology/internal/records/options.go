@@ -46,8 +46,8 @@ type Options struct {
 	// Projection, unless nil, lets a [Feed] make partial tuples of JSON lines and CSV rows.
 	Projection *tuple.Projection
 
-	// emitUnparsed, unless nil, takes the records of JSON lines before they are parsed.
-	emitUnparsed func(position Position, end ResumePoint, line []byte)
+	// emitUnparsed, unless nil, takes JSON lines before they are parsed. It must copy their text.
+	emitUnparsed func(lineBlock)
 }
 
 // Extension returns a name's extension in lower case, ignoring a final one such as ".gz".

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"math"
 
 	"golang.org/x/text/transform"
 )
@@ -107,6 +108,14 @@ func (t *text) locate(offset int64) (raw, skip int64) {
 		t.entries = t.entries[1:]
 	}
 	return t.entries[0].raw, offset - t.entries[0].text
+}
+
+// bytesBeforeEntry returns how far an offset that was just located can advance and keep its entry point.
+func (t *text) bytesBeforeEntry(offset int64) int {
+	if len(t.entries) < 2 {
+		return math.MaxInt
+	}
+	return int(t.entries[1].text - offset - 1)
 }
 
 // entryRecorder adds an entry point after each piece of input that is converted to UTF-8.
