@@ -10,11 +10,12 @@ import (
 const (
 	// headroomBytes is the headroom of a worker with links. Everything that it receives soon becomes garbage.
 	headroomBytes = 24 << 20
-	// minHeapBytes is the heap at which Go first collects, with GOGC at 100.
-	minHeapBytes = 4 << 20
+	// maxGrowth bounds the garbage as a multiple of the live heap. A percentage applies to the next collection's live
+	// heap too, which at the start of a run is several times larger.
+	maxGrowth = 6
 )
 
-// KeepHeadroom lets this many bytes of garbage accumulate between two collections, however small the live heap is.
+// KeepHeadroom lets up to this many bytes of garbage accumulate between two collections if the live heap is small.
 // With a small heap Go would collect hundreds of times a second. GOGC and GOMEMLIMIT take precedence.
 func KeepHeadroom(bytes uint64) {
 	if os.Getenv("GOGC") == "" {
@@ -38,7 +39,8 @@ func (h headroom) adjust(percent int) {
 	runtime.AddCleanup(new(*int), h.adjust, percent) // runs after the next collection
 }
 
-// percentFor returns the GC percentage for a live heap. It is a multiple of 100, since each change stops the world.
+// percentFor returns the GC percentage for a live heap. It is a multiple of 25, since each change stops the world.
 func (h headroom) percentFor(liveBytes uint64) int {
-	return 100 * int(max(uint64(h)/max(liveBytes, minHeapBytes), 1))
+	percent := int(100 * uint64(h) / max(liveBytes, uint64(h)/maxGrowth))
+	return max(percent-percent%25, 100)
 }
