@@ -192,7 +192,7 @@ func (tr trial) run(t *testing.T, o table.Options, asOf bool) (lines []string) {
 	for _, last := range []bool{false, false, false, true} {
 		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 			h.Builder.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(folder),
-				config.CheckpointEvery(time.Hour))
+				config.CheckpointEvery(time.Hour), config.StateCachedKeys([]int{0, 0, 1, 8}[tr.random.IntN(4)]))
 			sink := topology.AddSink(h.Builder, "out", func() *ledger { return output }, tr.define(h.Builder, o, asOf))
 			topology.AddCommitter(sink, func() *committer { return &committer{ledger: output} })
 			for range 8 {

@@ -15,7 +15,7 @@ import (
 	"github.com/gale-stream/gale/topology/config"
 )
 
-// trial is one input, to be run with crashes and with restarts at other numbers of tasks.
+// trial is one input, to be run with crashes and with restarts at other numbers of tasks and of cached keys.
 type trial struct {
 	lag        int64
 	partitions []*partition
@@ -54,7 +54,7 @@ func (tr trial) run(t *testing.T, seed int, define func(*topology.Builder) []top
 	for _, last := range []bool{false, false, true} {
 		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 			h.Builder.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(folder),
-				config.CheckpointEvery(time.Hour))
+				config.CheckpointEvery(time.Hour), config.StateCachedKeys([]int{0, 1, 8}[random.IntN(3)]))
 			sink := topology.AddSink(h.Builder, "out", func() *ledger { return output }, define(h.Builder)...)
 			topology.AddCommitter(sink, func() *committer { return &committer{ledger: output} })
 			h.Builder.Resize("in", 0, 1+random.IntN(3))

@@ -116,7 +116,8 @@ func TestResultsAgreeWithDuckDB(t *testing.T) {
 					t.Fatalf("%v: %s", err, answer)
 				}
 				write(t, "t.yaml", messyTopology(c.from, c.bolt, 1+2*int(seed)))
-				got, want := rowsOf(t, run(t, "t.yaml", "it"), c.fields), plainRows(string(answer))
+				output := run(t, "t.yaml", "it", cacheSizeFor(seed))
+				got, want := rowsOf(t, output, c.fields), plainRows(string(answer))
 				if len(want) < 50 || len(got) != len(want) {
 					t.Fatalf("there are %d rows, and DuckDB has %d", len(got), len(want))
 				}

@@ -68,7 +68,8 @@ func TestEnrichAgreesWithDuckDB(t *testing.T) {
 			}
 			bolt := "type: enrich, with: {table: payments, by: [customer], take: [payment, paid], " + with + "}"
 			write(t, "t.yaml", messyTopology("orders payments", bolt, 1+2*int(seed)))
-			got, want := rowsOf(t, run(t, "t.yaml", "it"), "id payment paid"), plainRows(string(answer))
+			output := run(t, "t.yaml", "it", cacheSizeFor(seed))
+			got, want := rowsOf(t, output, "id payment paid"), plainRows(string(answer))
 			if len(want) != 400 || !slices.Equal(got, want) {
 				t.Errorf("with %q and seed %d, got\n%v\nand DuckDB has\n%v", with, seed, got, want)
 			}

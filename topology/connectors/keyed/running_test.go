@@ -146,6 +146,11 @@ func (c *changelog) table(t *testing.T, updates topology.Updates) string {
 	return strings.Join(slices.Concat(slices.Collect(maps.Values(rows))...), "")
 }
 
+// drawCacheSize puts most of the state on disk in half of the runs.
+func drawCacheSize(random *rand.Rand) config.Option {
+	return config.StateCachedKeys([]int{0, 0, 0, 1, 8, 64}[random.IntN(6)])
+}
+
 // runChain runs rows through a chain of bolts, with crashes and with restarts at other numbers of tasks. It returns the
 // table that the committed changes add up to.
 func runChain(t *testing.T, seed uint64, rows []tuple.Tuple, spout string, bolts []string) string {
@@ -170,7 +175,7 @@ func runChain(t *testing.T, seed uint64, rows []tuple.Tuple, spout string, bolts
 		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 			file.Define(h.Builder)
 			h.Builder.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(folder+"/state"),
-				config.CheckpointEvery(time.Hour))
+				config.CheckpointEvery(time.Hour), drawCacheSize(random))
 			last := topology.FindStream(h.Builder, fmt.Sprint("b", len(bolts)), topology.Output[tuple.Tuple]{}).Global()
 			updates = last.Updates()
 			newLog := func() *changelog { return new(log) }
@@ -376,5 +381,15 @@ func TestManyDistinctValuesAgreeWithDuckDB(t *testing.T) {
 			table := runChain(t, 1, rows, timedScript, []string{c.bolt + aggregates, shorten})
 			wantDuckDB(t, rows, table, "items best", fmt.Sprintf(sql, c.window, c.from))
 		})
+	}
+}
+
+func TestFirstTuplesAndCountsAgreeWithDuckDB(t *testing.T) {
+	for seed := range uint64(2) {
+		rows := sales(seed, 1200, false)
+		firsts := runChain(t, seed, rows, timedScript, []string{"type: dedupe, with: {by: [item, units]}"})
+		wantDuckDB(t, rows, firsts, "item seq", "select item, min(seq) from sales group by item, units")
+		counts := runChain(t, seed, rows, timedScript, []string{"type: count, with: {by: [item], emit: final}"})
+		wantDuckDB(t, rows, counts, "item count", "select item, count(*) from sales group by item")
 	}
 }

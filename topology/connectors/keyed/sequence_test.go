@@ -68,7 +68,8 @@ func TestSequencesAgreeWithDuckDB(t *testing.T) {
 			}
 			write(t, "t.yaml", messyTopology("auths others", `type: sequence, with: {by: [card], time: t, within: 30s,
       steps: [{name: auth, where: kind == "auth"}, `+c.steps+"]}", 1+3*int(seed)))
-			got, want := rowsOf(t, run(t, "t.yaml", "it"), c.fields), plainRows(string(answer))
+			output := run(t, "t.yaml", "it", cacheSizeFor(seed))
+			got, want := rowsOf(t, output, c.fields), plainRows(string(answer))
 			if len(want) < 30 || !slices.Equal(got, want) {
 				t.Errorf("%s with seed %d: got\n%s\nand DuckDB has\n%s", c.name, seed, got, want)
 			}

@@ -57,7 +57,7 @@ func TestAFileGoesOnFromItsStateOfVersion1(t *testing.T) {
 
 // The sample has an open window with sums of floats, and a join of three tasks whose keys are cells and numbers.
 func TestSumsAndJoinKeysOfVersion1GoOnExactly(t *testing.T) {
-	for _, tasks := range []string{"3", "5"} {
+	for tasks, cachedKeys := range map[string]int{"3": 0, "4": 1, "5": 0} {
 		t.Run(tasks, func(t *testing.T) {
 			t.Chdir(stored.Unzip(t, "testdata/v1/money.zip"))
 			add := func(path, lines string) { write(t, path, string(stored.Read(t, path))+lines) }
@@ -70,7 +70,7 @@ func TestSumsAndJoinKeysOfVersion1GoOnExactly(t *testing.T) {
 				}
 				err = actors.Run(t.Context(), file.Name, func(b *topology.Builder) {
 					file.Define(b)
-					b.Configure(config.Set("topology.state.url", "state"))
+					b.Configure(config.Set("topology.state.url", "state"), config.StateCachedKeys(cachedKeys))
 				}, actors.WithConfig(config.Defaults()), actors.WithLogger(slog.New(slog.DiscardHandler)))
 				if err != nil {
 					t.Fatal(err)

@@ -110,7 +110,7 @@ func TestUpdatingWindowsAndJoinsAgreeWithDuckDB(t *testing.T) {
 					file += fmt.Sprintf("  - {from: %s, to: it}\n", from)
 				}
 				write(t, "t.yaml", file)
-				got := applyChanges(t, rowsOf(t, run(t, "t.yaml", "it"), c.fields+" _op"))
+				got := applyChanges(t, rowsOf(t, run(t, "t.yaml", "it", cacheSizeFor(seed)), c.fields+" _op"))
 				if want := plainRows(string(answer)); len(want) < 50 || !slices.Equal(got, want) {
 					t.Errorf("of %s, got\n%q\nand DuckDB has\n%q", c.fields, got, want)
 				}

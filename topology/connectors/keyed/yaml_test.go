@@ -53,6 +53,11 @@ func run(t *testing.T, path, bolt string, options ...config.Option) string {
 	return strings.ReplaceAll(strings.Join(lines, "\n"), "1970-01-01T00:", "")
 }
 
+// cacheSizeFor puts most of the state on disk, unless the seed is even.
+func cacheSizeFor(seed uint64) config.Option {
+	return config.StateCachedKeys([]int{0, 2, 0, 64}[seed%4])
+}
+
 func wantText(t *testing.T, got string, want ...string) {
 	t.Helper()
 	if got != strings.Join(want, "\n") {
