@@ -45,7 +45,7 @@ func Add[In any, K comparable, A any](b *topology.Builder, name string, options 
 	}, inputs...)
 }
 
-// AddFunc is like [Add], but calls emit to turn each result into tuples.
+// AddFunc is like [Add], but calls emit to turn each result into tuples. emit may keep or change the result's Value.
 func AddFunc[In any, K comparable, A, Out any](b *topology.Builder, name string, options Options[In, K],
 	aggregate Aggregate[In, A], emit func(Result[K, A], *topology.Emitter[Out]), inputs ...topology.Input[In],
 ) *topology.Component[Out] {

@@ -182,6 +182,19 @@ func (c *cell) put(value key, weight total) {
 	c.Values[value] = weight
 }
 
+// integerResult is a shortcut for the most common results, which it does not convert to an interface value.
+func (c *column) integerResult(from *cell) (_ int64, ok bool) {
+	switch c.function {
+	case countOf:
+		return from.Count, true
+	case sumOf:
+		return from.Sum.Whole, from.Count > 0 && from.Sum.isWhole()
+	case minOf, maxOf:
+		return from.BestInteger, from.Count > 0 && len(from.Best) == 0
+	}
+	return 0, false
+}
+
 func (c *column) result(from *cell) any {
 	switch {
 	case c.function == countOf:

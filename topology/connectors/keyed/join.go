@@ -45,7 +45,12 @@ type JoinOptions struct {
 
 	// These are size in weeks or months, as in window.Options.
 	Weeks, Months int
+
+	takePartial func([]topology.Edge) bool
 }
+
+// PassPartialTuples is told whether the bolt's subscribers expect partial tuples. It is only for the YAML loader.
+func (o *JoinOptions) PassPartialTuples(allowed func([]topology.Edge) bool) { o.takePartial = allowed }
 
 // AddJoin adds a bolt that joins its two inputs. window.LateLeft and window.LateRight give its late tuples.
 func AddJoin(

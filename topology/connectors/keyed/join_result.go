@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
+	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/internal/spelling"
@@ -23,17 +25,23 @@ type pairer struct {
 	take []string
 	// isOuter is set in a left join and in a full one.
 	isOuter, isFull, eventTime bool
+
+	// mayPassPartial is the result of takePartial, which needs a running task.
+	takePartial    func([]topology.Edge) bool
+	mayPassPartial bool
+	checkEdges     sync.Once
 }
 
-func newPairer(o JoinOptions, left, right reader, sides []flux.Input, reject func(string, error)) pairer {
-	p := pairer{
-		leftKey:    left.by,
-		rightKey:   right.by,
-		leftFields: rowFields(sides[0]),
-		take:       o.Take,
-		isOuter:    o.Kind != "inner",
-		isFull:     o.Kind == "full",
-		eventTime:  left.time != "",
+func newPairer(o JoinOptions, left, right reader, sides []flux.Input, reject func(string, error)) *pairer {
+	p := &pairer{
+		takePartial: o.takePartial,
+		leftKey:     left.by,
+		rightKey:    right.by,
+		leftFields:  rowFields(sides[0]),
+		take:        o.Take,
+		isOuter:     o.Kind != "inner",
+		isFull:      o.Kind == "full",
+		eventTime:   left.time != "",
 	}
 	for _, field := range o.LeftTake {
 		reject("left_take", spelling.CheckField(field, p.leftFields))
@@ -58,12 +66,12 @@ func rowFields(in flux.Input) []string {
 	})
 }
 
-func (p pairer) layout(left string) string {
+func (p *pairer) layout(left string) string {
 	return fmt.Sprintf("%s of %s and %q", p.leftKey.layout(), left, []string(p.rightKey))
 }
 
 // fields returns the names of a result's fields, or nil unless those of both sides are known.
-func (p pairer) fields() []string {
+func (p *pairer) fields() []string {
 	if p.leftFields == nil || p.take == nil {
 		return nil
 	}
@@ -74,14 +82,44 @@ func (p pairer) fields() []string {
 	return p.combine(tuplePair{Left: blank}).Names()
 }
 
-func (p pairer) isKey(field string) bool { return slices.Contains(p.rightKey, field) }
+func (p *pairer) isKey(field string) bool { return slices.Contains(p.rightKey, field) }
 
-func (p pairer) emit(pair tuplePair, out *emitter) { out.Emit(p.combine(pair)) }
+func (p *pairer) emit(pair tuplePair, out *emitter) {
+	p.checkEdges.Do(func() { p.mayPassPartial = p.takePartial != nil && p.takePartial(out.Task().Edges()) })
+	if p.mayPassPartial && p.canExtend(pair.Left) {
+		out.Emit(p.extend(pair.Left, pair))
+	} else {
+		out.Emit(p.combine(pair))
+	}
+}
 
-func (p pairer) combine(pair tuplePair) tuple.Tuple {
+// canExtend reports whether a result can be a partial left tuple with further fields, which saves decoding all of that.
+func (p *pairer) canExtend(left tuple.Tuple) bool {
+	if !left.IsPartial() || p.leftTake != nil || p.take == nil || p.isFull {
+		return false
+	}
+	// A right field is renamed if its name is taken, and [pairer.withRight] sees only the decoded ones.
+	for i, field := range p.take {
+		if _, isTaken := left.Lookup(field); isTaken || slices.Contains(p.take[:i], field) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *pairer) combine(pair tuplePair) tuple.Tuple {
 	pair.Right = pair.Right.Expanded()
-	left := p.leftOf(pair)
-	t := append(make(tuple.Tuple, 0, len(left)+cmp.Or(len(p.take), len(pair.Right))+2), left...)
+	return p.extend(p.leftOf(pair), pair)
+}
+
+// extend returns the left fields of a result, followed by all others.
+func (p *pairer) extend(left tuple.Tuple, pair tuplePair) tuple.Tuple {
+	pair.Right = pair.Right.Expanded()
+	size := len(left) + cmp.Or(len(p.take), len(pair.Right)) + 1
+	if p.isOuter {
+		size += 2
+	}
+	t := append(make(tuple.Tuple, 0, size), left...)
 	for _, field := range p.take {
 		t = p.withRight(t, field, pair.Right.Get(field))
 	}
@@ -103,7 +141,7 @@ func (p pairer) combine(pair tuplePair) tuple.Tuple {
 }
 
 // leftOf returns the left fields of a result. With no left tuple, they are null apart from the right tuple's key.
-func (p pairer) leftOf(pair tuplePair) tuple.Tuple {
+func (p *pairer) leftOf(pair tuplePair) tuple.Tuple {
 	left := pair.Left.Expanded()
 	if p.leftTake == nil && !pair.RightOnly {
 		return left
@@ -141,7 +179,7 @@ func withField(t tuple.Tuple, name string, value any) tuple.Tuple {
 
 // withRight adds a right field. A full join renames them all, since it has results with no left tuple to show which
 // names are taken.
-func (p pairer) withRight(t tuple.Tuple, name string, value any) tuple.Tuple {
+func (p *pairer) withRight(t tuple.Tuple, name string, value any) tuple.Tuple {
 	if p.isFull {
 		name = "right_" + name
 	}

@@ -15,7 +15,7 @@ import (
 
 // addUnboundedJoin adds a join with no time bound, and returns it with the updates of its results.
 func addUnboundedJoin(
-	b *topology.Builder, name string, options JoinOptions, p pairer, left, right flux.Input,
+	b *topology.Builder, name string, options JoinOptions, p *pairer, left, right flux.Input,
 ) (*topology.Component[tuple.Tuple], topology.Updates) {
 	updates := p.updates(left.Updates(), right.Updates())
 	emit := func(r change.Row[tuplePair], out *emitter) {
@@ -67,7 +67,7 @@ func joinTable(in flux.Input, by keyFields) table.Table[tuple.Tuple, tuple.Tuple
 
 // updates describes the results of a join with no time bound. They have a key if the left rows have one, and each can
 // match only one right row. That key includes the join's, which decides the task that emits a result.
-func (p pairer) updates(left, right topology.Updates) topology.Updates {
+func (p *pairer) updates(left, right topology.Updates) topology.Updates {
 	if !p.isOuter && !left.IsUpdating() && !right.IsUpdating() {
 		return topology.Updates{}
 	}

@@ -113,9 +113,11 @@ func TestSkippedFieldsChangeNoJoinOfCSVAndJSON(t *testing.T) {
 		fmt.Fprintf(&json, `{"id":%d,"t":%d,"n":%d,"note":%s}`+"\n",
 			r.IntN(50), 1_800_000_000+i, r.IntN(10), pick(`"x"`, `1.50`, `2.5`, ` null`, `{"b":1,"a":"\n"}`))
 	}
-	for _, c := range []struct{ join, condition string }{
-		{"left: csv, kind: left", "n > 0"},
-		{"left: chosen, take: [note, amount]", "n == 0"},
+	for _, c := range []struct{ join, condition, sample string }{
+		{"left: csv, kind: left", "n > 0", `two\nlines`},
+		{"left: chosen, take: [note, amount]", "n == 0", `two\nlines`},
+		{"left: chosen, take: [amount]", "n > 0", `"amount":7`},
+		{"left: csv, kind: left, take: [n]", "n > 0", `two\nlines`},
 	} {
 		write(t, "in.csv", csv.String(), "in.jsonl", json.String(), "t.yaml", fmt.Sprintf(`
 spouts:
@@ -133,7 +135,7 @@ streams:
   - {from: pairs, to: out}
 `, c.condition, c.join))
 		got, want := writtenBy(t, false), writtenBy(t, true)
-		if !slices.Equal(got, want) || !strings.Contains(strings.Join(got, ""), `two\nlines`) {
+		if !slices.Equal(got, want) || !strings.Contains(strings.Join(got, ""), c.sample) {
 			t.Errorf("%+v gives %d lines, which differ from the %d of whole tuples", c, len(got), len(want))
 		}
 	}

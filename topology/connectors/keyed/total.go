@@ -87,9 +87,16 @@ func sumOfParts(parts []float64) decimal.Decimal {
 	return sum.Reduce()
 }
 
+// isWhole reports whether the value of the sum is Whole.
+func (t *total) isWhole() bool {
+	return !t.Null && !t.Float && !t.IsDecimal && t.Exact == (decimal.Decimal{}) && len(t.Parts) == 0
+}
+
 func (t *total) value() any {
 	var sum any
 	switch {
+	case t.isWhole():
+		return t.Whole
 	case t.Null:
 		return nil
 	case t.Float:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gale-stream/gale/topology"
@@ -150,6 +151,8 @@ type windower struct {
 	columns []column
 	// zoneless is nil unless the windows have a zone and the times have no time_zone.
 	zoneless *zonelessCheck
+	// scratch has values of the type *windowScratch.
+	scratch sync.Pool
 }
 
 func (w *windower) check(t tuple.Tuple) error {
@@ -186,7 +189,7 @@ func (w *windower) aggregate() window.Aggregate[tuple.Tuple, []cell] {
 
 func (w *windower) addAccepted(cells *[]cell, t tuple.Tuple) {
 	if *cells == nil {
-		*cells = make([]cell, len(w.columns))
+		*cells = w.newCells()
 	}
 	for i := range w.columns {
 		if c := &w.columns[i]; c.accepts(t) {
@@ -197,7 +200,7 @@ func (w *windower) addAccepted(cells *[]cell, t tuple.Tuple) {
 
 func (w *windower) add(cells *[]cell, t tuple.Tuple) {
 	if *cells == nil {
-		*cells = make([]cell, len(w.columns))
+		*cells = w.newCells()
 	}
 	for i := range w.columns {
 		w.columns[i].addTuple(&(*cells)[i], t)
@@ -206,14 +209,17 @@ func (w *windower) add(cells *[]cell, t tuple.Tuple) {
 
 func (w *windower) merge(cells *[]cell, from []cell) {
 	if *cells == nil {
-		*cells = make([]cell, len(w.columns))
+		*cells = w.newCells()
 	}
 	for i := range w.columns {
 		w.columns[i].merge(&(*cells)[i], &from[i])
 	}
 }
 
-func (w *windower) emit(r window.Result[key, []cell], out *emitter) { out.Emit(w.result(r, out)) }
+func (w *windower) emit(r window.Result[key, []cell], out *emitter) {
+	out.Emit(w.result(r, out))
+	w.recycle(r.Value)
+}
 
 func (w *windower) emitChange(r change.Row[window.Result[key, []cell]], out *emitter) {
 	out.Emit(change.Tuple(r.Kind, w.result(r.Value, out)))
@@ -238,16 +244,4 @@ func (w *windower) result(r window.Result[key, []cell], out *emitter) tuple.Tupl
 		}
 	}
 	return w.row(r)
-}
-
-func (w *windower) row(r window.Result[key, []cell]) tuple.Tuple {
-	t := w.by.tuple(r.Key, 2+len(w.columns))
-	if w.timed {
-		t = append(t, tuple.Field{Name: "window_start", Value: r.Start}, tuple.Field{Name: "window_end", Value: r.End})
-	}
-	for i := range w.columns {
-		c := &w.columns[i]
-		t = append(t, tuple.Field{Name: c.name, Value: c.result(&r.Value[i])})
-	}
-	return t
 }
