@@ -30,6 +30,9 @@ const (
 // SQL is no fixed graph, but the script that is given as the inputs. [Job.RunSQL] runs it.
 const SQL Graph = "sql"
 
+// LargeState counts updates in RocksDB, and runs to its end by itself. [Job.AwaitReport] returns its result.
+const LargeState Graph = "large-state"
+
 // defaultReplyTimeout is how long a reply may be overdue.
 const defaultReplyTimeout = 2 * time.Minute
 
@@ -48,6 +51,8 @@ type Spec struct {
 	LowLatency bool
 	// HeapMiB is the size of the JVM's heap. Zero means DefaultHeapMiB.
 	HeapMiB int
+	// ManagedMiB is the memory of RocksDB, for [LargeState].
+	ManagedMiB int
 	// ReplyTimeout is how long a reply may be overdue before the job is killed. Zero means two minutes.
 	ReplyTimeout time.Duration
 }
@@ -88,8 +93,11 @@ func (in Installation) Start(s Spec) (_ *Job, err error) {
 
 	inputs := filepath.Join(j.dir, "inputs.txt")
 	mainClass, jars := "Job", in.jar
-	if s.Graph == SQL {
+	switch s.Graph {
+	case SQL:
 		mainClass, jars = "SqlJob", in.allJars()
+	case LargeState:
+		mainClass = "StateJob"
 	}
 	classPath := classes + string(os.PathListSeparator) + jars
 	job := []string{"-Djava.io.tmpdir=" + j.dir, "-cp", classPath, mainClass, string(s.Graph), inputs}
@@ -138,6 +146,9 @@ func (j *Job) RunSQL() (Measurement, error) { return j.Run(Load{}) }
 
 // AwaitFirstTuple returns once a tuple has reached the last stage of [FirstTuple].
 func (j *Job) AwaitFirstTuple() error { return j.await(&struct{}{}, 0) }
+
+// AwaitReport decodes the result of [LargeState].
+func (j *Job) AwaitReport(report any) error { return j.await(report, 0) }
 
 // Totals cover all runs of a job.
 type Totals struct {

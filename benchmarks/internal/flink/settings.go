@@ -58,7 +58,12 @@ func (s Spec) settings(dir string) ([]string, error) {
 			"pipeline.generic-types=true",           // The file sink needs Kryo for its notices of commits.
 			"taskmanager.memory.managed.size=512mb") // Windows aggregate in this memory before they touch state.
 	}
-	if s.Graph == StatefulWordCount || s.Graph == SQL {
+	if s.Graph == LargeState {
+		settings = append(settings, "state.backend.type=rocksdb", "execution.checkpointing.incremental=true",
+			"state.backend.rocksdb.use-bloom-filter=true",
+			fmt.Sprintf("taskmanager.memory.managed.size=%dmb", s.ManagedMiB))
+	}
+	if s.Graph == StatefulWordCount || s.Graph == SQL || s.Graph == LargeState {
 		settings = append(settings, "execution.checkpointing.interval=1s", "execution.checkpointing.mode=EXACTLY_ONCE",
 			"execution.checkpointing.storage=filesystem",
 			"execution.checkpointing.dir=file://"+filepath.Join(dir, "checkpoints"))
