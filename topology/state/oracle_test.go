@@ -130,6 +130,7 @@ func TestTheResultIsThatOfARunWithoutTheDeadLetters(t *testing.T) {
 					config.Guarantee(config.ExactlyOnce),
 					config.CheckpointEvery(time.Duration(10+r.IntN(1000))*time.Millisecond),
 					config.CreditTuples(1+r.IntN(200)),
+					config.StateCachedKeys(int(seed%3)),
 				)
 				out, letters, deadLettered := &world{}, &world{}, &list[string]{}
 				var inputs []topology.Input[event]

@@ -42,6 +42,9 @@ func init() { statebackend.Of = func(p any) statebackend.Part { return p.(Part).
 //
 // V is any type that a tuple may have, and may gain and lose struct fields from one version of a program to the next.
 // A value's encoding may take up to 16 MiB.
+//
+// Keys that do not fit in memory are kept on disk. If the disk fails, the method that reads it panics, and the topology
+// rolls back.
 type Map[K comparable, V any] struct {
 	// TTL, if set, is how long a key lasts after its last Put.
 	TTL time.Duration

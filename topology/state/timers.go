@@ -104,8 +104,8 @@ const NotDue int64 = math.MaxInt64
 // returns the part to list in place of the map.
 //
 // After each Put, the key's timer is set to the result of due, in Unix nanoseconds. due must depend on its arguments
-// alone. fire should delete the key, or put a value that is due later. If it does neither, the timer fires again only
-// after the next Put or restart. When the input ends, timers fire until none is left.
+// alone. fire should delete the key, or put a value that is due later. If it does neither, the timer fires again after
+// the next Put or restart, or when the key is next read from disk. When the input ends, timers fire until none is left.
 func OnDue[K comparable, V, Emitter any](
 	m *Map[K, V], clock Clock, due func(key K, value *V) int64, fire func(key K, at time.Time, out Emitter) error,
 ) Part {

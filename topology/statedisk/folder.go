@@ -135,6 +135,12 @@ func (f *Folder) register(s *Store) (open int, err error) {
 	return len(f.stores), nil
 }
 
+func (f *Folder) openStores() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return max(len(f.stores), 1)
+}
+
 func (f *Folder) unregister(s *Store) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// format is part of the checkpoints' format. A later Pebble must still open it.
-	format = pebble.FormatFlushableIngestExcises
+	// format is part of the checkpoints' format, so a later Pebble must still open it. The writer of Pebble's older
+	// tables has a global pool of channels, which crashes tests that each have their own fake clock.
+	format = pebble.FormatColumnarBlocks
 	// tableBytes is the size of Pebble's tables. Each is one blob, and so is in memory while it is copied.
 	tableBytes = 8 << 20
 	// maxOpenTables bounds the file descriptors of a folder's stores together.

@@ -54,14 +54,16 @@ type uploadedFile struct {
 	blobs []*wirepb.Blob
 }
 
-// Freeze begins a snapshot. It will have the writes so far, and those of SetFrozen. The last one must have been saved.
-func (s *Store) Freeze() {
+// Freeze begins a snapshot, which will have the given number of keys: the writes so far, and those of SetFrozen. The
+// last one must have been saved.
+func (s *Store) Freeze(keys int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.awaitSnapshot()
 	for _, d := range s.databases {
 		s.commit(d.current)
 	}
+	s.renewFilter(keys)
 	s.isFrozen = true
 	s.changedBeforeFreeze, s.changedSinceFreeze = s.changedSinceFreeze, false
 }
@@ -236,10 +238,12 @@ func (s *Store) newContent(name string, data []byte, earlier []*wirepb.Blob) (
 	rest = data
 	for i, blob := range earlier {
 		size := min(int(blob.Size), len(rest))
-		if xxh3.Hash(rest[:size]) != blob.Checksum {
+		hasChanged := xxh3.Hash(rest[:size]) != blob.Checksum
+		if hasChanged && strings.HasSuffix(name, ".log") {
 			return groups, nil, nil, fmt.Errorf("%s has changed since the last checkpoint", name)
 		}
-		if i == len(earlier)-1 && size < tailBytes && size < len(rest) {
+		// Pebble may end its copy of the manifest with a record that the next copy lacks.
+		if hasChanged || i == len(earlier)-1 && size < tailBytes && size < len(rest) {
 			break
 		}
 		blobs, rest = append(blobs, blob), rest[size:]

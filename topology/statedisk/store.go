@@ -56,6 +56,7 @@ type Store struct {
 	// created counts the directories that have been made in dir.
 	created int
 	snapshots
+	filtering
 	timers timerCursor
 	// key, value and found are scratch buffers.
 	key, value, found []byte
@@ -165,9 +166,14 @@ func (s *Store) Get(group int, key []byte) (r Record, found bool, err error) {
 	if d == nil {
 		return r, false, s.Err()
 	}
-	s.commit(d.frozen)
 	s.key = appendKey(s.key[:0], group, key)
+	if s.rulesOut(s.key) {
+		s.countLookup(false)
+		return r, false, nil
+	}
+	s.commit(d.frozen)
 	value, closer, err := d.current.Get(s.key)
+	s.countLookup(err == nil)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return r, false, s.Err()
 	}
@@ -213,6 +219,7 @@ func (s *Store) writeLocked(r *Record, storedDue int64, isFrozen, isDeletion boo
 	} else {
 		s.value = appendValue(s.value[:0], r)
 		s.fail(batch.Set(s.key, s.value, nil))
+		s.addToFilters(s.key)
 	}
 	if storedDue != r.Due && storedDue != Never {
 		s.key = appendTimerKey(s.key[:0], &Record{Group: r.Group, Key: r.Key, Due: storedDue})
@@ -275,7 +282,8 @@ func (s *Store) visit(d *database, lower, upper []byte, each func(key, value []b
 	}
 	s.commit(d.frozen)
 	entries, err := d.current.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
-	if s.check(err) != nil {
+	if err != nil {
+		s.fail(err)
 		return
 	}
 	for more := entries.First(); more; more = entries.Next() {
@@ -293,6 +301,9 @@ func (s *Store) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.awaitSnapshot()
+	if s.built != nil {
+		<-s.built
+	}
 	s.fail(os.ErrClosed)
 	for _, d := range s.databases {
 		_ = d.close() // Nothing in it is needed any more.

@@ -209,7 +209,7 @@ func (t *Table[K, V]) write(slot uint32, e *entry[K, V], set func(*statedisk.Sto
 // freezeDisk begins a checkpoint of the store. The entries that it lacks become pending.
 func (t *Table[K, V]) freezeDisk() {
 	d := t.disk
-	d.store.Freeze()
+	d.store.Freeze(d.keys)
 	d.frozen = &frozenDisk{keysIn: slices.Clone(d.keysIn), keys: d.keys, timersUnindexed: d.timersUnindexed}
 	t.markPending(d.hasUnwritten, d.hasUnwritten || d.changedOverflowed)
 	d.hasUnwritten, d.changedOverflowed = false, false

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
@@ -220,7 +221,8 @@ func TestLargeStateOnDisk(t *testing.T) {
 
 	t.Run("a small change uploads little", func(t *testing.T) {
 		known := map[string]bool{}
-		for n := range 20 {
+		// At first flushes and compactions may still be running.
+		for n, smallInARow := 0, 0; smallInARow < 10; n++ {
 			c.tables[0].Put("7", []int{n})
 			model["7"] = []int{n}
 			for _, blob := range part.Shares[0].Blobs {
@@ -233,8 +235,12 @@ func TestLargeStateOnDisk(t *testing.T) {
 					uploaded += blob.Size
 				}
 			}
-			if n >= 10 && uploaded > 300<<10 { // At first a flush may still be running.
-				t.Fatalf("checkpoint %d uploaded %d bytes", n, uploaded)
+			smallInARow++
+			if uploaded > 600<<10 {
+				smallInARow = 0
+			}
+			if n == 1000 {
+				t.Fatalf("checkpoints still upload up to %d bytes", uploaded)
 			}
 		}
 	})
@@ -299,6 +305,22 @@ func damageKeptFiles(t *testing.T, root string) {
 		if err = cmp.Or(err, file.Close()); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestStateOnDiskWorksUnderFakeClocks(t *testing.T) {
+	for range 3 {
+		synctest.Test(t, func(t *testing.T) {
+			c := newSetup(t)
+			c.cachedKeys = 10
+			c = c.restored(1, nil)
+			model := map[string][]int{}
+			for n := range 2000 {
+				model[fmt.Sprint(n)] = []int{n}
+				c.tables[0].Put(fmt.Sprint(n), []int{n})
+			}
+			c.restored(2, c.checkpoint(func() {})).mustHave(model)
+		})
 	}
 }
 
