@@ -35,8 +35,18 @@ func (in Input[T]) KeyedAfter(prepare func(T) T) Input[T] {
 	return in
 }
 
-// FeedsTable reports whether the task is of a spout that loads a table. If it has no state to continue from, the table
-// is empty, so the spout should start at the beginning of its input, whatever position is stored elsewhere.
+// RefusesTables makes Build fail with an error if the bolt comes before a table. It is for a bolt that keeps rows back
+// even in Flush, so that the stream would begin without them.
+//
+// By default, a bolt is refused there if it has Tick or Finish, and no Flush. A nil error allows it.
+func (c *Component[T]) RefusesTables(why error) *Component[T] {
+	c.node.KnowsTables, c.node.TableRefusal = true, why
+	return c
+}
+
+// FeedsTable reports whether the task is of a spout that loads a table, or of a bolt on the way to it. Such a bolt should
+// emit in Flush the rows that it holds. If such a spout has no state to continue from, the table is empty, so it should
+// start at the beginning of its input, whatever position is stored elsewhere.
 func (t *Task) FeedsTable() bool { return t.instance.Host.Component().FeedsTable }
 
 // InputProgress returns the event time before which no more tuples are expected on one of the bolt's inputs. Unlike

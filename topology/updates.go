@@ -30,6 +30,11 @@ type Updates struct {
 	// Paired says that each retraction is followed directly by an update with the same key. A sink that writes by
 	// key can then skip retractions.
 	Paired bool
+	// ShortDeletes says that the deletes in a stream of upserts have lost all fields but the key, such as their time.
+	ShortDeletes bool
+	// Tombstones says that an append-only stream has the records of a topic, each with its key in the field key. To a
+	// table, one whose field value is null is a delete.
+	Tombstones bool
 }
 
 // IsUpdating reports whether the stream can change its rows.
@@ -44,7 +49,7 @@ func (s Stream[T]) DeclareUpdates(u Updates) {
 		return
 	}
 	if !u.IsUpdating() {
-		s.stream.Updates = graph.Updates{}
+		s.stream.Updates = graph.Updates{Tombstones: u.Tombstones}
 		return
 	}
 	s.stream.Updates = graph.Updates{
@@ -52,6 +57,8 @@ func (s Stream[T]) DeclareUpdates(u Updates) {
 		Keyed:  u.Keyed || len(u.Key) > 0 || u.Mode == Upserts,
 		Key:    slices.Clone(u.Key),
 		Paired: u.Paired && u.Mode == Retracting,
+
+		ShortDeletes: u.ShortDeletes,
 	}
 }
 
@@ -61,7 +68,10 @@ func (in Input[T]) Updates() Updates {
 		return Updates{}
 	}
 	u := in.input.From.Updates
-	return Updates{Mode: UpdateMode(u.Mode), Keyed: u.Keyed, Key: slices.Clone(u.Key), Paired: u.Paired}
+	return Updates{
+		Mode: UpdateMode(u.Mode), Keyed: u.Keyed, Key: slices.Clone(u.Key), Paired: u.Paired,
+		ShortDeletes: u.ShortDeletes, Tombstones: u.Tombstones,
+	}
 }
 
 // TakesUpdates declares that the bolt tells the kinds of change apart. Without it, Build refuses an updating input of

@@ -57,9 +57,12 @@ type Component struct {
 	NeedsEventTime bool
 	// Filters is set for a bolt that drops tuples on purpose, by not emitting them.
 	Filters bool
-	// FeedsTable is set for a spout that loads a table, and TableSpouts has those spouts for the table's bolt.
+	// FeedsTable is set for a spout that loads a table, and for the bolts on the way. TableSpouts has those spouts for
+	// the table's bolt.
 	FeedsTable  bool
 	TableSpouts []*Component
+	// WatermarkFeedsTable is set for such a spout if a bolt on the way waits for its watermark.
+	WatermarkFeedsTable bool
 	// Awaits has the spouts whose tables must be loaded before this spout is called.
 	Awaits []*Component
 	// Responds is set for a bolt that sends results to the spouts of its tuples' trees, and AwaitsResults for a spout

@@ -140,7 +140,6 @@ func (r *reader) assemble(f *File, d *document, wholeFile *node) {
 	f.components = r.sortTopologically(d.components)
 	notifySpouts(f.components)
 	inheritTimeOptions(f.components)
-	r.checkTables(f.components)
 
 	if len(r.variables.secrets) > 0 {
 		listed, _ := config.Defaults().With(config.TopologyScope, "", f.settings...)

@@ -164,13 +164,26 @@ func TestAWindowCollectsMoreThanOneStateValueHolds(t *testing.T) {
 }
 
 func TestMistakesAreRefusedAtBuildTime(t *testing.T) {
+	for want, define := range map[string]func(*topology.Builder, topology.Stream[event]){
+		"needs the global grouping": func(b *topology.Builder, in topology.Stream[event]) {
+			Add(b, "it", Options[event, int]{Size: time.Second}, ids, in.Shuffle())
+		},
+		"cannot be taken from the grouping": func(b *topology.Builder, in topology.Stream[event]) {
+			Add(b, "it", Options[event, string]{Size: time.Second}, ids, in.Fields("Key"))
+		},
+	} {
+		b := topology.NewBuilder("test")
+		define(b, topology.AddSource(b, "in", func() *logReader { return new(logReader) }).Stream)
+		if _, err := b.Build(config.Defaults()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 	for want, options := range map[string]Options[event, int]{
-		"exactly one of":            {Key: eventKey},
-		"longer than ten years":     {Key: eventKey, Size: 11 * 365 * 24 * time.Hour},
-		"slide: it needs a size":    {Key: eventKey, Count: 3, Slide: time.Second},
-		"need its Merge":            {Key: eventKey, Gap: time.Second},
-		"needs the global grouping": {Size: time.Second},
-		"event time":                {Key: eventKey, Size: time.Second, Time: eventTime},
+		"exactly one of":         {Key: eventKey},
+		"longer than ten years":  {Key: eventKey, Size: 11 * 365 * 24 * time.Hour},
+		"slide: it needs a size": {Key: eventKey, Count: 3, Slide: time.Second},
+		"need its Merge":         {Key: eventKey, Gap: time.Second},
+		"event time":             {Key: eventKey, Size: time.Second, Time: eventTime},
 	} {
 		b := topology.NewBuilder("test")
 		Add(b, "it", options, Aggregate[event, []int]{Add: ids.Add}, topology.AddSource(b, "in", func() *logReader {

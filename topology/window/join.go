@@ -101,7 +101,7 @@ func AddJoinWhere[L, R any, K comparable, Out any](b *topology.Builder, name str
 	}
 
 	newBolt := func() *joinBolt[L, R, K, Out] { return newJoinBolt(options, left, right, where, emit) }
-	c := topology.AddBolt(b, name, newBolt, left.Input).RefusesQueries()
+	c := topology.AddBolt(b, name, newBolt, left.Input).RefusesQueries().RefusesTables(nil)
 	topology.AddInput(c, (*joinBolt[L, R, K, Out]).executeRight, right.Input)
 	if left.ReadTime != nil {
 		c.DelayWatermark(options.watermarkDelay())

@@ -59,6 +59,10 @@ type updatingBolt[In any, K comparable, A, Out any] struct {
 	late lateTuples[In]
 	// current is scratch space. A local variable passed to the aggregate would escape to the heap.
 	current openWindow[A]
+
+	// unflushed lists the windows that have changed since the last checkpoint, if feedsTable is set.
+	unflushed  []windowKey[K]
+	feedsTable bool
 }
 
 func newUpdatingBolt[In any, K comparable, A, Out any](
@@ -86,6 +90,7 @@ func (w *updatingBolt[In, K, A, Out]) Open(task *topology.Task) error {
 		w.grid, w.axis = newGrid(&w.options, w.aggregate.Merge), w.options.newAxis()
 	}
 	w.restore(task)
+	w.feedsTable = task.FeedsTable()
 	w.late = newLateTuples[In](task, lateStream, w.options.DropLate)
 	return nil
 }
@@ -193,6 +198,7 @@ func (w *updatingBolt[In, K, A, Out]) changeIndex(key K, entry indexEntry, diffe
 func (w *updatingBolt[In, K, A, Out]) accumulate(id windowKey[K], open *openWindow[A], in In) {
 	w.aggregate.Add(&open.Current.Value, in)
 	if !open.Changed && w.options.EmitEvery > 0 {
+		w.noteChanged(id)
 		// All keys emit at the same moments, so that their results can be compared.
 		next := toTime(endAfter(time.Now().UnixNano(), int64(w.options.EmitEvery), 0))
 		if _, isSet := w.early.Get(id); !isSet {

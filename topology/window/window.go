@@ -30,6 +30,13 @@ func resultOf[K comparable, A any](key K, v windowValue[A], zone *time.Location)
 
 const lateStream = "late"
 
+var (
+	errCountBeforeTable = errors.New("its windows that are not full would come only after the stream; " +
+		"use a running aggregate")
+	errClockBeforeTable = errors.New("its windows in processing time would close only after the stream has begun; " +
+		"give it emit_every, or an event time")
+)
+
 // Late returns the stream of tuples that arrived after all of their event-time windows had closed. They are counted in
 // the metric late_tuples, and become dead letters unless a bolt subscribes to this stream.
 func Late[In, Out any](window *topology.Component[Out]) topology.Stream[In] {
@@ -64,11 +71,14 @@ func AddFunc[In any, K comparable, A, Out any](b *topology.Builder, name string,
 
 	d := definition[In, K, A, Out]{options: options, aggregate: aggregate, emit: emit}
 	if options.Count != 0 {
-		return answeringQueries[K, A](topology.AddBolt(b, name, d.newCountBolt, inputs...).ValidatesFirst())
+		c := topology.AddBolt(b, name, d.newCountBolt, inputs...).ValidatesFirst()
+		return answeringQueries[K, A](c.RefusesTables(errCountBeforeTable))
 	}
 	c := topology.AddBolt(b, name, d.newTimeBolt, inputs...).ValidatesFirst().EmitsUnanchored()
 	if options.ReadTime != nil {
 		Late[In](c.NeedEventTime())
+	} else {
+		c.RefusesTables(errClockBeforeTable)
 	}
 	return answeringQueries[K, A](c)
 }

@@ -38,6 +38,7 @@ func (s *subscription) tupleDecoding(reject rejectFunc) decoding[tuple.Tuple] {
 		newDecoder: func(task *topology.Task) decodeFunc[tuple.Tuple] {
 			d := prototype
 			d.projection = s.projection(task)
+			d.feedsTable = task.FeedsTable() && slices.Contains(s.Fields, "key")
 			return d.decode
 		},
 	}
@@ -64,12 +65,17 @@ type decoder struct {
 	// projection is nil unless unused JSON fields may be skipped. parsed counts the objects, to renew it.
 	projection *tuple.Projection
 	parsed     int
+	// feedsTable is set if a table must tell each record's key, and whether it is a tombstone.
+	feedsTable bool
 }
 
 func (d *decoder) decode(ctx context.Context, r *kgo.Record, from *claim) (t tuple.Tuple, err error) {
 	lifted := d.lift && r.Value != nil
 	if lifted {
 		t, err = d.object(ctx, r)
+		if err == nil && d.feedsTable {
+			err = d.checkOwnKey(ctx, t, r)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +92,24 @@ func (d *decoder) decode(ctx context.Context, r *kgo.Record, from *claim) (t tup
 		}
 		t = append(t, tuple.Field{Name: name, Value: value})
 	}
+	if d.feedsTable && r.Value == nil {
+		t = t.With("value", nil)
+	}
 	return t, nil
+}
+
+// checkOwnKey refuses a value whose field key would hide a different key of its record from a table.
+func (d *decoder) checkOwnKey(ctx context.Context, object tuple.Tuple, r *kgo.Record) error {
+	own, hasOwn := object.Lookup("key")
+	if !hasOwn || r.Key == nil {
+		return nil
+	}
+	key, err := d.field(ctx, "key", r, nil)
+	if err == nil && tuple.Text(own) != tuple.Text(key) {
+		return malformed(r.Value, errors.New("its field key is not the record's key, so a tombstone could not delete "+
+			"this row; if the topic has no tombstones, give its spout fields: [value]"))
+	}
+	return err
 }
 
 // object returns the fields of a record's value.

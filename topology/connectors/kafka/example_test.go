@@ -36,19 +36,16 @@ func ExampleAddTypedSpout() {
 	// Output: <nil>
 }
 
-func ExampleOnTombstone() {
+func ExampleAddChangeSpout() {
 	type Account struct {
-		ID     string `json:"id"`
-		Closed bool   `json:"closed"`
+		ID    string `json:"id"`
+		Owner string `json:"owner"`
 	}
 	b := topology.NewBuilder("accounts")
 	brokers := kafka.Connection{Brokers: []string{"localhost:9092"}}
 	in := kafka.SpoutOptions{Connection: brokers, Topics: []string{"accounts"}, Group: "billing"}
 
-	closed := kafka.OnTombstone(codec.Text(), func(id string, _ time.Time) Account {
-		return Account{ID: id, Closed: true}
-	})
-	kafka.AddTypedSpout(b, "accounts", in, codec.JSON[Account](), closed)
+	kafka.AddChangeSpout(b, "accounts", in, codec.Text(), codec.JSON[Account](), "ID")
 
 	_, err := b.Build(config.Defaults())
 	fmt.Println(err)

@@ -60,6 +60,8 @@ type subscription struct {
 	// store is nil unless the offsets are kept outside Kafka and the checkpoints.
 	store  OffsetStore
 	memory offsetMemory
+	// isTable is set if the records are changes, which mean little without the earlier ones.
+	isTable bool
 }
 
 // AddSpout adds a source that reads Kafka topics, and commits each partition up to its lowest unacked record.
@@ -69,6 +71,7 @@ func AddSpout(b *topology.Builder, name string, options SpoutOptions) *topology.
 	if !s.Lift {
 		c.Declare(s.Fields...)
 	}
+	c.DeclareUpdates(topology.Updates{Tombstones: slices.Contains(s.Fields, "key")})
 	return c
 }
 

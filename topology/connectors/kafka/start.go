@@ -183,7 +183,7 @@ func (c *consumer) startOf(ctx context.Context, v *metadataView, p partition) (_
 		return start, nil
 	case c.restored.exists && c.pattern != nil: // the topic is newer than the checkpoint
 		start.Next, err = c.earliest(ctx, v, p)
-	case c.task.FeedsTable() && (c.Start == "earliest" || c.Start == "committed"):
+	case (c.isTable || c.task.FeedsTable()) && (c.Start == "earliest" || c.Start == "committed"):
 		// The table is empty, so it needs the records that the group has read too.
 		start.Next, err = c.earliest(ctx, v, p)
 		return start, err

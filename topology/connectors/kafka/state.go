@@ -111,7 +111,8 @@ func (s *spout[T]) CaughtUp() bool {
 	isBehind := func(held *claim) bool {
 		return held.tracker.Next() < min(s.consumer.ends[held.partition], held.end.Load())
 	}
-	return !slices.ContainsFunc(s.consumer.claims.all(), isBehind)
+	// A spout that ends is loaded only then, since its end also closes the windows before the table.
+	return !s.subscription.finite() && !slices.ContainsFunc(s.consumer.claims.all(), isBehind)
 }
 
 // Partitions yields each partition that has not reached its limit, and whether it has been read up to its last known

@@ -3,13 +3,18 @@ package kafka_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/codec"
+	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/connectors/kafka"
 	"github.com/gale-stream/gale/topology/connectors/keyed"
+	"github.com/gale-stream/gale/topology/connectors/transform"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -66,5 +71,91 @@ func TestACompactedTopicIsATable(t *testing.T) {
 				t.Fatalf("with broadcast %t, got %s, want %s", broadcast, got[i], want[i])
 			}
 		}
+	}
+}
+
+// enrichFrom joins the SKUs 1 and 2 with the table in a topic. It returns the results, and the error of the run.
+func enrichFrom(t *testing.T, options kafka.SpoutOptions, by string) (string, error) {
+	run := &run{}
+	err := run.finish(t, func(b *topology.Builder) {
+		b.Configure(config.Set("topology.dead.letters.url", t.TempDir()))
+		orders := []tuple.Tuple{tuple.Of("id", 1), tuple.Of("id", 2)}
+		in := topology.AddSource(b, "orders", func() *finishing { return &finishing{orders} })
+		priced := keyed.AddEnrich(b, "price", keyed.EnrichOptions{
+			Table: "prices", By: []string{"id"}, TableBy: []string{by}, Take: []string{"price"},
+		}, in.None(), kafka.AddSpout(b, "prices", options).None())
+		topology.AddFunc(b, "out", func(in tuple.Tuple, _ *topology.Emitter[topology.None]) error {
+			run.tuples.add(in)
+			return nil
+		}, priced.Global())
+	})
+	return fmt.Sprint(run.tuples.all()), err
+}
+
+type finishing struct{ tuples []tuple.Tuple }
+
+func (f *finishing) Read() (tuple.Tuple, int, error) {
+	if len(f.tuples) == 0 {
+		return nil, 0, topology.ErrFinished
+	}
+	next := f.tuples[0]
+	f.tuples = f.tuples[1:]
+	return next, len(f.tuples), nil
+}
+
+func TestTombstonesFindTheirRowsWhateverTheFields(t *testing.T) {
+	for _, by := range []string{"sku", "key"} {
+		r := newRig(t, 1)
+		r.produce(
+			&kgo.Record{Key: []byte("1"), Value: fmt.Appendf(nil, `{%q:1,"price":5}`, by)},
+			&kgo.Record{Key: []byte("other"), Value: fmt.Appendf(nil, `{%q:2,"price":6}`, by)},
+			&kgo.Record{Key: []byte("1")}, &kgo.Record{Key: []byte("other")},
+		)
+		for _, fields := range [][]string{{"key"}, {"key", "value"}} {
+			options := r.finiteSpout()
+			options.Format, options.Lift, options.Fields = "json", true, fields
+			got, err := enrichFrom(t, options, by)
+			equal(t, got, `[{"id":1,"price":null} {"id":2,"price":null}]`)
+			if !strings.Contains(fmt.Sprint(err), "dead letter") {
+				t.Errorf("by %s with the fields %v, the run ends with %v", by, fields, err)
+			}
+		}
+	}
+}
+
+func TestNoBoltMayStandBetweenTombstonesAndTheirTable(t *testing.T) {
+	options := kafka.SpoutOptions{Topics: []string{"prices"}, Group: "g", Format: "json", Lift: true}
+	options.Brokers = []string{"localhost:9092"}
+	for want, fields := range map[string][]string{"could drop or change the tombstones": nil, "<nil>": {"value"}} {
+		b := topology.NewBuilder("test")
+		options.Fields = fields
+		in := topology.AddSource(b, "orders", func() *finishing { return &finishing{} })
+		prices := kafka.AddSpout(b, "prices", options)
+		dear := transform.AddFilter(b, "dear", transform.FilterOptions{Expr: "price > 5"}, prices.None())
+		keyed.AddEnrich(b, "price", keyed.EnrichOptions{Table: "dear", By: []string{"sku"}}, in.None(), dear.None())
+		if _, err := b.Build(config.Defaults()); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("with the fields %v, got %v, want %q", fields, err, want)
+		}
+	}
+}
+
+func TestATopicIsAStreamOfUpserts(t *testing.T) {
+	type account struct{ ID, Owner string }
+	r := newRig(t, 1)
+	r.produce(&kgo.Record{Key: []byte("a"), Value: []byte(`{"id":"a","owner":"Ann"}`)},
+		&kgo.Record{Key: []byte("b"), Value: []byte(`{"id":"c"}`)}, &kgo.Record{Key: []byte("a")})
+	r.commit(0, 1)
+	var got []change.Row[account]
+	err := new(run).finish(t, func(b *topology.Builder) {
+		b.Configure(config.Set("topology.dead.letters.url", t.TempDir()))
+		accounts := kafka.AddChangeSpout(b, "in", r.finiteSpout(), codec.Text(), codec.JSON[account](), "ID")
+		topology.AddFunc(b, "out", func(in change.Row[account], _ *topology.Emitter[topology.None]) error {
+			got = append(got, in)
+			return nil
+		}, accounts.Global())
+	})
+	equal(t, got, "[{update {a Ann}} {delete {a }}]")
+	if !strings.Contains(fmt.Sprint(err), "dead letter") {
+		t.Errorf("the run ends with %v", err)
 	}
 }

@@ -19,52 +19,24 @@ import (
 
 var (
 	errNoCodec   = errors.New("the codec is nil")
-	errTombstone = errors.New("it is a tombstone, which has no value; pass kafka.OnTombstone to the spout")
+	errTombstone = errors.New("it is a tombstone, which has no value; use kafka.AddChangeSpout")
 )
 
 // AddTypedSpout is like [AddSpout], but emits each record's value as the codec decodes it. A tombstone has no value,
-// and becomes a dead letter unless the spout is given an [OnTombstone].
+// and becomes a dead letter.
 func AddTypedSpout[T any](
-	b *topology.Builder, name string, options SpoutOptions, values codec.Codec[T], tombstones ...Tombstones[T],
+	b *topology.Builder, name string, options SpoutOptions, values codec.Codec[T],
 ) *topology.Component[T] {
 	if values == nil {
 		b.Reject(name, "values", errNoCodec)
 	}
-	if len(tombstones) > 1 || len(tombstones) == 1 && tombstones[0].decode == nil {
-		b.Reject(name, "tombstones", errors.New("give one kafka.OnTombstone, with a codec and a function"))
-	}
-	return addTypedSpout(b, name, options, func(ctx context.Context, r *kgo.Record, _ *claim) (zero T, _ error) {
-		switch {
-		case r.Value != nil:
-			return decodeValue(ctx, values, r)
-		case len(tombstones) == 0:
+	decode := func(ctx context.Context, r *kgo.Record, _ *claim) (zero T, _ error) {
+		if r.Value == nil {
 			return zero, errTombstone
 		}
-		return tombstones[0].decode(ctx, r)
-	})
-}
-
-// Tombstones says what [AddTypedSpout] emits for a tombstone. See [OnTombstone].
-type Tombstones[T any] struct {
-	decode func(context.Context, *kgo.Record) (T, error)
-}
-
-// OnTombstone returns the [Tombstones] that decodes a tombstone's key, and emits what a function makes of the key and
-// the record's timestamp. The function may be called from several goroutines at once.
-func OnTombstone[K, T any](keys codec.Codec[K], deleted func(key K, at time.Time) T) Tombstones[T] {
-	if keys == nil || deleted == nil {
-		return Tombstones[T]{}
+		return decodeValue(ctx, values, r)
 	}
-	return Tombstones[T]{func(ctx context.Context, r *kgo.Record) (zero T, _ error) {
-		if r.Key == nil {
-			return zero, errors.New("it has neither a key nor a value")
-		}
-		key, err := decodeKey(ctx, keys, r)
-		if err != nil {
-			return zero, err
-		}
-		return deleted(key, r.Timestamp.UTC()), nil
-	}}
+	return addTypedSpout(b, name, subscribeTyped(b, name, options), decode)
 }
 
 // Record is a Kafka record with its key and value decoded.
@@ -117,12 +89,16 @@ func AddRecordSpout[K, V any](
 		}
 		return out, err
 	}
-	return addTypedSpout(b, name, options, decode)
+	return addTypedSpout(b, name, subscribeTyped(b, name, options), decode)
 }
 
 func addTypedSpout[T any](
-	b *topology.Builder, name string, options SpoutOptions, decode decodeFunc[T],
+	b *topology.Builder, name string, s *subscription, decode decodeFunc[T],
 ) *topology.Component[T] {
+	return addSpout(b, name, s, decoding[T]{newDecoder: func(*topology.Task) decodeFunc[T] { return decode }})
+}
+
+func subscribeTyped(b *topology.Builder, name string, options SpoutOptions) *subscription {
 	rejectTupleOptions(b, name, map[string]bool{
 		"format":     options.Format != "",
 		"schema":     isSet(options.Schema),
@@ -131,8 +107,7 @@ func addTypedSpout[T any](
 		"lift":       options.Lift,
 		"fields":     len(options.Fields) > 0,
 	})
-	d := decoding[T]{newDecoder: func(*topology.Task) decodeFunc[T] { return decode }}
-	return addSpout(b, name, subscribe(b, name, options), d)
+	return subscribe(b, name, options)
 }
 
 func rejectTupleOptions(b *topology.Builder, name string, given map[string]bool) {

@@ -96,25 +96,20 @@ func TestWholeRecordsAreReplayedFromDeadLetters(t *testing.T) {
 
 func TestTombstonesPassThroughTypedComponents(t *testing.T) {
 	eachGuarantee(t, func(t *testing.T, settings []config.Option) {
-		in, values, records := newRig(t, 1), newRig(t, 1), newRig(t, 1)
+		in, records := newRig(t, 1), newRig(t, 1)
 		headers := []kgo.RecordHeader{{Key: "h", Value: []byte("1")}}
 		in.produce(&kgo.Record{Value: []byte("kept"), Headers: headers}, &kgo.Record{Key: []byte("a")})
 		check(t, new(run).finish(t, func(b *topology.Builder) {
 			b.Configure(settings...)
-			deleted := func(key string, at time.Time) string { return fmt.Sprint(key, " deleted ", at.IsZero()) }
-			texts := kafka.AddTypedSpout(b, "in", in.finiteSpout(), codec.Text(),
-				kafka.OnTombstone(codec.Text(), deleted))
-			kafka.AddTypedBolt(b, "values", values.bolt(), kafka.Encoding[string]{Value: codec.Text()}, texts.Shuffle())
-
 			options := in.finiteSpout()
 			options.Group += "-records"
 			whole := kafka.AddRecordSpout(b, "whole", options, codec.Text(), codec.Text())
 			kafka.AddRecordBolt(b, "records", records.bolt(), codec.Text(), codec.Text(), whole.Shuffle())
 		}))
 		var got []string
-		for _, r := range append(values.visible(), records.visible()...) {
+		for _, r := range records.visible() {
 			got = append(got, fmt.Sprintf("%s/%t/%s/%t%s", r.Key, r.Key == nil, r.Value, r.Value == nil, r.Headers))
 		}
-		equal(t, got, "[/true/kept/false[] /true/a deleted false/false[] /true/kept/false[{h 1}] a/false//true[]]")
+		equal(t, got, "[/true/kept/false[{h 1}] a/false//true[]]")
 	})
 }

@@ -33,6 +33,11 @@ func AddCount(
 		return c
 	}, grouped(b, name, "by", options.By, inputs...)...)
 	c.Declare(append(slices.Clone(options.By), countField)...)
+	var refusal error
+	if options.Emit == "final" {
+		refusal = errors.New("with emit: final its rows would come only after the stream; leave that option out")
+	}
+	c.RefusesTables(refusal)
 	return topology.OnQuery(c, (*counter).query)
 }
 

@@ -118,6 +118,9 @@ func (e enricher) query(bolt table.Queryable[tuple.Tuple, tuple.Tuple, joinKey],
 // checkDeleteTime keeps a delete from taking the time of its old row, which would erase that row's past too.
 func (o EnrichOptions) checkDeleteTime(table topology.Updates) error {
 	switch isNeeded := o.Time != "" && table.Mode == topology.Upserts; {
+	case isNeeded && table.ShortDeletes:
+		return errors.New("a filter, map or json before the table emits deletes with only their key, " +
+			"and the join needs their time; move that bolt after the join")
 	case isNeeded && o.DeleteTime == "":
 		return errors.New("the table has upserts, and the old row in a delete does not say when that happened; " +
 			"name the field that does, such as the time_field of a postgres spout")
@@ -192,7 +195,7 @@ func (e enricher) combine(in, row tuple.Tuple) tuple.Tuple {
 }
 
 func newTableReader(b *topology.Builder, name string, options EnrichOptions, rows flux.Input) tableReader {
-	r := tableReader{by: options.By, byOption: "by"}
+	r := tableReader{by: options.By, byOption: "by", hasTombstones: rows.Updates().Tombstones}
 	if len(options.TableBy) == len(options.By) {
 		r.by, r.byOption = options.TableBy, "table_by"
 	} else if len(options.TableBy) > 0 {

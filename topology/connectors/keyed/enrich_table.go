@@ -20,6 +20,8 @@ type tableReader struct {
 	// take is nil if the table's fields are not known, and all are taken.
 	take    []string
 	applier change.Applier
+	// hasTombstones is set if the tuples are the records of a topic, with their keys.
+	hasTombstones bool
 }
 
 // tableSide returns how tuples with this key are matched.
@@ -83,8 +85,7 @@ func (r tableReader) check(t tuple.Tuple) error {
 
 // checkRecordKey refuses a Kafka record whose tombstone would miss its row, or delete another.
 func (r tableReader) checkRecordKey(t tuple.Tuple) error {
-	isRecord := t.Get("key") != nil && t.Index("partition") >= 0 && t.Index("offset") >= 0
-	if !isRecord || r.applier.IsUpdating() || r.isTombstone(t) || r.by.hasNull(t) {
+	if !r.hasTombstones || t.Get("key") == nil || r.isTombstone(t) || r.by.hasNull(t) {
 		return nil
 	}
 	tombstone := r.withKey(slices.DeleteFunc(slices.Clone(t), isNotOfRecord).With("value", nil))

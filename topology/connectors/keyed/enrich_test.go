@@ -166,8 +166,9 @@ func TestEnrichRefusesARecordThatItsTombstoneWouldMiss(t *testing.T) {
 			h.Builder.Configure(config.Set("topology.dead.letters.url", t.TempDir()))
 			in, rows := topologytest.NewFeed[tuple.Tuple](h, "in"), topologytest.NewFeed[tuple.Tuple](h, "rows")
 			options := keyed.EnrichOptions{Table: "rows", By: []string{"sku"}}
+			rows.DeclareUpdates(topology.Updates{Tombstones: true})
 			keyed.AddEnrich(h.Builder, "it", options, in.None(), rows.None())
-			rows.Send(tuple.Of("key", key, "sku", 7, "partition", 0, "offset", 0))
+			rows.Send(tuple.Of("key", key, "sku", 7))
 			_ = h.Finish() // It reports any dead letter.
 			if strings.Contains(h.Logs(), "a tombstone could not delete this row") != isRefused {
 				t.Errorf("with the key %v, the log is\n%s", key, h.Logs())
@@ -178,22 +179,29 @@ func TestEnrichRefusesARecordThatItsTombstoneWouldMiss(t *testing.T) {
 
 func TestEnrichRefusesBoltsThatLeaveItsTableIncomplete(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for want, c := range map[string]struct{ bolt, with string }{
-		"only after the stream":   {bolt: "type: dedupe, with: {by: [sku], keep: last, emit: final}"},
-		"needs their delete_time": {bolt: "type: filter, with: {expr: sold}", with: "time: at, delete_time: at"},
+	const plain, upserts = "file, with: {paths: [rows.jsonl]}", "script, with: {name: rows, upserts: true}"
+	for _, c := range []struct{ spout, bolt, with, want string }{
+		{plain, "dedupe, with: {by: [sku], keep: last, emit: final}", "", "only after the stream"},
+		{plain, "aggregate, with: {by: [sku], emit: final, ttl: 1h}", "", "only after the stream"},
+		{plain, "count, with: {by: [sku], emit: final}", "", "only after the stream"},
+		{plain, "window, with: {by: [sku], count: 5}", "", "only after the stream"},
+		{plain, "window, with: {by: [sku], size: 1m, time: processing}", "", "only after the stream"},
+		{plain, "filter, with: {expr: sold}, parallelism: 2", "", "let an old row overtake"},
+		{upserts, "filter, with: {expr: sold}", "table_by: [id], time: at, delete_time: at", "needs their time"},
+		{plain, "count, with: {by: [sku]}, parallelism: 2", "", "<nil>"},
 	} {
 		write(t, "t.yaml", fmt.Sprintf(`
 spouts:
   - {id: in, type: file, with: {paths: [in.jsonl]}, event_time: at}
-  - {id: rows, type: file, with: {paths: [rows.jsonl]}}
+  - {id: rows, type: %s}
 bolts:
-  - {id: before, %s}
+  - {id: before, type: %s}
   - {id: logged, type: log}
   - {id: it, type: enrich, with: {table: logged, by: [sku], %s}}
 streams: [{from: in, to: it}, {from: rows, to: before}, {from: before, to: logged}, {from: logged, to: it}]`,
-			c.bolt, c.with))
-		if _, err := flux.Load("t.yaml"); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("got %v, want %q", err, want)
+			c.spout, c.bolt, c.with))
+		if _, err := flux.Load("t.yaml"); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("with %s, got %v, want %q", c.bolt, err, c.want)
 		}
 	}
 }

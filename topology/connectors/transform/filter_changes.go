@@ -25,7 +25,9 @@ func addChangeFilter(
 	c := topology.AddBolt(b, name, func() *changeFilter {
 		return &changeFilter{condition: condition, updates: updates, heldRetractions: heldRetractions{}}
 	}, change.InOrder(b, name, inputs...)...)
-	change.Declare(c.Stream, updates, flux.DeclaredFields(inputs)...)
+	out := updates
+	out.ShortDeletes = updates.Mode == topology.Upserts
+	change.Declare(c.Stream, out, flux.DeclaredFields(inputs)...)
 	return c.Filters().TakesUpdates().ValidatesFirst()
 }
 

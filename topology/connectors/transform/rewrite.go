@@ -39,6 +39,7 @@ func (r rewriter) add(b *topology.Builder, name string, in topology.Updates, inp
 	}
 	out, err := r.updatesAfter(in)
 	b.Reject(name, "", err)
+	out.ShortDeletes = out.Mode == topology.Upserts
 	c := topology.AddBolt(b, name, func() *changeRewriter {
 		return &changeRewriter{rewrite: r.newFunc(), in: in, out: out, heldRetractions: heldRetractions{}}
 	}, change.InOrder(b, name, inputs...)...)

@@ -142,6 +142,8 @@ type Review struct {
 	// It is math.MinInt64 while there is none.
 	Watermark int64
 	Idle      bool
+	// IsLevel is set if there is a watermark, and no partition is ahead of it.
+	IsLevel bool
 	// Blocker names the partition that has the lowest watermark.
 	Blocker string
 	// NextReview is when the result may change without a further record, or zero.
@@ -198,6 +200,7 @@ func (c *Tracker) Review(now time.Time, partitions iter.Seq2[string, bool]) Revi
 	case r.Idle:
 		r.Watermark = greatest
 	}
+	r.IsLevel = r.Watermark != noTime && r.Watermark == greatest
 	return r
 }
 

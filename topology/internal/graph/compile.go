@@ -34,6 +34,9 @@ func (g *Graph) Compile(base config.Config) (*driver.Plan, []error) {
 		plan.Components = append(plan.Components, component)
 		nextTask += component.Tasks
 	}
+	for _, n := range g.nodes {
+		mistakes = append(mistakes, n.tablePathMistakes(components)...)
+	}
 	if len(mistakes) > 0 {
 		return nil, mistakes
 	}

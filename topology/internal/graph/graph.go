@@ -115,6 +115,9 @@ type Node struct {
 	Responds, TakesResults bool
 	// These are set by the methods of topology.Component with the same names.
 	EmitsUnanchored, RefusesQueries bool
+	// KnowsTables is set if topology.Component.RefusesTables was called, and TableRefusal is its argument.
+	KnowsTables  bool
+	TableRefusal error
 	// OnQuery is nil unless topology.OnQuery has replaced the answer that the bolt's keyed state gives.
 	OnQuery *QueryHook
 	// EventTime is a *sources.EventTime of the source's record type, or nil.

@@ -113,12 +113,12 @@ func (g *Graph) addTables(components map[*Node]*driver.Component) {
 	waits := g.tableWaits()
 	for _, n := range g.nodes {
 		c := components[n]
+		n.markTableFeeders(components)
 		for _, table := range waits[n] {
 			c.Awaits = append(c.Awaits, components[table])
 		}
 		for _, table := range n.spoutsOf((*Subscription).isTable) {
 			if table != n {
-				components[table].FeedsTable = true
 				c.TableSpouts = append(c.TableSpouts, components[table])
 			}
 		}

@@ -13,6 +13,8 @@ type Updates struct {
 	Mode          uint8
 	Keyed, Paired bool
 	Key           []string
+
+	ShortDeletes, Tombstones bool
 }
 
 func (s *Stream) isUpdating() bool { return s.Updates.Mode != 0 }

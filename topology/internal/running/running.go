@@ -99,6 +99,10 @@ func (d Definition[In, K, V, C, R, Out]) Add(
 	if d.Until != nil {
 		c.NeedEventTime()
 	}
+	if d.Final && d.Until == nil {
+		c.RefusesTables(errors.New("it emits only final results, which would come only after the stream; " +
+			"let it emit updates, which the table applies"))
+	}
 	if !d.Each {
 		c.EmitsUnanchored()
 	}

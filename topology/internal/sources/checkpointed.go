@@ -101,7 +101,7 @@ func (s *checkpointedSpout[T, P]) Drain(out *spouttask.Emitter[T]) error {
 // CaughtUp asks the source, once the records that were rolled back have been emitted again.
 func (s *checkpointedSpout[T, P]) CaughtUp() bool {
 	hook, ok := s.source.Impl.(hooks.CatchUpper)
-	return ok && s.next >= s.positions.end && hook.CaughtUp()
+	return ok && s.next >= s.positions.end && hook.CaughtUp() && s.watermarks.releasesTable()
 }
 
 // Next handles at most one record: one that was rolled back, or else a replayed dead letter, or else a new one.

@@ -71,6 +71,11 @@ type watermarkGenerator[T, P any] struct {
 	isCaughtUp   bool
 	nextUpdateAt time.Time
 
+	// tableReadAt is when the source had first read a table to its present end, or zero. hasReleasedTable is set once
+	// the watermark has made the bolts before that table emit all that they can.
+	tableReadAt      time.Time
+	hasReleasedTable bool
+
 	part statebackend.List[[]eventtime.Latest]
 	// frozen is the clock's state at the last barrier, and committed that in the last durable checkpoint. A source that
 	// cannot rewind goes back to committed in a rollback.
@@ -103,10 +108,36 @@ func (g *watermarkGenerator[T, P]) rollBack() {
 	if g == nil {
 		return
 	}
-	options := eventtime.Options{Lag: g.Lag, Idle: cmp.Or(g.Idle, time.Minute), FollowClock: g.FollowClock}
+	options := eventtime.Options{Lag: g.Lag, Idle: g.idleTime(), FollowClock: g.FollowClock}
 	g.clock = eventtime.New(options, g.committed, time.Now())
 	g.frozen = g.committed
 	g.isReading = false
+	g.tableReadAt, g.hasReleasedTable = time.Time{}, false
+}
+
+func (g *watermarkGenerator[T, P]) idleTime() time.Duration { return cmp.Or(g.Idle, time.Minute) }
+
+// releasesTable is called once the source has read a table to its present end. It reports whether the watermark has
+// followed, so that the windows before the table have closed.
+func (g *watermarkGenerator[T, P]) releasesTable() bool {
+	if g == nil || !g.task.Host.Component().WatermarkFeedsTable {
+		return true
+	}
+	if g.tableReadAt.IsZero() {
+		g.tableReadAt = time.Now()
+	}
+	return g.hasReleasedTable
+}
+
+// reviewTable sets hasReleasedTable. A partition that is behind the others, in this task or in another, holds their
+// windows back until it has a record or is idle.
+func (g *watermarkGenerator[T, P]) reviewTable(result eventtime.Review, now time.Time) {
+	if g.tableReadAt.IsZero() || g.hasReleasedTable {
+		return
+	}
+	wait := g.tableReadAt.Add(g.idleTime()).Sub(now)
+	g.hasReleasedTable = result.Idle || wait <= 0 || result.IsLevel && g.task.Count() == 1
+	g.task.WakeAfter(max(wait, 0))
 }
 
 // extractTime returns the record to emit and its event time, which is zero if it has none.
@@ -206,6 +237,7 @@ func (g *watermarkGenerator[T, P]) update() {
 	counters.SetWatermarkBlocker(result.Blocker)
 	g.shared.AdvanceWatermark(result.Watermark)
 	g.shared.SetIdle(result.Idle)
+	g.reviewTable(result, now)
 	if !result.NextReview.IsZero() {
 		g.task.WakeAfter(result.NextReview.Sub(now))
 	}
