@@ -2,6 +2,7 @@ package topology
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/bolttask"
@@ -89,6 +90,25 @@ func AddFunc[In, Out any](
 		c.node.Mistakef("its function is nil")
 	}
 	return c
+}
+
+// AddFilter adds a bolt that passes on the tuples for which keep returns true. keep is called as in [AddFunc], and an
+// error fails the tuple.
+func AddFilter[T any](b *Builder, name string, keep func(T) (bool, error), inputs ...Input[T]) *Component[T] {
+	c := AddFunc(b, name, func(in T, out *Emitter[T]) error {
+		passes, err := keep(in)
+		if passes && err == nil {
+			out.Emit(in)
+		}
+		return err
+	}, inputs...)
+	switch {
+	case keep == nil:
+		c.node.Mistakef("its function is nil")
+	case slices.ContainsFunc(inputs, func(in Input[T]) bool { return in.Updates().IsUpdating() }):
+		c.node.Mistakef("its input is updating, and it could pass a row and drop the change that removes it")
+	}
+	return c.Filters()
 }
 
 // AddInput gives a bolt more inputs, which may have another type than its first. Their tuples go to execute, which is

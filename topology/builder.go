@@ -110,3 +110,9 @@ func (c *Component[T]) Filters() *Component[T] {
 	c.node.Filters = true
 	return c
 }
+
+func (c *Component[T]) graphNode() *graph.Node { return c.node }
+
+func init() {
+	graph.NodeOf = func(c any) *graph.Node { return c.(interface{ graphNode() *graph.Node }).graphNode() }
+}

@@ -3,6 +3,7 @@ package topology
 import (
 	"slices"
 
+	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology/internal/graph"
 )
 
@@ -35,13 +36,16 @@ type Updates struct {
 	// Tombstones says that an append-only stream has the records of a topic, each with its key in the field key. To a
 	// table, one whose field value is null is a delete.
 	Tombstones bool
+	// Layout describes how a bolt without state picks or rewrites the rows that it passes on. If it changes, a row and
+	// its retraction may no longer match, so the state of the bolts downstream is refused. [Input.Updates] omits it.
+	Layout string
 }
 
 // IsUpdating reports whether the stream can change its rows.
 func (u Updates) IsUpdating() bool { return u.Mode != AppendOnly }
 
 // DeclareUpdates says which changes the stream has. Call it before bolts subscribe to the stream. Updates with a Key,
-// and upserts, count as keyed.
+// and upserts, count as keyed. A struct in the Key is replaced by its fields.
 //
 // A topology with an updating stream takes checkpoints, because replaying single tuples would reorder changes.
 func (s Stream[T]) DeclareUpdates(u Updates) {
@@ -55,10 +59,11 @@ func (s Stream[T]) DeclareUpdates(u Updates) {
 	s.stream.Updates = graph.Updates{
 		Mode:   uint8(u.Mode),
 		Keyed:  u.Keyed || len(u.Key) > 0 || u.Mode == Upserts,
-		Key:    slices.Clone(u.Key),
+		Key:    serialization.LeafFields[T](u.Key),
 		Paired: u.Paired && u.Mode == Retracting,
 
 		ShortDeletes: u.ShortDeletes,
+		Layout:       u.Layout,
 	}
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -16,121 +15,113 @@ import (
 	"github.com/gale-stream/gale/topology/window"
 )
 
+// Payment is an authorization, or the capture of the one with the same ID.
+type Payment struct {
+	ID       string    `avro:"id"`
+	Type     string    `avro:"type"`
+	Card     string    `avro:"card"`
+	Merchant string    `avro:"merchant"`
+	Country  string    `avro:"country"`
+	Cents    int64     `avro:"cents"`
+	At       time.Time `avro:"at"`
+}
+
+func (p Payment) time() time.Time                { return p.At }
+func (p Payment) isAuthorization() (bool, error) { return p.Type == "authorization", nil }
+func (p Payment) isCapture() (bool, error)       { return p.Type == "capture", nil }
+
+// Customer is the owner of a card.
+type Customer struct{ Card, Name, Country string }
+
+// Rule raises an alert for each authorization that reaches both of its limits.
+type Rule struct {
+	Name              string
+	MinCents, MinRisk int64
+}
+
+// Scored is an authorization with its risk, from 0 to 100. Customer is empty if the card is unknown.
+type Scored struct {
+	Payment
+	Customer string
+	Risk     int64
+}
+
+// Alert is a line of alerts.jsonl.
+type Alert struct {
+	Reason, Payment, Card, Customer string
+	Risk                            int64
+}
+
+// Totals is the answer to a query for a card.
+type Totals struct{ Payments, Cents int64 }
+
 // screen gives each authorization its customer and its risk, and checks it against the rules.
-func screen(b *topology.Builder, payments topology.Stream[Payment], customers topology.Stream[Customer],
-	rules topology.Stream[Rule],
+func screen(b *topology.Builder, payments topology.Stream[Payment], customers topology.Stream[change.Row[Customer]],
+	rules topology.Stream[change.Row[Rule]],
 ) *topology.Component[Alert] {
-	known := table.AddJoinWhere(b, "customer", table.Options{},
-		table.Side[Payment, string]{Input: payments.Fields("Card"), Key: func(p Payment) string { return p.Card }},
-		table.Table[Customer, Customer, string]{Read: Customer.change, Side: table.Side[Customer, string]{
-			Input: customers.Fields("Card"), Key: func(c Customer) string { return c.Card },
-		}}, nil,
-		func(m table.Match[Payment, Customer], out *topology.Emitter[Scored]) error {
-			if m.Tuple.Type == "authorization" {
-				out.Emit(Scored{Payment: m.Tuple, Customer: m.Row})
-			}
-			return nil
-		}).Parallelism(2)
+	authorizations := topology.AddFilter(b, "authorizations", Payment.isAuthorization, payments.Shuffle())
+	known := table.AddJoin(b, "customer", table.Options{},
+		table.Side[Payment, string]{Input: authorizations.Fields("Card")},
+		table.Changes[string](customers.Fields("Value.Card"))).Parallelism(2)
 	scored := async.Add(b, "score", async.Options{Concurrency: 64, Timeout: time.Second}, score, known.Shuffle())
-	alerts := topology.AddBolt(b, "cards", func() *cards { return &cards{} }, scored.Fields("Payment.Card"))
-	topology.AddInput(alerts, (*cards).setRule, rules.All().AsTable())
+	alerts := topology.AddBolt(b, "cards", func() *cards { return &cards{} }, scored.Fields("Card"))
+	table.AddBroadcast(b, alerts, func(c *cards) *state.Broadcast[string, Rule] { return &c.rules },
+		table.Changes[string](rules.Fields("Value.Name")))
 	return topology.OnQuery(alerts, (*cards).query).Parallelism(2)
 }
 
-func (c Customer) change() (change.Row[Customer], error) {
-	if c.Deleted {
-		return change.Row[Customer]{Kind: change.Delete, Value: c}, nil
-	}
-	return change.Row[Customer]{Kind: change.Update, Value: c}, nil
-}
-
 // score stands for a remote service, which takes up to 20 ms and refuses one call in 50.
-func score(ctx context.Context, s Scored) (Scored, error) {
-	select {
-	case <-time.After(rand.N(20 * time.Millisecond)):
-	case <-ctx.Done():
-		return s, topology.Outage(ctx.Err())
-	}
+func score(_ context.Context, m table.Match[Payment, Customer]) (Scored, error) {
+	time.Sleep(rand.N(20 * time.Millisecond))
 	if rand.N(50) == 0 {
-		return s, topology.Outage(errors.New("the scorer is busy"))
+		return Scored{}, topology.Outage(errors.New("the scorer is busy"))
 	}
-	s.Risk = int(min(max(s.Payment.Cents/1000, 0), 50))
-	if s.Customer.Country != s.Payment.Country {
-		s.Risk += 50
+	risk := min(max(m.Tuple.Cents/1000, 0), 50)
+	if m.Row.Country != m.Tuple.Country {
+		risk += 50
 	}
-	return s, nil
+	return Scored{Payment: m.Tuple, Customer: m.Row.Name, Risk: risk}, nil
 }
 
 // cards has all the rules in each task, and the totals of the task's own cards.
 type cards struct {
 	rules  state.Broadcast[string, Rule]
-	totals state.Map[string, Card]
+	totals state.Map[string, Totals]
 }
 
 func (c *cards) State() state.Parts { return state.Parts{"rules": &c.rules, "totals": &c.totals} }
 
-func (c *cards) query(card string) (Card, bool) { return c.totals.Peek(card) }
-
-func (c *cards) setRule(r Rule, _ *topology.Emitter[Alert]) error {
-	if r.Deleted {
-		c.rules.Delete(r.Name)
-	} else {
-		c.rules.Put(r.Name, r)
-	}
-	return nil
-}
+func (c *cards) query(card string) (Totals, bool) { return c.totals.Peek(card) }
 
 func (c *cards) Execute(s Scored, out *topology.Emitter[Alert]) error {
-	p := s.Payment
-	card, _ := c.totals.Get(p.Card)
-	card.Payments++
-	card.Cents += p.Cents
+	totals, _ := c.totals.Get(s.Card)
+	c.totals.Put(s.Card, Totals{Payments: totals.Payments + 1, Cents: totals.Cents + s.Cents})
 	for name, r := range c.rules.All() {
-		if p.Cents >= r.MinCents && s.Risk >= r.MinRisk {
-			card.Alerts++
-			out.Emit(Alert{Reason: name, Payment: p.ID, Card: p.Card, Customer: s.Customer.Name, Risk: s.Risk})
+		if s.Cents >= r.MinCents && s.Risk >= r.MinRisk {
+			out.Emit(Alert{Reason: name, Payment: s.ID, Card: s.Card, Customer: s.Customer, Risk: s.Risk})
 		}
 	}
-	c.totals.Put(p.Card, card)
 	return nil
 }
 
 // uncaptured reports each authorization that has no capture within ten minutes.
 func uncaptured(b *topology.Builder, payments topology.Stream[Payment]) *topology.Component[Alert] {
-	is := func(kind string) func(Payment) (bool, error) {
-		return func(p Payment) (bool, error) { return p.Type == kind, nil }
-	}
 	return window.AddSequenceFunc(b, "uncaptured", window.SequenceOptions[Payment, string]{
-		Key: func(p Payment) string { return p.ID }, Time: Payment.time, Within: 10 * time.Minute,
-		Steps: []window.Step[Payment]{{Where: is("authorization")}, {Where: is("capture"), Not: true}},
+		Time: Payment.time, Within: 10 * time.Minute,
+		Steps: []window.Step[Payment]{{Where: Payment.isAuthorization}, {Where: Payment.isCapture, Not: true}},
 	}, func(m window.Match[string, Payment], out *topology.Emitter[Alert]) {
 		out.Emit(Alert{Reason: "uncaptured", Payment: m.Key, Card: m.Tuples[0].Card})
 	}, payments.Fields("ID")).Parallelism(2)
 }
 
-// sales is what one merchant has captured in one hour.
-type sales = window.Result[string, int64]
+// Place is a merchant's rank in one hour, with the cents that it has captured.
+type Place = aggregate.Place[string, int64]
 
 // topMerchants keeps the three merchants of each hour that have captured most, and updates them every second.
-func topMerchants(b *topology.Builder, payments topology.Stream[Payment]) *topology.Component[Place] {
-	captures := topology.AddFunc(b, "captures", func(p Payment, out *topology.Emitter[Payment]) error {
-		if p.Type == "capture" {
-			out.Emit(p)
-		}
-		return nil
-	}, payments.Shuffle())
-	hourly := window.AddUpdating(b, "sales", window.Options[Payment, string]{
-		Size: time.Hour, EmitEvery: time.Second, Time: Payment.time, Key: func(p Payment) string { return p.Merchant },
-	}, window.Sum(func(p Payment) int64 { return p.Cents }), captures.Fields("Merchant")).Parallelism(2)
-	top := aggregate.AddUpdatingTop(b, "top", aggregate.Options[sales, int64]{
-		Key:   func(s sales) int64 { return s.Start.Unix() },
-		Until: func(start int64) time.Time { return time.Unix(start, 0).Add(time.Hour - 1) },
-	}, 3, func(a, b sales) int { return cmp.Or(cmp.Compare(b.Value, a.Value), cmp.Compare(a.Key, b.Key)) },
-		hourly.Global())
-	place := func(c change.Row[aggregate.Ranked[int64, sales]], out *topology.Emitter[Place]) error {
-		s := c.Value.Value
-		out.Emit(Place{Op: c.Kind, Hour: s.Start.UTC(), Rank: c.Value.Rank, Merchant: s.Key, Cents: s.Value})
-		return nil
-	}
-	return topology.AddFunc(b, "places", place, top.Global())
+func topMerchants(b *topology.Builder, payments topology.Stream[Payment]) *topology.Component[change.Row[Place]] {
+	captures := topology.AddFilter(b, "captures", Payment.isCapture, payments.Shuffle())
+	hourly := window.Options[Payment, string]{Size: time.Hour, EmitEvery: time.Second, Time: Payment.time}
+	cents := window.Sum(func(p Payment) int64 { return p.Cents })
+	sales := window.AddUpdating(b, "sales", hourly, cents, captures.Fields("Merchant")).Parallelism(2)
+	return aggregate.AddWindowTop(b, "top", 3, sales.Stream)
 }

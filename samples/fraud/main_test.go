@@ -23,6 +23,7 @@ import (
 	"github.com/gale-stream/gale/actors/testdata/registrytest"
 	"github.com/gale-stream/gale/actors/testdata/servers"
 	"github.com/gale-stream/gale/cluster/query"
+	"github.com/gale-stream/gale/topology/change"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"fraud": main}) }
@@ -101,11 +102,11 @@ func (k topics) produce(t *testing.T, in input) {
 		}
 		records = append(records, &kgo.Record{Topic: topic, Key: []byte(key), Value: value})
 	}
-	for i, line := range jsonLines(t, in.customers) {
-		add("customers", in.customers[i].Card, []byte(line), in.customers[i].Deleted)
+	for _, c := range in.customers {
+		add("customers", c.Value.Card, []byte(jsonLines(t, []Customer{c.Value})[0]), c.Kind == change.Delete)
 	}
-	for i, line := range jsonLines(t, in.rules) {
-		add("rules", in.rules[i].Name, []byte(line), in.rules[i].Deleted)
+	for _, r := range in.rules {
+		add("rules", r.Value.Name, []byte(jsonLines(t, []Rule{r.Value})[0]), r.Kind == change.Delete)
 	}
 	schema, err := avro.Parse(paymentSchema)
 	servers.Require(t, err)
@@ -138,7 +139,8 @@ func (k topics) holdBack(t *testing.T, topic string) (release func()) {
 func TestKafkaThroughAColdStartAndAKill(t *testing.T) {
 	in, dir, k := newInput(2), t.TempDir(), startTopics(t)
 	first := input{in.customers, in.rules, in.payments[:2000]}
-	rest := input{payments: in.payments[2000:], rules: []Rule{{Name: "large", MinCents: 40_000}}}
+	rest := input{payments: in.payments[2000:]}
+	rest.rules = append(rest.rules, put(Rule{Name: "large", MinCents: 40_000}))
 	k.produce(t, first)
 	release := k.holdBack(t, "customers")
 
@@ -162,7 +164,7 @@ func TestKafkaThroughAColdStartAndAKill(t *testing.T) {
 	})
 	alerts, totals := first.screened()
 	for card := range totals {
-		if answer, err := query.Get[Card](t.Context(), client, "fraud", "cards", card); err != nil || answer.Found {
+		if answer, err := query.Get[Totals](t.Context(), client, "fraud", "cards", card); err != nil || answer.Found {
 			t.Fatalf("before any customer has loaded, the query for %s gives %v, %v", card, answer, err)
 		}
 	}
@@ -170,7 +172,7 @@ func TestKafkaThroughAColdStartAndAKill(t *testing.T) {
 
 	for card, want := range totals {
 		poll.Until(t, "the committed totals of "+card, func() bool {
-			answer, err := query.Get[Card](t.Context(), client, "fraud", "cards", card)
+			answer, err := query.Get[Totals](t.Context(), client, "fraud", "cards", card)
 			return err == nil && answer.Committed && answer.Value == want
 		})
 	}

@@ -14,29 +14,36 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/actors/testdata/servers"
+	"github.com/gale-stream/gale/topology/change"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
 // input is seeded, messy data. Its methods work out the right answers with plain loops.
 type input struct {
-	customers []Customer
-	rules     []Rule
+	customers []change.Row[Customer]
+	rules     []change.Row[Rule]
 	payments  []Payment // in order of arrival
 }
+
+func put[T any](row T) change.Row[T]     { return change.Row[T]{Value: row} }
+func deleted[T any](row T) change.Row[T] { return change.Row[T]{Kind: change.Delete, Value: row} }
 
 // newInput makes 2,000 authorizations in three hours. Their customers are the last of a table of 20,000.
 func newInput(seed uint64) (in input) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	country := func() string { return []string{"FR", "FR", "FR", "DE"}[r.IntN(4)] }
 	for i := 20_000; i >= 0; i-- {
-		in.customers = append(in.customers, Customer{Card: fmt.Sprint("c", i), Name: fmt.Sprint(i), Country: country()})
+		customer := Customer{Card: fmt.Sprint("c", i), Name: fmt.Sprint(i), Country: country()}
+		in.customers = append(in.customers, put(customer))
 	}
-	in.customers = append(in.customers, Customer{Card: "c1", Name: "new", Country: "IT"},
-		Customer{Card: "c2", Deleted: true})
+	in.customers = append(in.customers, put(Customer{Card: "c1", Name: "new", Country: "IT"}),
+		deleted(Customer{Card: "c2"}))
 	// The rule "all" makes every payment show the customer that it was given.
-	in.rules = []Rule{{Name: "old"}, {Name: "all"}, {Name: "large", MinCents: 10}, {Name: "risky", MinRisk: 80},
-		{Name: "large", MinCents: 70_000}, {Name: "old", Deleted: true}}
+	in.rules = []change.Row[Rule]{
+		put(Rule{Name: "old"}), put(Rule{Name: "all"}), put(Rule{Name: "large", MinCents: 10}),
+		put(Rule{Name: "risky", MinRisk: 80}), put(Rule{Name: "large", MinCents: 70_000}), deleted(Rule{Name: "old"}),
+	}
 
 	arrival := map[Payment]time.Time{}
 	add := func(p Payment) {
@@ -60,29 +67,32 @@ func newInput(seed uint64) (in input) {
 }
 
 // screened returns the alerts of the rules, and the totals of each card.
-func (in input) screened() (alerts []Alert, totals map[string]Card) {
-	customers, rules, totals := map[string]Customer{}, map[string]Rule{}, map[string]Card{}
+func (in input) screened() (alerts []Alert, totals map[string]Totals) {
+	customers, rules, totals := map[string]Customer{}, map[string]Rule{}, map[string]Totals{}
 	for _, c := range in.customers {
-		customers[c.Card] = c // a deleted one has neither name nor country
+		customers[c.Value.Card] = c.Value // a deleted one has neither name nor country
 	}
 	for _, r := range in.rules {
-		rules[r.Name] = r
+		rules[r.Value.Name] = r.Value
+		if r.Kind == change.Delete {
+			delete(rules, r.Value.Name)
+		}
 	}
 	for _, p := range in.payments {
 		if p.Type != "authorization" {
 			continue
 		}
-		risk, before := min(int(p.Cents)/1000, 50), len(alerts)
+		risk := min(p.Cents/1000, 50)
 		if customers[p.Card].Country != p.Country {
 			risk += 50
 		}
 		for _, r := range rules {
-			if !r.Deleted && p.Cents >= r.MinCents && risk >= r.MinRisk {
+			if p.Cents >= r.MinCents && risk >= r.MinRisk {
 				alerts = append(alerts, Alert{r.Name, p.ID, p.Card, customers[p.Card].Name, risk})
 			}
 		}
 		old := totals[p.Card]
-		totals[p.Card] = Card{old.Payments + 1, old.Cents + p.Cents, old.Alerts + len(alerts) - before}
+		totals[p.Card] = Totals{old.Payments + 1, old.Cents + p.Cents}
 	}
 	return alerts, totals
 }
@@ -115,7 +125,8 @@ func (in input) ranking() map[Place]bool {
 		merchants := slices.Sorted(maps.Keys(cents))
 		slices.SortStableFunc(merchants, func(a, b string) int { return cmp.Compare(cents[b], cents[a]) })
 		for i, merchant := range merchants[:min(3, len(merchants))] {
-			places[Place{Hour: hour, Rank: i + 1, Merchant: merchant, Cents: cents[merchant]}] = true
+			place := Place{Start: hour, End: hour.Add(time.Hour), Rank: i + 1, Key: merchant, Value: cents[merchant]}
+			places[place] = true
 		}
 	}
 	return places
@@ -144,9 +155,11 @@ func readLines[T any](t *testing.T, pattern ...string) (values []T) {
 func readRanking(t *testing.T, dir string) map[Place]bool {
 	t.Helper()
 	places := map[Place]bool{}
-	for _, p := range readLines[Place](t, dir, "top.jsonl") {
-		op := p.Op
-		p.Op = 0
+	for _, line := range readLines[struct {
+		Place
+		Op change.Kind `json:"_op"`
+	}](t, dir, "top.jsonl") {
+		p, op := line.Place, line.Op
 		adds := op.Adds()
 		if places[p] == adds {
 			t.Fatalf("the %s of %v does not fit the changes before it", op, p)

@@ -21,10 +21,9 @@ type Func[In, A, R any] struct {
 	// Result must not keep a map or slice of the accumulator.
 	Result func(A) R
 
-	// Combiners, if set, is a number of tasks that fold tuples before they are shuffled, so that a hot key does not
-	// overload its task. They are the component NAME.combine, and ignore the groupings of the inputs.
-	Combiners int
-	// Merge adds a combiner's accumulator to a key's. That one may have had more calls of Retract than of Add.
+	// Merge, if set, lets a bolt with several tasks have as many more, which fold tuples before they are shuffled so
+	// that a hot key does not overload its task. Set it only if the order of a key's tuples does not affect the result.
+	// It adds their accumulator, which may have had more calls of Retract than of Add, to a key's.
 	Merge func(into *A, from A)
 }
 
@@ -43,6 +42,7 @@ func Add[In any, K comparable, A, R any](
 			b.Reject(name, "", errors.New("its input is updating, so use aggregate.AddUpdating"))
 		}
 	}
+	options.completeKey(b, name, inputs)
 	return add(b, name, options, f, options.readRow, inputs)
 }
 
@@ -57,6 +57,7 @@ func AddUpdating[In any, K comparable, A, R any](b *topology.Builder, name strin
 	if options.TTL != 0 {
 		b.Reject(name, "ttl", errExpiresRetractable)
 	}
+	options.completeKeyOfChanges(b, name, inputs)
 	return add(b, name, options, f, options.readChange, inputs)
 }
 
@@ -72,33 +73,52 @@ type partial[K, A any] struct {
 	Delta counted[A]
 }
 
+// step is one row's change to an accumulator, or else a combiner's delta.
+type step[In, A any] struct {
+	row   change.Row[In]
+	delta *counted[A]
+}
+
 func add[T, In any, K comparable, A, R any](b *topology.Builder, name string, options Options[In, K],
 	f Func[In, A, R], read func(T) (K, change.Row[In], error), inputs []topology.Input[T],
 ) *topology.Component[change.Row[Result[K, R]]] {
-	if f.Add == nil || f.Result == nil || f.Combiners != 0 && f.Merge == nil {
-		b.Reject(name, "", errors.New("its Add or Result is nil, or it has combiners and no Merge"))
+	if f.Add == nil || f.Result == nil {
+		b.Reject(name, "", errors.New("its Add or Result is nil"))
 	}
-	if f.Combiners == 0 {
-		checkGroupings(b, name, options.Key != nil, inputs)
-		return addTable(b, name, options.running(), table[K, A, change.Row[In], R]{f.fold, f.Result}, read, inputs)
+	checkGroupings(b, name, options.Key != nil, inputs)
+	d := running.Definition[T, K, counted[A], step[In, A], R, change.Row[Result[K, R]]]{
+		Options:  options.running(),
+		NewTable: func() running.Table[K, counted[A], step[In, A], R] { return table[K, In, A, R]{f} },
+		Read: func(in T) (K, step[In, A], error) {
+			key, row, err := read(in)
+			return key, step[In, A]{row: row}, err
+		},
+		Equal:  deepEqual[R],
+		Answer: func(_ K, rows []R) any { return rows[0] },
+		Output: func(kind change.Kind, key K, _ int, value R) change.Row[Result[K, R]] {
+			return change.Row[Result[K, R]]{Kind: kind, Value: Result[K, R]{Key: key, Value: value}}
+		},
 	}
+	c := d.Add(b, name, inputs...)
+	c.DeclareUpdates(d.Updates("Value.Key"))
 
-	partials := running.Combiner[T, K, change.Row[In], counted[A], partial[K, A]]{
-		Options: options.running(),
-		Read:    read,
-		Fold: func(delta *counted[A], c change.Row[In]) bool {
-			f.fold(delta, c)
+	// A key with a hash of its own is not grouped as a field of its type would be.
+	_, hasOwnHash := any(*new(K)).(interface{ KeyHash() uint64 })
+	if f.Merge == nil || hasOwnHash {
+		return c
+	}
+	running.AddCombiner(b, c, running.Combiner[T, K, step[In, A], counted[A], partial[K, A]]{
+		Options: d.Options,
+		Read:    d.Read,
+		Fold: func(delta *counted[A], s step[In, A]) bool {
+			f.apply(delta, s)
 			return false
 		},
-		Output: func(key K, delta counted[A]) partial[K, A] { return partial[K, A]{key, delta} },
-	}.Add(b, name, f.Combiners, inputs...)
-	input := partials.Global()
-	if options.Key != nil {
-		input = partials.Fields(keyField[K]())
-	}
-	readPartial := func(p partial[K, A]) (K, counted[A], error) { return p.Key, p.Delta, nil }
-	return addTable(b, name, options.running(), table[K, A, counted[A], R]{f.merge, f.Result}, readPartial,
-		[]topology.Input[partial[K, A]]{input})
+		Output:    func(key K, delta counted[A]) partial[K, A] { return partial[K, A]{key, delta} },
+		ReadDelta: func(p partial[K, A]) (K, step[In, A]) { return p.Key, step[In, A]{delta: &p.Delta} },
+		KeyFields: []string{keyField[K]()},
+	}, inputs...)
+	return c
 }
 
 // keyField names the field of a [partial] that has the same hash as the key has in state.
@@ -111,51 +131,31 @@ func keyField[K any]() string {
 	return "Key." + cmp.Or(tagged, t.Field(0).Name)
 }
 
-func (f Func[In, A, R]) fold(into *counted[A], c change.Row[In]) {
-	into.Rows += running.Sign(c.Kind)
-	if c.Kind.Adds() {
-		f.Add(&into.Value, c.Value)
-	} else {
-		f.Retract(&into.Value, c.Value)
+func (f Func[In, A, R]) apply(into *counted[A], s step[In, A]) {
+	switch {
+	case s.delta != nil:
+		into.Rows += s.delta.Rows
+		f.Merge(&into.Value, s.delta.Value)
+	case s.row.Kind.Adds():
+		into.Rows++
+		f.Add(&into.Value, s.row.Value)
+	default:
+		into.Rows--
+		f.Retract(&into.Value, s.row.Value)
 	}
-}
-
-func (f Func[In, A, R]) merge(into *counted[A], from counted[A]) {
-	into.Rows += from.Rows
-	f.Merge(&into.Value, from.Value)
-}
-
-func addTable[T any, K comparable, A, C, R any](b *topology.Builder, name string, options running.Options[K],
-	t table[K, A, C, R], read func(T) (K, C, error), inputs []topology.Input[T],
-) *topology.Component[change.Row[Result[K, R]]] {
-	c := running.Definition[T, K, counted[A], C, R, change.Row[Result[K, R]]]{
-		Options:  options,
-		NewTable: func() running.Table[K, counted[A], C, R] { return t },
-		Read:     read,
-		Equal:    deepEqual[R],
-		Answer:   func(_ K, rows []R) any { return rows[0] },
-		Output: func(kind change.Kind, key K, _ int, value R) change.Row[Result[K, R]] {
-			return change.Row[Result[K, R]]{Kind: kind, Value: Result[K, R]{Key: key, Value: value}}
-		},
-	}.Add(b, name, inputs...)
-	c.DeclareUpdates(options.Updates("Value.Key"))
-	return c
 }
 
 func deepEqual[T any](a, b T) bool { return reflect.DeepEqual(a, b) }
 
-// table is a running.Table whose changes are of type C.
-type table[K comparable, A, C, R any] struct {
-	apply  func(*counted[A], C)
-	result func(A) R
-}
+// table is the running.Table of a Func.
+type table[K comparable, In, A, R any] struct{ f Func[In, A, R] }
 
-func (t table[K, A, C, R]) Apply(_ K, value *counted[A], c C) bool {
-	t.apply(value, c)
+func (t table[K, In, A, R]) Apply(_ K, value *counted[A], s step[In, A]) bool {
+	t.f.apply(value, s)
 	return value.Rows >= 0
 }
 
-func (t table[K, A, C, R]) Rows(_ K, value *counted[A]) []R { return []R{t.result(value.Value)} }
-func (table[K, A, C, R]) IsEmpty(value *counted[A]) bool    { return value.Rows <= 0 }
-func (table[K, A, C, R]) Parts() state.Parts                { return nil }
-func (table[K, A, C, R]) Clear(K, *counted[A])              {}
+func (t table[K, In, A, R]) Rows(_ K, value *counted[A]) []R { return []R{t.f.Result(value.Value)} }
+func (table[K, In, A, R]) IsEmpty(value *counted[A]) bool    { return value.Rows <= 0 }
+func (table[K, In, A, R]) Parts() state.Parts                { return nil }
+func (table[K, In, A, R]) Clear(K, *counted[A])              {}

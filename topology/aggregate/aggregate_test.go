@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/gale-stream/gale/topology/aggregate"
 	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/config"
+	"github.com/gale-stream/gale/topology/window"
 )
 
 type order struct {
@@ -35,7 +37,7 @@ var sum = aggregate.Func[order, int64, int64]{
 	Result:  func(sum int64) int64 { return sum },
 }
 
-var byShop = aggregate.Options[order, shop]{Key: func(o order) shop { return shop{o.Shop} }}
+var byShop = aggregate.Options[order, shop]{}
 
 func byTotal(a, b total) int {
 	return cmp.Or(cmp.Compare(b.Value, a.Value), cmp.Compare(a.Key.Name, b.Key.Name))
@@ -57,20 +59,19 @@ func tableOf[T comparable](t *testing.T, changes []change.Row[T]) (rows []T) {
 }
 
 func TestTheBestShopsFollowChangingOrders(t *testing.T) {
-	for combiners := range 3 {
+	for seed := range 3 {
 		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
 			h.Builder.Configure(config.StateCachedKeys([]int{1, 0, 4}[combiners]))
 			feed := topologytest.NewFeed[change.Row[order]](h, "orders")
 			feed.DeclareUpdates(topology.Updates{Mode: topology.Upserts, Key: []string{"Value.ID"}})
-			byID := aggregate.Options[order, int]{Key: func(o order) int { return o.ID }, Each: true}
+			byID := aggregate.Options[order, int]{Each: true}
 			rows := aggregate.AddLast(h.Builder, "rows", byID, feed.Fields("Value.ID")).Parallelism(3)
-			f := sum
-			f.Combiners = combiners
-			totals := aggregate.AddUpdating(h.Builder, "totals", byShop, f, rows.Fields("Value.Shop")).Parallelism(4)
+			totals := aggregate.AddUpdating(h.Builder, "totals", byShop, sum, rows.Fields("Value.Shop"))
+			totals.Parallelism(1 + seed)
 			out := topologytest.Capture(h, aggregate.AddUpdatingTop(h.Builder, "top",
 				aggregate.Options[total, struct{}]{}, 3, byTotal, totals.Global()))
 
-			random, orders := rand.New(rand.NewPCG(uint64(combiners), 0)), map[int]order{}
+			random, orders := rand.New(rand.NewPCG(uint64(seed), 0)), map[int]order{}
 			for range 10 {
 				for range 30 {
 					o := order{random.IntN(20), fmt.Sprint(random.IntN(8)), random.Int64N(100)}
@@ -90,10 +91,10 @@ func TestTheBestShopsFollowChangingOrders(t *testing.T) {
 				}
 				want, got := slices.SortedFunc(maps.Values(sums), byTotal)[:3], make([]total, 3)
 				for _, ranked := range tableOf(t, out.Values()) {
-					got[ranked.Rank-1] = ranked.Value
+					got[ranked.Rank-1] = ranked.Row
 				}
 				if !slices.Equal(got, want) {
-					t.Fatalf("with %d combiners, got %v, want %v", combiners, got, want)
+					t.Fatalf("with %d tasks, got %v, want %v", 1+seed, got, want)
 				}
 			}
 		})
@@ -137,4 +138,49 @@ func TestMistakes(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestAHotKeyIsCombinedBeforeTheShuffle(t *testing.T) {
+	for tasks, wantsMerges := range map[int]bool{1: false, 3: true} {
+		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+			var merges atomic.Int64
+			f := sum
+			f.Merge = func(sum *int64, more int64) {
+				merges.Add(1)
+				*sum += more
+			}
+			feed := topologytest.NewFeed[order](h, "orders")
+			totals := aggregate.Add(h.Builder, "totals", byShop, f, feed.Fields("Shop")).Parallelism(tasks)
+			out := topologytest.Capture(h, totals)
+			feed.SendAll(slices.Repeat([]order{{Shop: "a", Cents: 2}}, 300)...)
+			h.Advance(time.Second)
+			got := fmt.Sprint(tableOf(t, out.Values()))
+			if n := merges.Load(); got != "[{{a} 600}]" || (n > 0) != wantsMerges || n > 30 {
+				t.Errorf("with %d tasks, got %s after %d merges", tasks, got, n)
+			}
+		})
+	}
+}
+
+func TestTheBestOfEachWindow(t *testing.T) {
+	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+		feed := topologytest.NewFeed[order](h, "orders")
+		sales := window.AddUpdating(h.Builder, "sales", window.Options[order, string]{
+			Size: time.Minute, EmitEvery: time.Second,
+			Time: func(o order) time.Time { return time.Unix(int64(o.ID), 0) },
+		}, window.Sum(func(o order) int64 { return o.Cents }), feed.Fields("Shop"))
+		out := topologytest.Capture(h, aggregate.AddWindowTop(h.Builder, "top", 2, sales.Stream).Parallelism(3))
+		for _, o := range []order{{1, "c", 5}, {2, "b", 5}, {3, "a", 4}, {61, "a", 1}, {4, "a", 2}} {
+			feed.Send(o)
+			h.Advance(2 * time.Second)
+		}
+		var got []string
+		for _, p := range tableOf(t, out.Values()) {
+			got = append(got, fmt.Sprint(p.End.Unix(), p.Rank, p.Key, p.Value))
+		}
+		slices.Sort(got)
+		if want := "[120 1a1 60 1a6 60 2b5]"; fmt.Sprint(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	})
 }

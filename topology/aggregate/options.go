@@ -12,13 +12,14 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/internal/keys"
 	"github.com/gale-stream/gale/topology/internal/running"
 )
 
 // Options say what the key is, when results are emitted and when a key is forgotten.
 type Options[In any, K comparable] struct {
-	// Key returns the values that the inputs are grouped by, as the key of a state.Map. Without it, there is one
-	// result for the whole stream, whose grouping must be global.
+	// Key returns the values that the inputs are grouped by, as the key of a state.Map. By default it reads the fields
+	// of their grouping. If that is global, there is then one result for the whole stream.
 	Key func(In) K
 	// EmitEvery is how often the keys that have changed are emitted, apart from at each checkpoint. The default is
 	// 100 ms.
@@ -42,6 +43,25 @@ func (o Options[In, K]) running() running.Options[K] {
 		r.Until = func(key K) (time.Time, error) { return o.Until(key), nil }
 	}
 	return r
+}
+
+func (o *Options[In, K]) completeKey(b *topology.Builder, name string, inputs []topology.Input[In]) {
+	key, err := keys.Complete(o.Key, inputs...)
+	b.Reject(name, "key", err)
+	o.Key = key
+}
+
+func (o *Options[In, K]) completeKeyOfChanges(
+	b *topology.Builder, name string, inputs []topology.Input[change.Row[In]],
+) {
+	if o.Key != nil {
+		return
+	}
+	key, err := keys.Complete[change.Row[In], K](nil, inputs...)
+	b.Reject(name, "key", err)
+	if key != nil {
+		o.Key = func(row In) K { return key(change.Row[In]{Value: row}) }
+	}
 }
 
 // readRow is the Read of a bolt whose input is append-only.

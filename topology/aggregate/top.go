@@ -12,9 +12,9 @@ import (
 
 // Ranked is one of a key's best rows. The best has the rank 1.
 type Ranked[K comparable, T any] struct {
-	Key   K
-	Rank  int
-	Value T
+	Key  K
+	Rank int
+	Row  T
 }
 
 // AddTop adds a bolt that keeps the n best tuples of each key, where n is at most 1,000. compare puts the better of two
@@ -30,6 +30,7 @@ func AddTop[T any, K comparable](b *topology.Builder, name string, options Optio
 	checkTop(b, name, n, compare)
 	options.Layout += fmt.Sprintf("; the best %d", n) // A larger n would lack the rows that were forgotten.
 	newTable := func() running.Table[K, []T, change.Row[T], T] { return running.Best[K, T]{N: n, Compare: compare} }
+	options.completeKey(b, name, inputs)
 	return addTop(b, name, options, newTable, options.readRow, inputs)
 }
 
@@ -43,6 +44,7 @@ func AddUpdatingTop[T any, K comparable](b *topology.Builder, name string, optio
 	newTable := func() running.Table[K, multiset.Root[T], change.Row[T], T] {
 		return &running.Ranking[K, T]{N: n, Compare: compare}
 	}
+	options.completeKeyOfChanges(b, name, inputs)
 	return addTop(b, name, options, newTable, options.readChange, inputs)
 }
 
@@ -64,7 +66,7 @@ func addTop[In, T any, K comparable, V any](b *topology.Builder, name string, op
 		Options: options.running(), NewTable: newTable, Read: read, Equal: deepEqual[T],
 		Answer: func(_ K, rows []T) any { return rows },
 		Output: func(kind change.Kind, key K, index int, row T) change.Row[Ranked[K, T]] {
-			return change.Row[Ranked[K, T]]{Kind: kind, Value: Ranked[K, T]{Key: key, Rank: index + 1, Value: row}}
+			return change.Row[Ranked[K, T]]{Kind: kind, Value: Ranked[K, T]{Key: key, Rank: index + 1, Row: row}}
 		},
 	}
 	c := d.Add(b, name, inputs...)
@@ -77,6 +79,7 @@ func addTop[In, T any, K comparable, V any](b *topology.Builder, name string, op
 func AddLast[T any, K comparable](
 	b *topology.Builder, name string, options Options[T, K], inputs ...topology.Input[change.Row[T]],
 ) *topology.Component[change.Row[T]] {
+	options.completeKeyOfChanges(b, name, inputs)
 	checkGroupings(b, name, options.Key != nil, inputs)
 	d := running.Definition[change.Row[T], K, []T, change.Row[T], T, change.Row[T]]{
 		Options:  options.running(),

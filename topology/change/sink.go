@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/tuple"
 )
@@ -38,6 +39,7 @@ func ByKey[T any](
 	if !updates.IsUpdating() {
 		return Applier{}, inputs
 	}
+	key = serialization.LeafFields[T](key)
 	own, theirs := "["+strings.Join(key, ", ")+"]", "["+strings.Join(updates.Key, ", ")+"]"
 	remedy := fmt.Sprintf("put a dedupe with {by: %s, keep: last} before this bolt", own)
 	isSameKey := containsAll(updates.Key, key)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/tuple"
 )
@@ -61,7 +62,7 @@ func InOrder[T any](b *topology.Builder, bolt string, inputs ...topology.Input[T
 			ordered[i] = in.Stream().Global()
 		case edge.Grouping == "fields" && !updates.Keyed && !slices.Contains(edge.Keys, Field):
 			// A retraction equals its row, so it takes the same path.
-		case edge.Grouping == "fields" && containsAll(updates.Key, edge.Keys):
+		case edge.Grouping == "fields" && containsAll(updates.Key, serialization.LeafFields[T](edge.Keys)):
 		default:
 			b.Reject(bolt, "", fmt.Errorf("the stream from %q updates its rows, and its grouping, %s, "+
 				"would reorder their changes; leave the grouping out",

@@ -57,8 +57,17 @@ func (s *Store) compatibleParts(m *wirepb.Manifest, plan *driver.Plan) (kept []*
 			"undo the change, or set topology.state.discard to %s to drop that state",
 			s, strings.Join(problems, "\n"), strings.Join(slices.Compact(components), ","))
 	}
-	return rewindTables(plan, m.Parts, kept)
+	// A table that is read again may leave nothing to realign, and realigning may empty another table.
+	for _, step := range []partFilter{rewindTables, realignUpdates, rewindTables} {
+		if kept, err = step(plan, m.Parts, kept); err != nil {
+			return nil, err
+		}
+	}
+	return WithOrigins(plan, kept), nil
 }
+
+// partFilter returns those of the kept parts that remain.
+type partFilter func(plan *driver.Plan, stored, kept []*wirepb.Part) ([]*wirepb.Part, error)
 
 func declaredPart(plan *driver.Plan, stored *wirepb.Part) *wirepb.Part {
 	for _, c := range plan.Components {

@@ -65,6 +65,8 @@ type Component struct {
 	WatermarkFeedsTable bool
 	// Awaits has the spouts whose tables must be loaded before this spout is called.
 	Awaits []*Component
+	// Origins has the components whose changes the bolt applies, to its state or outside the topology.
+	Origins []Origin
 	// Responds is set for a bolt that sends results to the spouts of its tuples' trees, and AwaitsResults for a spout
 	// that takes them.
 	Responds, AwaitsResults bool
@@ -74,6 +76,13 @@ type Component struct {
 	// Exactly one of these is set. The result outlives restarts of its task.
 	NewSpout func(Host) Spout
 	NewBolt  func(Host) Bolt
+}
+
+// Origin is a component that makes the changes of an updating stream.
+type Origin struct {
+	Component *Component
+	// Layout identifies what the bolts on the way do to its rows.
+	Layout string
 }
 
 // Edge is one bolt's subscription to one stream. ID is its index in Plan.Edges.

@@ -31,7 +31,10 @@ type asOfBolt[T, C, R any, K comparable, Out any] struct {
 	// freedUpTo is the latest time at which a freed version ended. The watermark may start lower after a restart.
 	freedUpTo       int64
 	storedFreedUpTo state.PerTask[int64]
-	lateTuples      topology.Counter
+	// forgottenUpTo is the time of the latest deletion that was freed after the table's own watermark had passed it.
+	forgottenUpTo       int64
+	storedForgottenUpTo state.PerTask[int64]
+	lateTuples          topology.Counter
 }
 
 // waitingID tells apart the waiting tuples of one key. It is checkpointed, so its fields must keep their names.
@@ -50,7 +53,7 @@ func (j join[T, C, R, K, Out]) newAsOfBolt() *asOfBolt[T, C, R, K, Out] {
 	j.spellings = newStore[K, []string](j.options)
 	a := &asOfBolt[T, C, R, K, Out]{join: j, freedUpTo: math.MinInt64}
 	layout := j.options.Layout
-	a.waiting.Layout, a.storedFreedUpTo.Layout = layout, layout
+	a.waiting.Layout, a.storedFreedUpTo.Layout, a.storedForgottenUpTo.Layout = layout, layout, layout
 	a.history.versions.Layout, a.history.times.pages.Layout, a.history.times.starts.Layout = layout, layout, layout
 	return a
 }
@@ -65,6 +68,7 @@ func (a *asOfBolt[T, C, R, K, Out]) State() state.Parts {
 		"spellings":   a.spellings,
 		"waiting":     state.OnDue(&a.waiting, state.EventTime, tupleDue, a.release),
 		"freed":       &a.storedFreedUpTo,
+		"forgotten":   &a.storedForgottenUpTo,
 	}
 }
 
@@ -72,11 +76,13 @@ func (a *asOfBolt[T, C, R, K, Out]) Open(task *topology.Task) error {
 	a.open(task)
 	a.lateTuples = task.Counter("late_tuples")
 	a.freedUpTo = slices.Max(append([]int64{math.MinInt64}, a.storedFreedUpTo.Restored()...))
+	a.forgottenUpTo = slices.Max(append([]int64{math.MinInt64}, a.storedForgottenUpTo.Restored()...))
 	return nil
 }
 
 func (a *asOfBolt[T, C, R, K, Out]) Snapshot() error {
 	a.storedFreedUpTo.Set(a.freedUpTo)
+	a.storedForgottenUpTo.Set(a.forgottenUpTo)
 	return nil
 }
 
@@ -92,7 +98,7 @@ func (s *Side[T, K]) nanosOf(in T) (int64, error) {
 	return at.UnixNano(), topology.Permanent(err)
 }
 
-func (a *asOfBolt[T, C, R, K, Out]) applyChange(in C, _ *topology.Emitter[Out]) error {
+func (a *asOfBolt[T, C, R, K, Out]) applyChange(in C, out *topology.Emitter[Out]) error {
 	key, row, applies, err := a.readChange(in)
 	if !applies {
 		return err
@@ -100,6 +106,14 @@ func (a *asOfBolt[T, C, R, K, Out]) applyChange(in C, _ *topology.Emitter[Out]) 
 	at, err := a.table.nanosOf(in)
 	if err != nil {
 		return err
+	}
+	if row.Kind.Adds() && a.mayBeDeleted(key, at) {
+		late := a.countLate(out, "the row's time is %s, and its key may have been deleted since, because the table "+
+			"remembers only the deletions after %s", at, a.forgottenUpTo)
+		if late != nil {
+			out.Reject(topology.CauseLate, late)
+		}
+		return nil
 	}
 	if err := a.addSpelling(key, a.history.exists); err != nil {
 		return err
@@ -110,6 +124,16 @@ func (a *asOfBolt[T, C, R, K, Out]) applyChange(in C, _ *topology.Emitter[Out]) 
 		a.history.put(key, at, version[R]{Deleted: true})
 	}
 	return nil
+}
+
+// mayBeDeleted reports whether a row could have been ended by a deletion that is forgotten. If its key has an earlier
+// version, then none has been forgotten since that.
+func (a *asOfBolt[T, C, R, K, Out]) mayBeDeleted(key rowKey[K], at int64) bool {
+	if at >= a.forgottenUpTo {
+		return false
+	}
+	_, hasEarlier := a.history.times.atOrBefore(key, at)
+	return !hasEarlier
 }
 
 func (a *asOfBolt[T, C, R, K, Out]) Execute(in T, out *topology.Emitter[Out]) error {
@@ -184,13 +208,18 @@ func (a *asOfBolt[T, C, R, K, Out]) joinAt(
 	case match.Found || at >= watermark:
 		return nil, a.finish(match, out)
 	}
+	return a.countLate(out, "its time is %s, and the table keeps only the rows that are valid from %s on",
+		at, watermark), nil
+}
+
+// countLate counts a late tuple. It returns the reason for its dead letter, or nil if it is dropped.
+func (a *asOfBolt[T, C, R, K, Out]) countLate(out *topology.Emitter[Out], format string, at, limit int64) error {
 	a.lateTuples.Add(1)
 	if a.options.DropLate {
 		out.CountLateDrop()
-		return nil, nil
+		return nil
 	}
-	return fmt.Errorf("its time is %s, and the table keeps only the rows that are valid from %s on; "+
-		"a longer lag waits for such records", formatTime(at), formatTime(watermark)), nil
+	return fmt.Errorf(format+"; a longer lag waits for such records", formatTime(at), formatTime(limit))
 }
 
 // free removes a version that ended before the watermark. At the end of the input it stays, since a later run may
@@ -200,8 +229,16 @@ func (a *asOfBolt[T, C, R, K, Out]) free(id versionKey[K], due time.Time, out *t
 		return nil
 	}
 	key := rowKey[K]{Key: id.Key, Sub: id.Sub.Spelling}
+	v, _ := a.history.versions.Peek(id)
+	// A table with no watermark is in order of arrival, so a row that follows a forgotten deletion is a new one.
+	if v.Deleted && v.Until == forever && !out.InputWatermark(tableInput).Before(due) {
+		a.forgottenUpTo = max(a.forgottenUpTo, id.Sub.Time)
+	}
 	a.freedUpTo = max(a.freedUpTo, due.UnixNano()-1)
 	a.history.remove(key, id.Sub.Time)
+	if !a.history.exists(key) {
+		a.removeSpelling(key, a.history.exists)
+	}
 	return nil
 }
 

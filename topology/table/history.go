@@ -2,12 +2,16 @@ package table
 
 import (
 	"math"
+	"time"
 
 	"github.com/gale-stream/gale/topology/state"
 )
 
 // forever is the Until of a row's last version.
 const forever = math.MaxInt64
+
+// deletionRetention is the event time for which a deleted key is remembered.
+const deletionRetention = 24 * time.Hour
 
 // history has the versions of each row. Each is an entry of its own, so a row may have any number of them.
 type history[K comparable, R any] struct {
@@ -36,12 +40,15 @@ type version[R any] struct {
 }
 
 // versionDue returns the watermark at which a version is freed. That is after the tuples that need it are due. A
-// row's last version stays even if it is a deletion, or else an older one that arrived late would count as the latest.
-func versionDue[K comparable, R any](_ versionKey[K], v *version[R]) int64 {
-	if v.Until == forever {
-		return state.NotDue
+// deletion that is its row's last version stays for longer, or else an older row that arrived late would undo it.
+func versionDue[K comparable, R any](id versionKey[K], v *version[R]) int64 {
+	switch {
+	case v.Until != forever:
+		return v.Until + 1
+	case v.Deleted:
+		return id.Sub.Time + int64(deletionRetention)
 	}
-	return v.Until + 1
+	return state.NotDue
 }
 
 // at returns the version that was valid at a time.

@@ -7,9 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gale-stream/gale/actors/testdata/servers"
 	"github.com/gale-stream/gale/actors/topologytest"
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/checkpoint"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/table"
 	"github.com/gale-stream/gale/topology/window"
@@ -265,4 +267,47 @@ func TestEndlessRollbacksStillEndTheRun(t *testing.T) {
 			t.Errorf("the run ends with %v", err)
 		}
 	})
+}
+
+func TestADeletedKeyIsForgottenAfterADay(t *testing.T) {
+	const twoDays = 2 * 24 * 3600
+	folder := t.TempDir()
+	topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+		h.Builder.Configure(config.StateURL(folder))
+		rows, stream := topologytest.NewFeed[event](h, "rows"), topologytest.NewFeed[event](h, "stream")
+		out := capture(t, h, table.AddJoinWhere(h.Builder, "join", table.Options{DropLate: true},
+			sideOf(stream.Stream, true), changesOf(sideOf(rows.Stream, true)), nil, emitIDs))
+		for key := range 50 {
+			rows.SendAll(event{ID: 10, Key: key, At: 10}, event{Key: key, At: 30, Deletes: true})
+		}
+		rows.Watermark(second(twoDays + 1))
+		stream.Watermark(second(twoDays))
+
+		rows.SendAll(event{ID: 20, At: 20}, event{ID: 40, Key: 1, At: 40})
+		stream.SendAll(event{ID: 1, At: twoDays}, event{ID: 2, Key: 1, At: twoDays})
+		out.want("1|0 2|40")
+		if err := h.Drain(); err != nil {
+			t.Fatal(err)
+		}
+	})
+	if got := storedKeys(t, folder, "versions"); got != 1 {
+		t.Errorf("the state has %d versions, want 1", got)
+	}
+}
+
+// storedKeys counts the keys of a part in the latest checkpoint.
+func storedKeys(t *testing.T, folder, part string) (keys uint64) {
+	store, err := checkpoint.Open(folder, config.Defaults())
+	servers.Require(t, err)
+	defer store.Close()
+	point, err := store.Point(t.Context(), checkpoint.Latest)
+	servers.Require(t, err)
+	for _, p := range point.Parts {
+		for _, share := range p.Shares {
+			if p.Name == part {
+				keys += share.Keys
+			}
+		}
+	}
+	return keys
 }

@@ -282,7 +282,7 @@ func (c *Coordinator) checkpoint(ending driver.Ending) error {
 
 	c.progress.enter(telemetry.StepStoring)
 	finished := ending == driver.Finishing || c.stillFinished()
-	written, err := c.writer.Commit(c.ctx, mergeParts(c.state.answers), finished)
+	written, err := c.writer.Commit(c.ctx, checkpoint.WithOrigins(c.plan, mergeParts(c.state.answers)), finished)
 	if written {
 		c.confirmedAt = time.Now()
 	} else if time.Since(c.confirmedAt) >= confirmInterval {

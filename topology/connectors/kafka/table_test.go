@@ -103,7 +103,7 @@ func (f *finishing) Read() (tuple.Tuple, int, error) {
 	return next, len(f.tuples), nil
 }
 
-func TestTombstonesFindTheirRowsWhateverTheFields(t *testing.T) {
+func TestTombstonesFindTheirRowsWithoutPartitionAndOffset(t *testing.T) {
 	for _, by := range []string{"sku", "key"} {
 		r := newRig(t, 1)
 		r.produce(
@@ -111,14 +111,12 @@ func TestTombstonesFindTheirRowsWhateverTheFields(t *testing.T) {
 			&kgo.Record{Key: []byte("other"), Value: fmt.Appendf(nil, `{%q:2,"price":6}`, by)},
 			&kgo.Record{Key: []byte("1")}, &kgo.Record{Key: []byte("other")},
 		)
-		for _, fields := range [][]string{{"key"}, {"key", "value"}} {
-			options := r.finiteSpout()
-			options.Format, options.Lift, options.Fields = "json", true, fields
-			got, err := enrichFrom(t, options, by)
-			equal(t, got, `[{"id":1,"price":null} {"id":2,"price":null}]`)
-			if !strings.Contains(fmt.Sprint(err), "dead letter") {
-				t.Errorf("by %s with the fields %v, the run ends with %v", by, fields, err)
-			}
+		options := r.finiteSpout()
+		options.Format, options.Lift, options.Fields = "json", true, []string{"key", "value"}
+		got, err := enrichFrom(t, options, by)
+		equal(t, got, `[{"id":1,"price":null} {"id":2,"price":null}]`)
+		if !strings.Contains(fmt.Sprint(err), "dead letter") {
+			t.Errorf("by %s the run ends with %v", by, err)
 		}
 	}
 }

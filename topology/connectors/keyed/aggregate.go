@@ -23,7 +23,7 @@ type AggregateOptions struct {
 	By         []string      `yaml:"by" help:"The fields of the key. With none, the whole stream has one result."`
 	Aggregates flux.Pairs    `yaml:"aggregates" shown:"" help:"The fields to compute, with the functions of window, as in {big: sum(amount) where amount > 100}. The default is {count: count}."`
 	TTL        time.Duration `yaml:"ttl" min:"1ms" help:"How long a key lasts after its latest tuple, by the machine's clock. Its row is then deleted. By default it lasts for ever."`
-	Combiners  int           `yaml:"combiners" min:"1" max:"1024" help:"A number of extra tasks that add up each key's tuples before they are shuffled, so that a hot key does not overload its task."`
+	Combine    string        `yaml:"combine" default:"auto" enum:"auto,never" help:"With auto, a bolt that has several tasks gets as many more, which add up each key's tuples before the shuffle, unless that could change a result. Use never if few keys repeat."`
 	EmitOptions
 	flux.TimeOptions
 }
@@ -42,14 +42,10 @@ func AddAggregate(
 		r.options.Layout += " with retractions"
 	}
 
-	var c *topology.Component[tuple.Tuple]
-	if grouped := r.groupedInputs(); options.Combiners > 0 {
-		c = a.addWithCombiners(options.Combiners)
-	} else {
-		newTable := func() running.Table[key, groupCells, tupleChange, tuple.Tuple] {
-			return tupleTable{&cellTable{aggregator: a}}
-		}
-		c = addAggregator(a, newTable, a.readChecked, grouped...)
+	grouped := r.groupedInputs()
+	c := a.add(grouped)
+	if options.Combine == "auto" && !slices.ContainsFunc(a.columns, followsArrival) {
+		a.addCombiner(c, grouped)
 	}
 	fields := slices.Clone(options.By)
 	for _, column := range a.columns {
@@ -61,6 +57,15 @@ func AddAggregate(
 }
 
 type tupleChange = change.Row[tuple.Tuple]
+
+// cellChange is one tuple's change to a key's cells, or else a combiner's delta.
+type cellChange struct {
+	row   tupleChange
+	delta *delta
+}
+
+// followsArrival reports whether a column's result depends on the order in which tuples arrive.
+func followsArrival(c column) bool { return c.isFirstOrLast() && c.second == "" }
 
 // aggregator is what all tasks of an aggregate bolt share.
 type aggregator struct {
@@ -74,13 +79,10 @@ func (a *aggregator) check(options AggregateOptions) {
 		a.reject("ttl", errors.New("the input updates its rows, and a key that had expired would still get their "+
 			"retractions; set ttl on the bolt that makes the rows, whose deletes then free this bolt's state too"))
 	}
-	if options.Combiners > 0 && a.options.Each {
-		a.reject("combiners", errors.New("they combine tuples, so emit cannot be each"))
-	}
 	for _, c := range a.columns {
 		switch option := "aggregates." + c.name; {
-		case c.isFirstOrLast() && c.second == "" && (isUpdating || options.Combiners > 0):
-			a.reject(option, fmt.Errorf("with an updating input or combiners there is no order of arrival; "+
+		case followsArrival(c) && isUpdating:
+			a.reject(option, fmt.Errorf("with an updating input there is no order of arrival; "+
 				"name a field to order by, as in %s(%s, time)", c.function, c.field))
 		case isUpdating && c.where != nil && expression.ReadsClock(c.condition):
 			a.reject(option, errors.New("it calls now, so it could accept a row and not its retraction"))
@@ -99,21 +101,19 @@ func (a *aggregator) listsValues(c *column) bool {
 	return false
 }
 
-func (a *aggregator) readChecked(t tuple.Tuple) (key, tupleChange, error) {
+func (a *aggregator) readChecked(t tuple.Tuple) (key, cellChange, error) {
 	k, row, err := a.read(t)
 	if err == nil {
 		err = checkColumns(a.columns, row.Value)
 	}
-	return k, row, err
+	return k, cellChange{row: row}, err
 }
 
-func addAggregator[In, C any](a *aggregator, newTable func() running.Table[key, groupCells, C, tuple.Tuple],
-	read func(In) (key, C, error), inputs ...topology.Input[In],
-) *topology.Component[tuple.Tuple] {
-	return running.Definition[In, key, groupCells, C, tuple.Tuple, tuple.Tuple]{
+func (a *aggregator) add(inputs []flux.Input) *topology.Component[tuple.Tuple] {
+	return running.Definition[tuple.Tuple, key, groupCells, cellChange, tuple.Tuple, tuple.Tuple]{
 		Options:  a.options,
-		NewTable: newTable,
-		Read:     read,
+		NewTable: func() running.Table[key, groupCells, cellChange, tuple.Tuple] { return &cellTable{aggregator: a} },
+		Read:     a.readChecked,
 		Equal:    func(a, b tuple.Tuple) bool { return compareRows(a, b) == 0 },
 		Output:   func(kind change.Kind, _ key, _ int, row tuple.Tuple) tuple.Tuple { return a.output(kind, row) },
 

@@ -91,7 +91,7 @@ func (c *column) compareSorted(a, b tuple.Tuple) int {
 	return compareOrdered(a[0].Value, b[0].Value)
 }
 
-// cellTable is one task's running.Table, apart from Apply.
+// cellTable is one task's running.Table.
 type cellTable struct {
 	*aggregator
 	distinctPages multiset.Pages[key, key]
@@ -209,10 +209,11 @@ func (t *cellTable) Clear(k key, g *groupCells) {
 	}
 }
 
-// tupleTable is the table of a bolt that has no combiners.
-type tupleTable struct{ *cellTable }
-
-func (t tupleTable) Apply(k key, g *groupCells, row tupleChange) bool {
+func (t *cellTable) Apply(k key, g *groupCells, c cellChange) bool {
+	if c.delta != nil {
+		return t.applyDelta(k, g, c.delta)
+	}
+	row := c.row
 	matched := t.addRows(g, running.Sign(row.Kind))
 	for i := range t.columns {
 		switch c := &t.columns[i]; {

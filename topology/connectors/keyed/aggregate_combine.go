@@ -2,6 +2,7 @@ package keyed
 
 import (
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/internal/running"
 	"github.com/gale-stream/gale/topology/tuple"
 )
@@ -39,24 +40,19 @@ func (p *partial) Footprint() int {
 	return p.KeyFields.Footprint() + p.Delta.Bytes + len(p.Delta.Columns)*bytesPerColumn
 }
 
-func (a *aggregator) addWithCombiners(tasks int) *topology.Component[tuple.Tuple] {
-	partials := running.Combiner[tuple.Tuple, key, tupleChange, delta, partial]{
-		Options: a.options,
-		Read:    a.readChecked,
-		Fold:    a.fold,
-		Output:  func(k key, d delta) partial { return partial{Key: k, KeyFields: a.by.tuple(k, 0), Delta: d} },
-	}.Add(a.builder, a.name, tasks, a.inputs...)
-	input := partials.Global()
-	if len(a.by) > 0 {
-		input = partials.Fields(a.by...)
-	}
-	newTable := func() running.Table[key, groupCells, delta, tuple.Tuple] {
-		return deltaTable{&cellTable{aggregator: a}}
-	}
-	return addAggregator(a, newTable, func(p partial) (key, delta, error) { return p.Key, p.Delta, nil }, input)
+func (a *aggregator) addCombiner(bolt *topology.Component[tuple.Tuple], inputs []flux.Input) {
+	running.AddCombiner(a.builder, bolt, running.Combiner[tuple.Tuple, key, cellChange, delta, partial]{
+		Options:   a.options,
+		Read:      a.readChecked,
+		Fold:      a.fold,
+		Output:    func(k key, d delta) partial { return partial{Key: k, KeyFields: a.by.tuple(k, 0), Delta: d} },
+		ReadDelta: func(p partial) (key, cellChange) { return p.Key, cellChange{delta: &p.Delta} },
+		KeyFields: a.by,
+	}, inputs...)
 }
 
-func (a *aggregator) fold(d *delta, row tupleChange) (isFull bool) {
+func (a *aggregator) fold(d *delta, next cellChange) (isFull bool) {
+	row := next.row
 	if d.Columns == nil {
 		d.Columns = make([]columnDelta, len(a.columns))
 	}
@@ -97,10 +93,7 @@ func (d *columnDelta) list(l listChange) (bytes int) {
 	return 2*len(text) + bytesPerChange
 }
 
-// deltaTable is the table of a bolt that has combiners.
-type deltaTable struct{ *cellTable }
-
-func (t deltaTable) Apply(k key, g *groupCells, d delta) bool {
+func (t *cellTable) applyDelta(k key, g *groupCells, d *delta) bool {
 	matched := t.addRows(g, d.Rows)
 	for i := range d.Columns {
 		c, from := &t.columns[i], &d.Columns[i]

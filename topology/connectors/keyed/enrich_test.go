@@ -179,6 +179,7 @@ func TestEnrichRefusesARecordThatItsTombstoneWouldMiss(t *testing.T) {
 
 func TestEnrichRefusesBoltsThatLeaveItsTableIncomplete(t *testing.T) {
 	t.Chdir(t.TempDir())
+	scripts.Store("rows", &script{})
 	const plain, upserts = "file, with: {paths: [rows.jsonl]}", "script, with: {name: rows, upserts: true}"
 	for _, c := range []struct{ spout, bolt, with, want string }{
 		{plain, "dedupe, with: {by: [sku], keep: last, emit: final}", "", "only after the stream"},

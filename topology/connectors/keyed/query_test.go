@@ -97,7 +97,7 @@ func TestRunningBoltsAnswerWithTheirPresentRows(t *testing.T) {
 		sums := flux.Pairs{{Name: "total", Value: "sum(n)"}, {Name: "kinds", Value: "distinct(n)"}}
 		keyed.AddAggregate(b, "sum", keyed.AggregateOptions{By: by, Aggregates: sums}, in.None()).Parallelism(3)
 		keyed.AddAggregate(b, "all", keyed.AggregateOptions{Aggregates: sums}, in.None())
-		keyed.AddAggregate(b, "combined", keyed.AggregateOptions{By: by, Combiners: 2}, in.None()).Parallelism(5)
+		keyed.AddAggregate(b, "combined", keyed.AggregateOptions{By: by}, in.None()).Parallelism(5)
 		keyed.AddTop(b, "top", keyed.TopOptions{By: by, N: 2, Order: []string{"n desc"}}, in.None()).Parallelism(3)
 		keyed.AddDedupe(b, "last", keyed.DedupeOptions{By: by, Keep: "last"}, in.None()).Parallelism(3)
 		keyed.AddDedupe(b, "first", keyed.DedupeOptions{By: by}, in.None()).Parallelism(3)

@@ -202,8 +202,8 @@ func runChain(t *testing.T, seed uint64, rows []tuple.Tuple, spout string, bolts
 			if err := end(); err != nil {
 				t.Fatal(err)
 			}
-			if strings.Contains(h.Logs(), "never had") {
-				t.Error("a retraction was not matched")
+			if logs := h.Logs(); strings.Contains(logs, "never had") || strings.Contains(logs, "never called") {
+				t.Errorf("the log has a warning:\n%s", logs)
 			}
 		})
 	}
@@ -264,7 +264,7 @@ var runningCases = []struct {
 }{
 	{"all functions", []string{"type: aggregate, with: {by: [shop], " + allFunctions + "}", flatten},
 		allFields, allSQL},
-	{"combiners", []string{"type: aggregate, with: {by: [shop], combiners: 3, " + allFunctions + "}", flatten},
+	{"no combiner", []string{"type: aggregate, with: {by: [shop], combine: never, " + allFunctions + "}", flatten},
 		allFields, allSQL},
 	{"final", []string{"type: aggregate, with: {by: [shop], emit: final, " + allFunctions + "}", flatten},
 		allFields, allSQL},
@@ -277,7 +277,7 @@ var runningCases = []struct {
 		"type: map, with: {set: {p: round(p)}}"},
 		"shop p", "select shop, quantile_disc(units, 0.7) from sales group by 1"},
 	{"one result", []string{perItem + "}",
-		"type: aggregate, with: {combiners: 2, aggregates: {items: count, high: max(units), all: sum(n)}}"},
+		"type: aggregate, with: {aggregates: {items: count, high: max(units), all: sum(n)}}"},
 		"items high all", "select count(*), max(units), sum(n) from " + items},
 	{"a filter", []string{"type: filter, with: {expr: units > 4}", "type: map, with: {expr: '{k: id, n: units * 2}'}"},
 		"k n", "select id, units * 2 from sales where units > 4"},
@@ -296,8 +296,8 @@ var runningCases = []struct {
 	{"the top of windows", []string{itemWindows + "}", windowTop + ", emit: final}"}, windowTopFields, windowTopSQL},
 	{"the top of early windows", []string{itemWindows + ", emit_every: 50ms}", windowTop + "}"},
 		windowTopFields, windowTopSQL},
-	{"an aggregate of windows", []string{itemWindows + ", emit_every: 50ms}", "type: aggregate, with: {by: [window_end], " +
-		"until: window_end, combiners: 2, emit: final, aggregates: {items: count, high: max(units)}}"},
+	{"an aggregate of windows", []string{itemWindows + ", emit_every: 50ms}", "type: aggregate, with: {" +
+		"by: [window_end], until: window_end, emit: final, aggregates: {items: count, high: max(units)}}"},
 		"window_end items high", "select stamp(e), count(*), max(units) from " + itemWindowsSQL + " group by e"},
 	{"functions of windows", []string{`type: window, with: {by: [shop], time: t, size: 2m, slide: 1m, aggregates: {
       big: "count where units > 5", first: first(t), last: "last(item, seq)", kinds: approx_distinct(units)}}`},

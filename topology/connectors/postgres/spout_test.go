@@ -12,10 +12,12 @@ import (
 
 	"github.com/gale-stream/gale/actors/testdata/poll"
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/aggregate"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/connectors/keyed"
 	"github.com/gale-stream/gale/topology/connectors/postgres"
 	"github.com/gale-stream/gale/topology/decimal"
+	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -374,4 +376,38 @@ func TestTheConnectorLinksNoLake(t *testing.T) {
 	if found := regexp.MustCompile(`.*(/lake|warehouse|parquet|/bucket).*`).FindAll(out, -1); found != nil {
 		t.Errorf("it imports %s", found)
 	}
+}
+
+func TestChangesWithAStructAsTheirKey(t *testing.T) {
+	type sale struct {
+		ID     int64  `json:"id"`
+		Region string `json:"region"`
+		Shop   int64  `json:"shop"`
+	}
+	type shop struct {
+		Region string `json:"region"`
+		Number int64  `json:"number"`
+	}
+	d := newDB(t, `CREATE TABLE t (id int PRIMARY KEY, region text, shop int);
+		ALTER TABLE t REPLICA IDENTITY FULL;
+		CREATE TABLE totals (region text, shop int, sales int, PRIMARY KEY (region, shop));
+		INSERT INTO t VALUES (1, 'eu', 7), (2, 'eu', 7), (3, 'us', 7)`)
+	j := d.newJob(func(b *topology.Builder) {
+		in := postgres.AddTypedSpout[sale](b, "in", *d.spoutOptions())
+		rows := aggregate.AddLast(b, "rows", aggregate.Options[sale, int64]{}, in.Fields("Value.ID"))
+		counts := aggregate.AddUpdating(b, "counts", aggregate.Options[sale, shop]{}, aggregate.Func[sale, int, int]{
+			Add:     func(n *int, _ sale) { *n++ },
+			Retract: func(n *int, _ sale) { *n-- },
+			Result:  func(n int) int { return n },
+		}, rows.Fields("Value.Region", "Value.Shop"))
+		options := postgres.BoltOptions{Connection: at(d.url), Table: "totals", Columns: flux.Pairs{
+			{Name: "region", Value: "Key.region"}, {Name: "shop", Value: "Key.number"}, {Name: "sales", Value: "Value"},
+		}}
+		postgres.AddChangeBolt(b, "out", options, counts.Shuffle()).Parallelism(2)
+	})
+	j.finish("")
+	d.expect("SELECT * FROM totals ORDER BY 1", "eu|7|2; us|7|1")
+	d.sql("UPDATE t SET region = 'eu'")
+	j.finish("")
+	d.expect("SELECT * FROM totals ORDER BY 1", "eu|7|3")
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
@@ -53,10 +54,17 @@ func (o *BoltOptions) keyPaths(
 	if len(o.Key) == 0 {
 		for _, path := range updates.Key {
 			i := slices.IndexFunc(columns, func(p flux.Pair) bool { return pathOf(p.Value) == path })
+			if i < 0 { // A column may have the whole struct that the field is in.
+				i = slices.IndexFunc(columns, func(p flux.Pair) bool {
+					return strings.HasPrefix(path, pathOf(p.Value)+".")
+				})
+			}
 			if i < 0 {
 				return nil, fmt.Errorf("the input has a row for each %s, and no column is written from that", path)
 			}
-			o.Key = append(o.Key, columns[i].Name)
+			if !slices.Contains(o.Key, columns[i].Name) {
+				o.Key = append(o.Key, columns[i].Name)
+			}
 		}
 	}
 	if len(o.Key) == 0 && updates.Keyed {

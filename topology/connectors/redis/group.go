@@ -24,6 +24,25 @@ func (c *consumer) join(ctx context.Context) error {
 	}
 }
 
+// rewindScript starts a group again, unless it has the consumer that ARGV[2] names. That consumer only marks the group.
+const rewindScript = `
+if redis.call('XGROUP', 'CREATECONSUMER', KEYS[1], ARGV[1], ARGV[2]) == 1 then
+	redis.call('XGROUP', 'DESTROY', KEYS[1], ARGV[1])
+	redis.call('XGROUP', 'CREATE', KEYS[1], ARGV[1], '0')
+	redis.call('XGROUP', 'CREATECONSUMER', KEYS[1], ARGV[1], ARGV[2])
+end
+return 0`
+
+// rewindForTable makes the group read the stream from its beginning, if it loads a table and has so far been read for
+// another state. The script is atomic, so only the first task does that.
+func (c *consumer) rewindForTable(ctx context.Context) error {
+	task, o := c.spout.task, &c.spout.options
+	if !task.FeedsTable() || o.Start == "latest" {
+		return nil
+	}
+	return c.spout.client.redis.Eval(ctx, rewindScript, []string{c.stream}, o.Group, "gale-table-"+task.StateID()).Err()
+}
+
 func (c *consumer) createGroup(ctx context.Context, after string) error {
 	err := c.spout.client.redis.XGroupCreateMkStream(ctx, c.stream, c.spout.options.Group, after).Err()
 	if isReply(err, "BUSYGROUP") {

@@ -101,7 +101,11 @@ func (s *spout) Open(task *topology.Task) (err error) {
 	s.name = fmt.Sprintf("%s-%d", prefix, task.Index())
 	for _, stream := range s.options.Streams {
 		c := newConsumer(s, stream)
-		if err := c.join(ctx); err != nil {
+		err := c.join(ctx)
+		if err == nil {
+			err = c.rewindForTable(ctx)
+		}
+		if err != nil {
 			s.client.release()
 			return s.client.openError(fmt.Errorf("stream %q: %w", stream, err))
 		}

@@ -17,8 +17,13 @@ import (
 func TestAStreamWaitsForTheEntriesOfItsTable(t *testing.T) {
 	s := emptied(t)
 	s.publish(t, 1, 300)
+	enrichOnce(t, s)
+	enrichOnce(t, s) // The group has read all entries, and this run has an empty table.
+}
+
+func enrichOnce(t *testing.T, s server) {
 	var results lineLog
-	observe.Start(t, slog.New(slog.DiscardHandler), func(b *topology.Builder) {
+	r := observe.Start(t, slog.New(slog.DiscardHandler), func(b *topology.Builder) {
 		rows := redis.AddSpout(b, "rows",
 			read{Connection: s.at, Streams: []string{"s"}, Group: "g", Start: "earliest", BatchSize: 10})
 		in := generate.AddSpout(b, "in",
@@ -32,5 +37,10 @@ func TestAStreamWaitsForTheEntriesOfItsTable(t *testing.T) {
 	poll.Until(t, "the tuple is enriched", func() bool { return len(results.list()) > 0 })
 	if got := results.String(); got != `{"id":300,"_id":"300-0"}` {
 		t.Errorf("got %s", got)
+	}
+	s.awaitAcks(t)
+	r.Drain()
+	if err := r.Wait(); err != nil {
+		t.Fatal(err)
 	}
 }

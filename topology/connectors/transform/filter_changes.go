@@ -2,6 +2,7 @@ package transform
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
@@ -26,6 +27,7 @@ func addChangeFilter(
 		return &changeFilter{condition: condition, updates: updates, heldRetractions: heldRetractions{}}
 	}, change.InOrder(b, name, inputs...)...)
 	out := updates
+	out.Layout = fmt.Sprintf("filter %q;", source)
 	out.ShortDeletes = updates.Mode == topology.Upserts
 	change.Declare(c.Stream, out, flux.DeclaredFields(inputs)...)
 	return c.Filters().TakesUpdates().ValidatesFirst()

@@ -24,7 +24,7 @@ func AddJSON(
 ) *topology.Component[tuple.Tuple] {
 	flux.Complete(b, name, &options)
 	fields := flux.DeclaredFields(inputs)
-	var step rewriter
+	step := rewriter{layout: fmt.Sprintf("json %q;", options)}
 	switch {
 	case options.Mode == "encode" && options.As == "":
 		step.newFunc = func() rewriteFunc { return options.encodeTuple }

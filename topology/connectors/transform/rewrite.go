@@ -28,6 +28,8 @@ type rewriter struct {
 	keyAfter func(field string) (string, bool)
 	// readsClock is set if a row may be rewritten in another way when it is retracted.
 	readsClock bool
+	// layout describes the options that decide the output.
+	layout string
 }
 
 // add adds the bolt. If its input is updating, the function gets the rows without their kind of change.
@@ -39,6 +41,7 @@ func (r rewriter) add(b *topology.Builder, name string, in topology.Updates, inp
 	}
 	out, err := r.updatesAfter(in)
 	b.Reject(name, "", err)
+	out.Layout = r.layout
 	out.ShortDeletes = out.Mode == topology.Upserts
 	c := topology.AddBolt(b, name, func() *changeRewriter {
 		return &changeRewriter{rewrite: r.newFunc(), in: in, out: out, heldRetractions: heldRetractions{}}
@@ -135,6 +138,7 @@ func addChangeMap(
 		newFunc:    func() rewriteFunc { return new(*m).apply },
 		fields:     fields,
 		keyAfter:   options.keyAfter,
+		layout:     fmt.Sprintf("map %q %q %q %q;", options.Expr, options.Set, options.Keep, options.Drop),
 		readsClock: expression.ReadsClock(options.Expr),
 	}
 	if readsKind(m.expr) {

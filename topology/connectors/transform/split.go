@@ -39,7 +39,8 @@ func AddSplit(
 		b.Reject(name, "field", errUsesKind)
 	}
 	c := topology.AddFunc(b, name, options.execute, change.InOrder(b, name, inputs...)...)
-	change.Declare(c.Stream, topology.Updates{Mode: updates.Mode}, renameDeclared(fields, options.Field, options.As)...)
+	out := topology.Updates{Mode: updates.Mode, Layout: fmt.Sprintf("split %q;", options)}
+	change.Declare(c.Stream, out, renameDeclared(fields, options.Field, options.As)...)
 	return c.TakesUpdates()
 }
 

@@ -111,6 +111,8 @@ func TestInheritedUpdates(t *testing.T) {
 	byValue := func(b *topology.Builder, inputs ...flux.Input) *component {
 		return filtering("true")(b, inputs[0].Stream().Fields("n"))
 	}
+	shortened := upserts
+	shortened.ShortDeletes = true
 	type options = transform.MapOptions
 	for i, c := range []struct {
 		bolt     bolt
@@ -123,7 +125,7 @@ func TestInheritedUpdates(t *testing.T) {
 		{bolt: mapping(options{Set: pairs("id", "id % 2")}), in: paired, want: keyless},
 		{bolt: mapping(options{Set: pairs("op", "_op"), Drop: []string{"_op"}}), in: paired},
 		{bolt: splitting(transform.SplitOptions{Field: "n"}), in: paired, want: keyless},
-		{bolt: coding(transform.JSONOptions{Field: "n", As: "v"}), in: upserts, want: upserts},
+		{bolt: coding(transform.JSONOptions{Field: "n", As: "v"}), in: upserts, want: shortened},
 		{bolt: mapping(options{Keep: []string{"n"}}), in: upserts, mistake: `changes or drops "id"`},
 		{bolt: mapping(options{Set: pairs("at", "now()")}), in: keyless, mistake: "it calls now"},
 		{bolt: splitting(transform.SplitOptions{Field: "n"}), in: upserts, mistake: "its input has upserts"},

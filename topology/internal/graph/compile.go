@@ -16,6 +16,7 @@ import (
 // Compile validates the graph and turns it into a plan. The topology's own options override base. If anything is
 // wrong, it returns every mistake and no plan.
 func (g *Graph) Compile(base config.Config) (*driver.Plan, []error) {
+	g.chooseCombiners()
 	settings, err := base.With(config.TopologyScope, "the topology's options", g.Options...)
 	mistakes := slices.Concat(g.mistakes, g.validate(settings))
 	if err != nil {
@@ -43,6 +44,7 @@ func (g *Graph) Compile(base config.Config) (*driver.Plan, []error) {
 
 	g.addEdges(plan, components)
 	g.addTables(components)
+	g.addOrigins(components)
 	markRequesters(components)
 	g.divideMemory(plan)
 	return plan, nil

@@ -65,6 +65,9 @@ func (g *Graph) find(name string) *Node {
 		if n.Name == name {
 			return n
 		}
+		if n.combining != nil && n.combining.combiner.Name == name {
+			return n.combining.combiner
+		}
 	}
 	return nil
 }
@@ -131,6 +134,9 @@ type Node struct {
 	// executors and tasks are zero unless the user has set them.
 	executors, tasks int
 	streams          []*Stream
+	// combining is set for a bolt that has a combiner, and combinesFor for that combiner.
+	combining   *combining
+	combinesFor *Node
 	// parts describes the component's state, including the parts that the engine adds.
 	parts []*wirepb.Part
 	// keyParsers has the parser of each keyed part's keys, by the part's name.
@@ -156,7 +162,12 @@ func (n *Node) checkCount(what string, count int) int {
 	return count
 }
 
-func (n *Node) taskCount() int { return cmp.Or(n.tasks, n.executors, 1) }
+func (n *Node) taskCount() int {
+	if n.combinesFor != nil {
+		return cmp.Or(n.tasks, n.executors, n.combinesFor.taskCount())
+	}
+	return cmp.Or(n.tasks, n.executors, 1)
+}
 
 // UsesCommitter reports whether the sink's committer replaces it under the settings.
 func (n *Node) UsesCommitter(settings config.Config) bool {

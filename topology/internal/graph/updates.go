@@ -1,10 +1,13 @@
 package graph
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -15,6 +18,7 @@ type Updates struct {
 	Key           []string
 
 	ShortDeletes, Tombstones bool
+	Layout                   string
 }
 
 func (s *Stream) isUpdating() bool { return s.Updates.Mode != 0 }
@@ -33,4 +37,48 @@ func (n *Node) updateProblems() (problems []string) {
 		}
 	}
 	return problems
+}
+
+// passesChanges reports whether a bolt without state emits the changes that it gets on a stream. In Go, such a stream
+// may only have the type change.Row, and declare nothing.
+func (s *Stream) passesChanges() bool {
+	t := s.tupleType
+	isRow := strings.HasSuffix(t.PkgPath(), "/topology/change") && strings.HasPrefix(t.Name(), "Row[")
+	return s.Node.NewBolt != nil && !s.Node.HasUserState && (s.isUpdating() || isRow)
+}
+
+// addOrigins records where the changes come from that each bolt applies, to its state or outside the topology.
+func (g *Graph) addOrigins(components map[*Node]*driver.Component) {
+	for _, n := range g.nodes {
+		if n.combinesFor != nil || slices.ContainsFunc(n.streams, (*Stream).passesChanges) {
+			continue
+		}
+		paths := map[*Node][]string{}
+		for _, in := range n.directInputs() {
+			findOrigins(in.from, "", paths)
+		}
+		for _, origin := range g.nodes {
+			if paths[origin] != nil {
+				slices.Sort(paths[origin])
+				// The layouts may quote secrets.
+				layout := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", paths[origin])))
+				components[n].Origins = append(components[n].Origins,
+					driver.Origin{Component: components[origin], Layout: layout})
+			}
+		}
+	}
+}
+
+// findOrigins describes each way by which the changes of a component reach a stream, by the layouts on that way.
+func findOrigins(s *Stream, after string, paths map[*Node][]string) {
+	after = s.Updates.Layout + after
+	if s.passesChanges() {
+		for _, in := range s.Node.Inputs {
+			if !in.isTable() {
+				findOrigins(in.from, after, paths)
+			}
+		}
+	} else if s.isUpdating() {
+		paths[s.Node] = append(paths[s.Node], s.Name+after)
+	}
 }

@@ -78,6 +78,10 @@ func (b *bolt[In, K, V, C, R, Out]) Execute(in In, out *topology.Emitter[Out]) e
 	if err != nil {
 		return topology.Permanent(err)
 	}
+	return b.apply(key, c, out)
+}
+
+func (b *bolt[In, K, V, C, R, Out]) apply(key K, c C, out *topology.Emitter[Out]) error {
 	closes, err := check(&b.deadline, b.Until, key, out)
 	if err != nil {
 		return err
@@ -88,7 +92,7 @@ func (b *bolt[In, K, V, C, R, Out]) Execute(in In, out *topology.Emitter[Out]) e
 	if !b.table.Apply(key, &g.Value, c) {
 		b.unmatched.Add(1)
 		out.Task().Warn("a row was retracted that this bolt never had, so its results may be wrong; " +
-			"that happens if the bolt is newer than the state of its input")
+			"the bolts before it must treat a row and its retraction alike")
 	}
 	if b.table.IsEmpty(&g.Value) {
 		b.table.Clear(key, &g.Value)

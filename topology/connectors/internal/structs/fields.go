@@ -114,17 +114,28 @@ func Names[T any]() []string {
 	return names
 }
 
-// GoPath returns the Go name of one of the fields that [Names] lists, after those of any structs that embed it. It
-// returns any other name as it is.
-func GoPath[T any](name string) string {
-	fields, _ := topFields[T]()
+// GoPath returns the Go name of one of the fields that [Names] lists, after those of any structs that embed it. A name
+// such as shop.id refers to a nested field. It returns any other name as it is.
+func GoPath[T any](name string) string { return goPath(withoutPointer(reflect.TypeFor[T]()), name) }
+
+func goPath(t reflect.Type, name string) string {
+	if t.Kind() != reflect.Struct {
+		return name
+	}
+	fields, _ := fieldsOf(t)
 	i := slices.IndexFunc(fields, func(f field) bool { return f.name == name })
+	if i < 0 {
+		i = slices.IndexFunc(fields, func(f field) bool { return strings.HasPrefix(name, f.name+".") })
+	}
 	if i < 0 {
 		return name
 	}
 	var path []string
 	for depth := range fields[i].index {
-		path = append(path, withoutPointer(reflect.TypeFor[T]()).FieldByIndex(fields[i].index[:depth+1]).Name)
+		path = append(path, t.FieldByIndex(fields[i].index[:depth+1]).Name)
+	}
+	if rest, isNested := strings.CutPrefix(name, fields[i].name+"."); isNested {
+		path = append(path, goPath(withoutPointer(fields[i].typ), rest))
 	}
 	return strings.Join(path, ".")
 }
