@@ -44,9 +44,9 @@ func (c *Component[T]) RefusesTables(why error) *Component[T] {
 	return c
 }
 
-// FeedsTable reports whether the task is of a spout that loads a table, or of a bolt on the way to it. Such a bolt should
-// emit in Flush the rows that it holds. If such a spout has no state to continue from, the table is empty, so it should
-// start at the beginning of its input, whatever position is stored elsewhere.
+// FeedsTable reports whether the task is of a spout that loads a table, or of a bolt on the way to it. Such a bolt
+// should emit in Flush the rows that it holds. If such a spout has no state to continue from, the table is empty, so it
+// should start at the beginning of its input, whatever position is stored elsewhere.
 func (t *Task) FeedsTable() bool { return t.instance.Host.Component().FeedsTable }
 
 // InputProgress returns the event time before which no more tuples are expected on one of the bolt's inputs. Unlike

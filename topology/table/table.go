@@ -32,12 +32,12 @@ type Match[T, R any] struct {
 	Found bool
 }
 
-// AddJoin adds a bolt that emits each tuple of the stream once, with its row. A later row replaces the one with its key.
-// If the table's updates are paired, its retractions are skipped, so its key must be the one that its stream declares.
+// AddJoin adds a bolt that emits each tuple of the stream once, with its row. A later row replaces the one with its
+// key. If the table's updates are paired, its retractions are skipped, so its key must be the one that they declare.
 //
-// With a time on both sides it is an as-of join, which needs an event time on the stream's source. If the table's source
-// has one too, a tuple waits in state until the table's watermark has passed its time. A row's old versions are freed by
-// the watermark. A tuple behind the watermark is late, unless it finds a row that is still valid at the watermark.
+// With a time on both sides it is an as-of join, which needs an event time on the stream's source. If the table's
+// source has one too, a tuple waits in state until the table's watermark has passed its time. The watermark frees a
+// row's old versions. A tuple behind it is late, unless it finds a row that is still valid at the watermark.
 func AddJoin[T, C, R any, K comparable](
 	b *topology.Builder, name string, o Options, stream Side[T, K], table Table[C, R, K],
 ) *topology.Component[Match[T, R]] {

@@ -37,11 +37,15 @@ func AddChangeBolt[T any](
 	if len(inputs) > 0 && !inputs[0].Updates().IsUpdating() {
 		b.Reject(name, "type", errors.New("its input has not called DeclareUpdates, so its key is unknown"))
 	}
+	// A column may take a nested field, such as one of a key that is a struct.
+	_, nested := unzip(options.Columns)
+	nested = slices.DeleteFunc(nested, func(field string) bool { return slices.Contains(fields, field) })
 	convert := func(row change.Row[T]) (tuple.Tuple, error) {
 		t, err := encoder.Fields(row.Value)
-		return change.Tuple(row.Kind, t), err
+		return change.Tuple(row.Kind, t.Lift(nested...)), err
 	}
-	return addTypedSink(b, name, writer{options: options, declared: fields, applier: applier}, convert, inputs)
+	w := writer{options: options, declared: slices.Concat(fields, nested), applier: applier}
+	return addTypedSink(b, name, w, convert, inputs)
 }
 
 // newStructEncoder completes the options, and returns an encoder of the fields that they need.

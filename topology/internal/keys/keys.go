@@ -11,8 +11,8 @@ import (
 	"github.com/gale-stream/gale/topology"
 )
 
-// Complete returns key if it is not nil. Otherwise it returns the function that reads the fields of the inputs' grouping,
-// or nil if they have no fields grouping or K is empty.
+// Complete returns key if it is not nil. Otherwise it returns the function that reads the fields of the inputs'
+// grouping, or nil if they have no fields grouping or K is empty.
 func Complete[T any, K comparable](key func(T) K, inputs ...topology.Input[T]) (func(T) K, error) {
 	if key != nil || len(inputs) == 0 || reflect.TypeFor[K]().Size() == 0 {
 		return key, nil
