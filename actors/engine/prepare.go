@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"log/slog"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -11,6 +13,7 @@ import (
 	"github.com/gale-stream/gale/actors/internal/mailbox"
 	"github.com/gale-stream/gale/actors/internal/recorder"
 	"github.com/gale-stream/gale/actors/telemetry"
+	"github.com/gale-stream/gale/topology/checkpoint"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/statedisk"
 )
@@ -40,9 +43,20 @@ func Start(plan *driver.Plan, log *slog.Logger) *Worker {
 
 // PrepareLocal is Prepare for a worker that runs all of the plan's tasks.
 func PrepareLocal(plan *driver.Plan, log *slog.Logger) *Worker {
-	w := Prepare(plan, log, Assignment{Senders: make([]PeerSender, 1)})
+	w := Prepare(plan, log, Assignment{Senders: make([]PeerSender, 1), LocalStateDir: localStateDir(plan)})
 	w.SetView(1)
 	return w
+}
+
+// localStateDir returns the folder beside a local run's checkpoints, where the next run finds its files. It returns ""
+// if the checkpoints are not on this machine's own disk.
+func localStateDir(plan *driver.Plan) string {
+	url := checkpoint.URL(plan)
+	if url == "" || strings.Contains(url, "://") || plan.Config.StateShared {
+		return ""
+	}
+	dir, _ := filepath.Abs(filepath.Join(url, "local")) // Opening the store reports the error.
+	return dir
 }
 
 // Prepare creates a worker with its share of the plan's tasks. It runs none of the user's code.

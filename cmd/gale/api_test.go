@@ -36,7 +36,8 @@ var notForUsers = []string{
 	"actors/engine", "actors/telemetry", "serialization/wirepb",
 	"topology/cdc/admin", "topology/cdc/hosting", "topology/cdc/pgtable", "topology/cdc/progress",
 	"topology/bucket", "topology/checkpoint", "topology/deadletter", "topology/driver", "topology/expression",
-	"topology/ledger", "topology/statedisk", "topology/support/filelock", "topology/support/wait",
+	"topology/ledger", "topology/statedisk", "topology/support/filelock", "topology/support/scratch",
+	"topology/support/wait",
 }
 
 // namesNotForUsers matches what a public package exports only for the engine or for change data capture.

@@ -40,7 +40,8 @@ func URL(plan *driver.Plan) string {
 	return strings.ReplaceAll(plan.Config.StateURL, "{topology}", plan.Name)
 }
 
-// Open returns the store in a folder or at an S3 URL. An empty URL gives a new store in memory. It does no I/O.
+// Open returns the store in a folder or at an S3 URL. An empty URL gives a new store in memory, whose large
+// blobs go to temporary files. It does no I/O.
 func Open(url string, settings config.Config) (*Store, error) {
 	s := &Store{location: url, settings: settings}
 	var err error
@@ -65,7 +66,7 @@ func Open(url string, settings config.Config) (*Store, error) {
 // String returns the store's location.
 func (s *Store) String() string { return s.location }
 
-// Close drops idle connections.
+// Close drops idle connections, and deletes the files of a store in memory.
 func (s *Store) Close() { s.objects.Close() }
 
 // WithRetry returns a handle on the same store that retries outages for up to config.MaxOutage, and reports each one to

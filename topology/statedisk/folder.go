@@ -7,7 +7,6 @@ package statedisk
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -19,15 +18,12 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/gale-stream/gale/topology/config"
-	"github.com/gale-stream/gale/topology/support/filelock"
+	"github.com/gale-stream/gale/topology/support/scratch"
 )
 
-// Each process has a directory of its own under the root, with these entries and a numbered directory for each store.
-const (
-	lockName = "lock"
-	// keptName is a directory of hard links to the tables of recent checkpoints, under the names of their blobs.
-	keptName = "kept"
-)
+// Each process has a directory of its own under the root, with a numbered directory for each store. Its keptName is a
+// directory of hard links to the tables of recent checkpoints, under the names of their blobs.
+const keptName = "kept"
 
 // Folder is a worker's place for state on disk. It creates nothing until a store needs it.
 //
@@ -38,13 +34,12 @@ type Folder struct {
 	ctx      context.Context
 	settings *config.Config
 
+	// root is empty if the folder is temporary.
+	root string
+
 	mu sync.Mutex
-	// root is empty, until it is needed, if the folder is temporary.
-	root        string
-	isTemporary bool
-	// dir is this process's directory. It is empty until it has been created and locked.
-	dir    string
-	unlock func()
+	// dir is this process's directory. It is nil until a store needs it.
+	dir *scratch.Dir
 	// openTables is shared by the stores.
 	openTables *pebble.FileCache
 	closed     bool
@@ -59,12 +54,11 @@ type Folder struct {
 // NewFolder returns the folder under root, or a temporary one if root is empty.
 func NewFolder(ctx context.Context, root string, settings *config.Config) *Folder {
 	return &Folder{
-		ctx:         ctx,
-		settings:    settings,
-		root:        root,
-		isTemporary: root == "",
-		stores:      map[*Store]bool{},
-		wanted:      map[string]map[string]bool{},
+		ctx:      ctx,
+		settings: settings,
+		root:     root,
+		stores:   map[*Store]bool{},
+		wanted:   map[string]map[string]bool{},
 	}
 }
 
@@ -79,44 +73,24 @@ func (f *Folder) create() (err error) {
 	if f.closed {
 		return os.ErrClosed
 	}
-	if f.dir != "" {
+	if f.dir != nil {
 		return nil
 	}
+	var dir *scratch.Dir
 	if f.root == "" {
-		if f.root, err = os.MkdirTemp("", "gale-state-"); err != nil {
-			return err
-		}
+		dir, err = scratch.CreateTemporary()
+	} else {
+		dir, err = scratch.Create(f.root)
 	}
-	dir := filepath.Join(f.root, rand.Text()[:12])
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	unlock, err := lock(dir)
 	if err != nil {
 		return err
 	}
-	if err := os.Mkdir(filepath.Join(dir, keptName), 0o700); err != nil {
-		unlock()
-		return err
+	if err := os.Mkdir(filepath.Join(dir.Path, keptName), 0o700); err != nil {
+		return errors.Join(err, dir.Remove())
 	}
-	f.dir, f.unlock = dir, unlock
+	f.dir = dir
 	f.openTables = pebble.NewFileCache(runtime.GOMAXPROCS(0), maxOpenTables)
 	return nil
-}
-
-// lock takes the lock of a process's directory, or fails at once.
-func lock(dir string) (unlock func(), err error) {
-	file, err := os.OpenFile(filepath.Join(dir, lockName), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := filelock.Lock(file, filelock.TryExclusive); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return func() {
-		filelock.Unlock(file)
-		_ = file.Close() // Nothing was written.
-	}, nil
 }
 
 // register gives a store its directory, and returns how many stores are open.
@@ -126,7 +100,7 @@ func (f *Folder) register(s *Store) (open int, err error) {
 	if err := f.create(); err != nil {
 		return 0, err
 	}
-	s.dir = filepath.Join(f.dir, strconv.Itoa(f.opened))
+	s.dir = filepath.Join(f.dir.Path, strconv.Itoa(f.opened))
 	if err := os.Mkdir(s.dir, 0o700); err != nil {
 		return 0, err
 	}
@@ -155,7 +129,7 @@ func (f *Folder) keep(store, blob, path string) {
 		f.wanted[store] = map[string]bool{}
 	}
 	f.wanted[store][blob] = true
-	_ = os.Link(path, filepath.Join(f.dir, keptName, blob))
+	_ = os.Link(path, filepath.Join(f.dir.Path, keptName, blob))
 }
 
 // keepOnly lets the next Trim delete a store's other kept files.
@@ -169,9 +143,12 @@ func (f *Folder) keepOnly(store string, blobs map[string]bool) {
 func (f *Folder) keptDirs() (dirs []string, suspect bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	processes, _ := os.ReadDir(f.root)
+	processes := []string{f.dir.Path}
+	if f.root != "" {
+		processes = scratch.List(f.root)
+	}
 	for _, process := range processes {
-		dirs = append(dirs, filepath.Join(f.root, process.Name(), keptName))
+		dirs = append(dirs, filepath.Join(process, keptName))
 	}
 	return dirs, f.suspect
 }
@@ -187,7 +164,16 @@ func (f *Folder) markSuspect() {
 func (f *Folder) Trim() error {
 	f.mu.Lock()
 	f.suspect = false
-	root, own := f.root, f.dir
+	f.mu.Unlock()
+	err := f.removeUnwanted()
+	if f.root != "" {
+		err = errors.Join(err, scratch.RemoveAbandoned(f.root))
+	}
+	return err
+}
+
+func (f *Folder) removeUnwanted() error {
+	f.mu.Lock()
 	unwanted := f.unwantedFiles()
 	f.mu.Unlock()
 
@@ -195,67 +181,45 @@ func (f *Folder) Trim() error {
 	for _, path := range unwanted {
 		errs = append(errs, os.RemoveAll(path))
 	}
-	if root != "" {
-		processes, _ := os.ReadDir(root)
-		for _, process := range processes {
-			if dir := filepath.Join(root, process.Name()); dir != own {
-				errs = append(errs, removeIfAbandoned(dir))
-			}
-		}
-	}
 	return errors.Join(errs...)
 }
 
 // unwantedFiles lists the kept files that no store wants. The caller holds f.mu.
 func (f *Folder) unwantedFiles() (paths []string) {
-	if f.dir == "" {
+	if f.dir == nil {
 		return nil
 	}
-	files, _ := os.ReadDir(filepath.Join(f.dir, keptName))
+	files, _ := os.ReadDir(filepath.Join(f.dir.Path, keptName))
 	for _, file := range files {
 		isWanted := false
 		for _, blobs := range f.wanted {
 			isWanted = isWanted || blobs[file.Name()]
 		}
 		if !isWanted {
-			paths = append(paths, filepath.Join(f.dir, keptName, file.Name()))
+			paths = append(paths, filepath.Join(f.dir.Path, keptName, file.Name()))
 		}
 	}
 	return paths
 }
 
-// removeIfAbandoned deletes the directory of a process that no longer holds its lock.
-func removeIfAbandoned(dir string) error {
-	// The kept directory is made after the lock is taken, so without it the process may only be starting.
-	_, noKept := os.Stat(filepath.Join(dir, keptName))
-	if noKept == nil {
-		if unlock, held := lock(dir); held == nil {
-			unlock()
-			return os.RemoveAll(dir)
-		}
-	}
-	return nil
-}
-
 // Close closes the stores. The files of recent checkpoints stay for the next process, unless the folder is temporary.
 func (f *Folder) Close() error {
 	f.mu.Lock()
-	f.closed = true
-	stores, unlock := f.stores, f.unlock
-	f.stores, f.unlock = nil, nil
+	stores, dir, wasClosed := f.stores, f.dir, f.closed
+	f.stores, f.closed = nil, true
 	f.mu.Unlock()
+	if dir == nil || wasClosed {
+		return nil
+	}
 
 	for s := range stores {
 		s.Close()
 	}
-	if unlock != nil {
-		f.openTables.Unref()
-		unlock()
-	}
-	if f.isTemporary && f.root != "" {
-		if err := os.RemoveAll(f.root); err != nil {
-			return fmt.Errorf("the temporary files of the state cannot be deleted: %w", err)
-		}
+	f.openTables.Unref()
+	if f.root != "" {
+		dir.Abandon()
+	} else if err := dir.Remove(); err != nil {
+		return fmt.Errorf("the temporary files of the state cannot be deleted: %w", err)
 	}
 	return nil
 }

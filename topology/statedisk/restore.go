@@ -198,6 +198,7 @@ func (s *Store) copyFrom(ctx context.Context, from source) error {
 }
 
 // Prefetch copies to the folder the tables that Open would need for the same arguments, and that no process there has.
+// It deletes those that an earlier call has fetched for an older checkpoint.
 func (f *Folder) Prefetch(ctx context.Context, spec Spec, shares []*wirepb.Share) error {
 	sources, err := sourcesOf(shares, spec.Groups)
 	if err != nil || len(sources) == 0 {
@@ -208,13 +209,18 @@ func (f *Folder) Prefetch(ctx context.Context, spec Spec, shares []*wirepb.Share
 		return err
 	}
 	defer s.Close()
+	needed := map[string]bool{}
 	for _, from := range sources {
 		tables := slices.DeleteFunc(from.files, func(file uploadedFile) bool { return !isTable(file.Name) })
-		if err := s.fetchFiles(ctx, tables, s.newDir()); err != nil {
-			return err
+		for _, table := range tables {
+			for _, blob := range table.blobs {
+				needed[blob.Name] = true
+			}
 		}
+		err = cmp.Or(err, s.fetchFiles(ctx, tables, s.newDir()))
 	}
-	return nil
+	f.keepOnly(spec.Name, needed)
+	return cmp.Or(err, f.removeUnwanted())
 }
 
 // fetchFiles puts files into a new directory.

@@ -32,6 +32,15 @@ type Spec struct {
 	OnDiskFull, OnFailure func(error)
 }
 
+// SpecOf returns the name and the key groups of the store that has one task's share of a part.
+func SpecOf(part *wirepb.Part, task, tasks int) Spec {
+	spec := Spec{Name: fmt.Sprint(part.Component, " ", part.Name, " ", task)}
+	if !part.Global {
+		spec.Groups = GroupsOf(task, tasks)
+	}
+	return spec
+}
+
 // Store has the records of a range of key groups. One goroutine uses it, but any may close it.
 //
 // After its first error it is failed: writes do nothing, and reads return that error. A read therefore never mistakes

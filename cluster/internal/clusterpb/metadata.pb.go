@@ -529,7 +529,9 @@ type Topology struct {
 	// The oldest first. A killed topology stays until there are none.
 	Unconfirmed []*UnconfirmedWorker `protobuf:"bytes,16,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// How often it has been started again after it had finished, other than by a submit.
-	Reruns        uint32 `protobuf:"varint,17,opt,name=reruns,proto3" json:"reruns,omitempty"`
+	Reruns uint32 `protobuf:"varint,17,opt,name=reruns,proto3" json:"reruns,omitempty"`
+	// The node of each worker of the last deployment that has ended. They may still have the files of its state.
+	LastNodes     []string `protobuf:"bytes,18,rep,name=last_nodes,json=lastNodes,proto3" json:"last_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +683,13 @@ func (x *Topology) GetReruns() uint32 {
 		return x.Reruns
 	}
 	return 0
+}
+
+func (x *Topology) GetLastNodes() []string {
+	if x != nil {
+		return x.LastNodes
+	}
+	return nil
 }
 
 // UnconfirmedWorker is no longer assigned, may have open tasks, and is not known to have ended.
@@ -2308,7 +2317,7 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2!.gale.cluster.DeadLetterLocationsR\x05value:\x028\x01\x1a_\n" +
 	"\x10CredentialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x125\n" +
-	"\x05value\x18\x02 \x01(\v2\x1f.gale.cluster.WorkerCredentialsR\x05value:\x028\x01\"\x8d\x05\n" +
+	"\x05value\x18\x02 \x01(\v2\x1f.gale.cluster.WorkerCredentialsR\x05value:\x028\x01\"\xac\x05\n" +
 	"\bTopology\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tsubmitted\x18\x02 \x01(\x03R\tsubmitted\x12\x1a\n" +
@@ -2329,7 +2338,9 @@ const file_cluster_internal_clusterpb_metadata_proto_rawDesc = "" +
 	"\tpool_spec\x18\x0e \x01(\v2\x16.gale.cluster.PoolSpecR\bpoolSpec\x12\x16\n" +
 	"\x06halted\x18\x0f \x01(\tR\x06halted\x12A\n" +
 	"\vunconfirmed\x18\x10 \x03(\v2\x1f.gale.cluster.UnconfirmedWorkerR\vunconfirmed\x12\x16\n" +
-	"\x06reruns\x18\x11 \x01(\rR\x06reruns\"\xcb\x01\n" +
+	"\x06reruns\x18\x11 \x01(\rR\x06reruns\x12\x1d\n" +
+	"\n" +
+	"last_nodes\x18\x12 \x03(\tR\tlastNodes\"\xcb\x01\n" +
 	"\x11UnconfirmedWorker\x12\x1e\n" +
 	"\n" +
 	"deployment\x18\x01 \x01(\tR\n" +

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"syscall"
@@ -22,6 +23,7 @@ import (
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/driver"
+	"github.com/gale-stream/gale/topology/support/scratch"
 )
 
 // exitInterrupted is what shells report for a program ended by Ctrl-C.
@@ -82,6 +84,11 @@ func Start(plan *driver.Plan, stderr io.Writer) (*Run, error) {
 	if err := prepareLetters(plan, log); err != nil {
 		return nil, err
 	}
+
+	if limitMB := plan.Config.WorkerMemoryMB; limitMB > 0 {
+		debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), worker.GoMemoryLimit(limitMB)))
+	}
+	go func() { _ = scratch.RemoveAbandoned(scratch.TemporaryParent()) }() // The next run tries again.
 
 	r.level = level
 	r.Worker = engine.PrepareLocal(plan, log)

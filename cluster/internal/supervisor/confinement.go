@@ -75,7 +75,7 @@ func (s *supervisor) privatePaths() confine.Policy {
 func (k *monitor) policy(binary string) (confine.Policy, error) {
 	p, l := k.privatePaths(), k.launch
 	p.ReadOnly = append(p.ReadOnly, binary, l.BundleFile, k.path(publicFolder))
-	p.Writable = []string{k.dir, filepath.Dir(k.logFile()), l.StateFolder}
+	p.Writable = []string{k.dir, filepath.Dir(k.logFile()), l.StateFolder, l.LocalStateFolder}
 	for _, folder := range p.Writable {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return p, err

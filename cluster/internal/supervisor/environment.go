@@ -45,11 +45,7 @@ func (k *monitor) environment() ([]string, error) {
 		env = append(env, fmt.Sprint("GOMAXPROCS=", spec.Cpus))
 	}
 	if spec.MemoryMb > 0 {
-		// The soft limit makes the collector work harder well before the supervisor would kill the worker.
-		// The resident size also has the program's own pages, which Go's limit does not count.
-		const programKiB = 48 << 10
-		limit := int64(spec.MemoryMb) << 10
-		env = append(env, fmt.Sprintf("GOMEMLIMIT=%dKiB", max(min(limit*3/4, limit-programKiB), limit/2)))
+		env = append(env, fmt.Sprintf("GOMEMLIMIT=%dKiB", worker.GoMemoryLimit(int(spec.MemoryMb))>>10))
 	}
 	for _, name := range spec.Secrets {
 		value, err := k.secret(name)

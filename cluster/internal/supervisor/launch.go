@@ -150,6 +150,7 @@ func (k *monitor) writeLaunch() error {
 	}
 	l.Node = k.node.Name
 	l.StateFolder = k.path("state", l.Topology)
+	l.LocalStateFolder = k.path(localStateFolder, l.Topology)
 	if l.Spec.Bundle != "" {
 		l.BundleFile = k.code.Path(l.Spec.Bundle)
 	}

@@ -89,9 +89,11 @@ type supervisor struct {
 	// stopping asks nimbus to drain this node. stoppingRecorded is set once the metadata has that request.
 	stopping, stoppingRecorded atomic.Bool
 
-	// mu guards monitors, which are keyed by the name of the worker's folder.
+	// mu guards monitors, which are keyed by the name of the worker's folder, and killed.
 	mu       sync.Mutex
 	monitors map[string]*monitor
+	// killed has the topologies that were killed while they ran here, until their local state is deleted.
+	killed map[string]bool
 }
 
 // Run supervises until lifetime ends, and then drains the node if the options say so.
@@ -108,6 +110,7 @@ func Run(lifetime context.Context, o Options) (err error) {
 
 	ctx, stop := context.WithCancel(context.WithoutCancel(lifetime))
 	s := &supervisor{Options: o, ctx: ctx, updates: make(chan struct{}, 1), monitors: map[string]*monitor{}}
+	s.killed = map[string]bool{}
 	s.outbox.open = map[uint64]*pb.Answer{}
 	defer s.running.Wait()
 	defer stop()
@@ -133,6 +136,7 @@ func Run(lifetime context.Context, o Options) (err error) {
 		})
 	})
 	s.running.Go(s.pruneLogs)
+	s.running.Go(s.pruneLocalState)
 	s.running.Go(s.pollQueries)
 	drained := make(chan error, 1)
 	go func() {
@@ -247,6 +251,7 @@ func (s *supervisor) reconcile(state *pb.State) {
 	for folder, k := range s.monitors {
 		k.setOrders(orders[folder])
 	}
+	s.noteKills(state)
 	s.code.Sweep(used)
 	s.stoppingRecorded.Store(state.Nodes[s.node.Name].GetStopping())
 }

@@ -161,6 +161,8 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 		Run:      l.Deployment,
 		StateURL: l.StateFolder,
 		EndStore: p.positions,
+
+		LocalStateDir: l.LocalStateFolder,
 	})
 	p.status.Address, err = p.mesh.Listen(p.engine)
 	if err != nil {

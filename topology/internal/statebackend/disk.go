@@ -76,17 +76,9 @@ func (d *disk[K]) count(group, change int) {
 // diskSpec describes the table's store.
 func (t *Table[K, V]) diskSpec() statedisk.Spec {
 	o := t.owner
-	groups := statedisk.GroupsOf(o.Task, o.Tasks)
-	if o.Spec.Global {
-		groups = statedisk.Groups{}
-	}
-	return statedisk.Spec{
-		Name:       fmt.Sprint(o.Spec.Component, " ", o.Spec.Name, " ", o.Task),
-		Groups:     groups,
-		Blobs:      o.Blobs,
-		OnDiskFull: o.PauseSpouts,
-		OnFailure:  o.DiskFailed,
-	}
+	spec := statedisk.SpecOf(o.Spec, o.Task, o.Tasks)
+	spec.Blobs, spec.OnDiskFull, spec.OnFailure = o.Blobs, o.PauseSpouts, o.DiskFailed
+	return spec
 }
 
 // openDisk gives the table a store with what the shares have of its key groups, and makes its entries the cache.
