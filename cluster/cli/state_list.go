@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -128,9 +129,11 @@ func (l stateLister) fill(line *statePoint) error {
 	}
 	for _, b := range p.Blobs() {
 		line.Bytes += b.Size // the size is summed up even after a damaged blob
-		if err == nil && !l.quick && !l.intactBlobs[b.Name] {
-			_, err = p.ReadBlob(l.Ctx, b)
-			l.intactBlobs[b.Name] = err == nil
+		// A later checkpoint has most of the blobs of one that is deleted meanwhile, so the check goes on.
+		if (err == nil || errors.Is(err, checkpoint.ErrAbsent)) && !l.quick && !l.intactBlobs[b.Name] {
+			_, readErr := p.ReadBlob(l.Ctx, b)
+			l.intactBlobs[b.Name] = readErr == nil
+			err = cmp.Or(readErr, err)
 		}
 	}
 	return err

@@ -9,14 +9,17 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gale-stream/gale/cluster/cli/internal/command"
 	"github.com/gale-stream/gale/cluster/cli/internal/view"
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/checkpoint"
+	"github.com/gale-stream/gale/topology/statedisk"
 )
 
 // stateEntry is a line of gale state show. Per-task state has a task in place of a key.
@@ -40,6 +43,7 @@ func stateShowCommand() *cobra.Command {
 	cmd.Flags().StringVar(&key, "key", "",
 		"only this `KEY`, as it is printed, or the value of one of its fields; a string needs no quotes")
 	return onState(cmd, func(s stateSession, args []string) error {
+		command.SurviveBrokenPipe() // so that temporary files are deleted when a reader such as head goes away
 		point, err := s.store.Point(s.Ctx, pointArg(args))
 		if err != nil {
 			return err
@@ -48,19 +52,22 @@ func stateShowCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		p := statePrinter{stateSession: s, point: point, buffer: bufio.NewWriter(s.Stdout)}
+		p := &statePrinter{stateSession: s, point: point, buffer: bufio.NewWriter(s.Stdout)}
 		if cmd.Flags().Changed("key") {
 			p.key = &key
 		}
 		for _, part := range parts {
-			for i := 0; i < len(part.Shares) && err == nil; i++ {
-				err = p.printShare(part, part.Shares[i])
+			if err == nil {
+				err = p.printPart(part)
 			}
 		}
 		if errors.Is(err, checkpoint.ErrAbsent) {
 			err = fmt.Errorf("%w; pin it first, with gale state pin", err)
 		}
-		return errors.Join(err, p.buffer.Flush())
+		if err = errors.Join(err, p.buffer.Flush()); errors.Is(err, syscall.EPIPE) {
+			return nil
+		}
+		return err
 	})
 }
 
@@ -85,11 +92,47 @@ type statePrinter struct {
 	point  *checkpoint.Point
 	key    *string
 	buffer *bufio.Writer
+	// printed counts the lines so far.
+	printed int
 }
 
-// printShare prints one task's part of a state. It reads from the newest record to the oldest and skips the keys that
+// printPart prints all tasks' shares of a state. For one key it first tries the key groups that usually have it, since
+// a share on disk must be fetched to be read.
+func (p *statePrinter) printPart(part *wirepb.Part) error {
+	before := p.printed
+	if p.key != nil && !part.Global && !slices.ContainsFunc(part.Shares, isInMemory) {
+		for _, group := range likelyGroups(serialization.Shape(part.KeyShape), *p.key) {
+			if err := p.printShares(part, statedisk.Groups{First: group, Last: group}); err != nil {
+				return err
+			}
+		}
+	}
+	if p.printed > before {
+		return nil
+	}
+	return p.printShares(part, statedisk.AllGroups)
+}
+
+func isInMemory(share *wirepb.Share) bool { return !statedisk.IsOnDisk(share) }
+
+// printShares prints what the shares on disk have of some key groups, and all of the other shares.
+func (p *statePrinter) printShares(part *wirepb.Part, groups statedisk.Groups) (err error) {
+	for _, share := range part.Shares {
+		if isInMemory(share) {
+			err = p.printRecords(part, share)
+		} else {
+			err = p.printDatabases(part, share, groups)
+		}
+		if err != nil {
+			return fmt.Errorf("component %q, state %q: %w", part.Component, part.Name, err)
+		}
+	}
+	return nil
+}
+
+// printRecords prints a share that was in memory. It reads from the newest record to the oldest and skips the keys that
 // it has seen, so it keeps only one blob and that task's keys in memory.
-func (p statePrinter) printShare(part *wirepb.Part, share *wirepb.Share) error {
+func (p *statePrinter) printRecords(part *wirepb.Part, share *wirepb.Share) error {
 	seen := map[string]struct{}{}
 	for _, b := range slices.Backward(share.Blobs) {
 		var records []checkpoint.Record
@@ -112,14 +155,14 @@ func (p statePrinter) printShare(part *wirepb.Part, share *wirepb.Share) error {
 				continue
 			}
 			if err := p.print(part, share, r); err != nil {
-				return fmt.Errorf("component %q, state %q: %w", part.Component, part.Name, err)
+				return err
 			}
 		}
 	}
 	return nil
 }
 
-func (p statePrinter) print(part *wirepb.Part, share *wirepb.Share, r checkpoint.Record) (err error) {
+func (p *statePrinter) print(part *wirepb.Part, share *wirepb.Share, r checkpoint.Record) (err error) {
 	entry := stateEntry{Component: part.Component, State: part.Name, Task: &share.Task}
 	if part.Kind == wirepb.Part_KEYED {
 		key, err := serialization.Shape(part.KeyShape).Decode(r.Key)
@@ -142,6 +185,7 @@ func (p statePrinter) print(part *wirepb.Part, share *wirepb.Share, r checkpoint
 	}
 	line, err := plainJSON(entry)
 	if err == nil {
+		p.printed++
 		_, err = fmt.Fprintln(p.buffer, view.PrintableJSON(line))
 	}
 	return err

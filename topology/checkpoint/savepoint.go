@@ -86,6 +86,11 @@ func (p *Point) ReadBlob(ctx context.Context, b *wirepb.Blob) ([]byte, error) {
 	return data, err
 }
 
+// WriteBlob fails, since a point never changes. It lets a point stand in for a store that is only read.
+func (p *Point) WriteBlob(context.Context, uint64, []byte) (*wirepb.Blob, error) {
+	return nil, fmt.Errorf("%s cannot be changed", p.store.path(p.key))
+}
+
 // Blobs lists the blobs of all parts.
 func (p *Point) Blobs() []*wirepb.Blob { return blobsOf(p.Manifest) }
 
@@ -249,12 +254,14 @@ type copier struct {
 	number uint64
 	// copies maps old names to new ones.
 	copies map[string]string
+	// catchesUp is set if any later checkpoint may take the place of one that is deleted.
+	catchesUp bool
 }
 
 // copy copies the blobs and returns the point's manifest with their new names. If from is Latest and that checkpoint is
 // deleted meanwhile, it continues with the new latest one. That shares most of its blobs, so the copy catches up.
 func (c *copier) copy(ctx context.Context, source *Store, from string) (_ *wirepb.Manifest, err error) {
-	c.copies = map[string]string{}
+	c.copies, c.catchesUp = map[string]string{}, from == Latest
 	for range maxAttempts {
 		var p *Point
 		if p, err = source.Point(ctx, from); err != nil {
@@ -268,7 +275,7 @@ func (c *copier) copy(ctx context.Context, source *Store, from string) (_ *wirep
 			c.deleteExcept(ctx, p.Blobs())
 			return p.Manifest, nil
 		}
-		if from != Latest || !errors.Is(err, ErrAbsent) {
+		if !c.catchesUp || !errors.Is(err, ErrAbsent) {
 			break
 		}
 	}
@@ -276,10 +283,15 @@ func (c *copier) copy(ctx context.Context, source *Store, from string) (_ *wirep
 	return nil, err
 }
 
-func (c *copier) copyBlobs(ctx context.Context, p *Point) error {
+// copyBlobs goes on after a blob that has been deleted, since a later checkpoint still has most of the others.
+func (c *copier) copyBlobs(ctx context.Context, p *Point) (absent error) {
 	for _, b := range p.Blobs() {
 		if b.Name != "" && c.copies[b.Name] == "" {
 			data, err := p.ReadBlob(ctx, b)
+			if errors.Is(err, ErrAbsent) && c.catchesUp {
+				absent = err
+				continue
+			}
 			if err != nil {
 				return err
 			}
@@ -290,7 +302,7 @@ func (c *copier) copyBlobs(ctx context.Context, p *Point) error {
 		}
 		b.Name = c.copies[b.Name]
 	}
-	return nil
+	return absent
 }
 
 // deleteExcept deletes the copies other than the given blobs. Errors are ignored, since a leftover only wastes space.
