@@ -89,6 +89,8 @@ type task struct {
 	published *atomic.Bool
 	// pausedSpouts is set if the task reported an outage of the store or of publishing. The next commit ends it.
 	pausedSpouts atomic.Bool
+	// hasStateOnDisk is set if the task's last checkpoint was of state on disk.
+	hasStateOnDisk atomic.Bool
 }
 
 // phase is the state of a task's instance. In crashed and the phases after it, no instance is running.

@@ -213,6 +213,7 @@ func (t *task) recordStateSize(parts []*wirepb.Part) {
 			}
 		}
 	}
+	t.hasStateOnDisk.Store(diskBytes > 0)
 	if t.hasKeyedState() {
 		t.metric("gale_state_keys", driver.GaugeMetric).Value.Store(float64(keys))
 		t.metric("gale_state_size_bytes", driver.GaugeMetric).Value.Store(float64(bytes))

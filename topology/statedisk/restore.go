@@ -209,6 +209,7 @@ func (f *Folder) Prefetch(ctx context.Context, spec Spec, shares []*wirepb.Share
 		return err
 	}
 	defer s.Close()
+	defer context.AfterFunc(ctx, s.cancel)() // This ends a wait for room on the disk.
 	needed := map[string]bool{}
 	for _, from := range sources {
 		tables := slices.DeleteFunc(from.files, func(file uploadedFile) bool { return !isTable(file.Name) })
@@ -218,6 +219,9 @@ func (f *Folder) Prefetch(ctx context.Context, spec Spec, shares []*wirepb.Share
 			}
 		}
 		err = cmp.Or(err, s.fetchFiles(ctx, tables, s.newDir()))
+	}
+	if ctx.Err() != nil { // The task may have opened its store by now.
+		return ctx.Err()
 	}
 	f.keepOnly(spec.Name, needed)
 	return cmp.Or(err, f.removeUnwanted())

@@ -12,9 +12,9 @@ import (
 )
 
 // Every change to a running topology is a rollout. The next deployment starts its
-// processes and links them while the current one still runs. Then the current one
-// drains and closes, and only then does the next one open, so a task never has two
-// instances at once and the output pauses only for the drain and the open.
+// processes, links them and fetches their state while the current one still runs. Then
+// the current one drains and closes, and only then does the next one open, so a task never
+// has two instances at once and the output pauses only for the drain and the open.
 
 const (
 	// startTimeout bounds each of preparing and opening.
@@ -56,7 +56,7 @@ func (r rollout) endCurrent() string {
 		r.finish(d)
 		return "finished"
 	case d.Stage == pb.Deployment_DRAINING && r.allReached(d, pb.WorkerStatus_FINISHED) && !t.Killed:
-		t.Current = nil
+		t.Current, t.LastNodes = nil, nodesOf(d)
 		return "drained"
 	case d.Stage == pb.Deployment_DRAINING && r.allReached(d, pb.WorkerStatus_FINISHED):
 		r.enter(d, pb.Deployment_STOPPING, stopTimeout)
@@ -65,7 +65,7 @@ func (r rollout) endCurrent() string {
 		r.enter(d, pb.Deployment_STOPPING, stopTimeout)
 		return "did not drain in time, so its workers are stopped"
 	case d.Stage == pb.Deployment_STOPPING && (r.allGone(d) || r.overdue(d)):
-		t.Current = nil
+		t.Current, t.LastNodes = nil, nodesOf(d)
 		if !r.releaseAll(d) {
 			return "not all its workers are known to have stopped"
 		}
@@ -172,6 +172,10 @@ func (r rollout) advanceNext() string {
 		r.enter(d, pb.Deployment_OPENING, startTimeout)
 		return "the new workers are still loading their state"
 	}
+	if r.waitsForPrefetch(d) && r.isPastHalfTime(d) {
+		r.enter(d, pb.Deployment_PREPARING, startTimeout)
+		return "the new workers are still fetching their state"
+	}
 	if why := r.failureReason(d); why != "" && !d.Fallback {
 		return r.abort(why)
 	}
@@ -186,6 +190,8 @@ func (r rollout) advanceNext() string {
 		// A worker is on a fenced node, so its last report is stale.
 	case len(r.observed.BlockingWorkers(t)) > 0:
 		// Do not drain the old workers yet, or the output would pause until the blocking ones exit.
+	case r.waitsForPrefetch(d):
+		// Output continues meanwhile.
 	case current == pb.Deployment_RUNNING:
 		wait := time.Duration(t.Current.Spec.DrainMillis) * time.Millisecond
 		r.recordPrepared(d)
@@ -216,7 +222,7 @@ func (r rollout) promote(d *pb.Deployment) {
 	}
 	d.Stage = pb.Deployment_RUNNING
 	d.Fallback = false
-	t.Current, t.Next = d, nil
+	t.Current, t.Next, t.LastNodes = d, nil, nil
 	t.LastGood = d.Spec
 	t.Durability = d.Durability
 
@@ -228,11 +234,16 @@ func (r rollout) promote(d *pb.Deployment) {
 func (r rollout) place(d *pb.Deployment) string {
 	current := r.topology.Current
 	withinCurrentUsage := current.GetSpec().GetPool() == d.Spec.Pool && int(d.Spec.Workers) <= len(current.GetWorkers())
+	previousNodes := nodesOf(current)
+	if len(previousNodes) == 0 {
+		previousNodes = r.topology.LastNodes
+	}
 	nodes, waitingFor := r.capacity().Place(placement.Request{
 		Topology:      r.topology.Name,
 		Spec:          d.Spec,
 		Nodes:         make([]string, d.Spec.Workers),
-		PreviousNodes: nodesOf(current),
+		PreviousNodes: previousNodes,
+		Components:    r.componentsOf(current),
 		StateNode:     r.stateNode(d),
 		Repair:        d.Fallback || withinCurrentUsage,
 	})

@@ -3,8 +3,10 @@ package control
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	pb "github.com/gale-stream/gale/cluster/internal/clusterpb"
+	"github.com/gale-stream/gale/cluster/internal/placement"
 )
 
 // stateNode returns the node that has the only copy of a deployment's state, or "" if there is no such node.
@@ -55,7 +57,7 @@ func (r rollout) liveNodes() (count int) {
 // needsLongerToRestore reports whether the deadline must be extended: less than half of startTimeout remains, and a
 // worker is still loading its state.
 func (r rollout) needsLongerToRestore(d *pb.Deployment) bool {
-	if d.Deadline-r.observed.Now.UnixMilli() > startTimeout.Milliseconds()/2 {
+	if !r.isPastHalfTime(d) {
 		return false
 	}
 	for i := range d.Workers {
@@ -69,3 +71,55 @@ func (r rollout) needsLongerToRestore(d *pb.Deployment) bool {
 }
 
 const maxRestartsWhileRestoring = 3
+
+func (r rollout) isPastHalfTime(d *pb.Deployment) bool {
+	return d.Deadline-r.observed.Now.UnixMilli() <= startTimeout.Milliseconds()/2
+}
+
+// waitsForPrefetch reports whether the current workers should run on while the next ones fetch their state. Each of
+// those bounds its own wait. There is no wait if the current ones make no output anyway, and a short one if their node
+// is about to stop.
+func (r rollout) waitsForPrefetch(next *pb.Deployment) bool {
+	current := r.topology.Current
+	if next.Stage != pb.Deployment_PREPARING || current.GetStage() != pb.Deployment_RUNNING {
+		return false
+	}
+	for i, a := range current.Workers {
+		n := r.state.Nodes[a.Node]
+		isDown := r.observed.Report(current, i).GetStatus().GetPhase() != pb.WorkerStatus_RUNNING
+		if isDown || n.GetStopping() && r.isPastHalfTime(next) {
+			return false
+		}
+	}
+	for i := range next.Workers {
+		report := r.observed.Report(next, i)
+		if report.GetStatus().GetPrefetching() && report.Restarts < maxRestartsWhileRestoring {
+			return true
+		}
+	}
+	return false
+}
+
+// componentsOf returns a deployment's components in the order of their tasks, or nil unless all its workers have
+// listed those.
+func (r rollout) componentsOf(d *pb.Deployment) (components []placement.Component) {
+	var tasks []*pb.WorkerStatus_Task
+	for i := range d.GetWorkers() {
+		status := r.observed.Report(d, i).GetStatus()
+		if status.GetPhase() < pb.WorkerStatus_PREPARED {
+			return nil
+		}
+		tasks = append(tasks, status.Tasks...)
+	}
+	slices.SortFunc(tasks, func(a, b *pb.WorkerStatus_Task) int { return cmp.Compare(a.Id, b.Id) })
+	for i, task := range tasks {
+		if i == 0 || task.Component != tasks[i-1].Component {
+			components = append(components, placement.Component{Name: task.Component})
+		}
+		c := &components[len(components)-1]
+		c.Tasks++
+		c.Executors = max(c.Executors, int(task.Executor)+1)
+		c.HasStateOnDisk = c.HasStateOnDisk || task.HasStateOnDisk
+	}
+	return components
+}

@@ -102,3 +102,46 @@ func TestRolloutWaitsForALongRestoreAndNoLonger(t *testing.T) {
 	c.pass(startTimeout)
 	c.wantFailure("did not start")
 }
+
+// prefetchingCluster has a rollout whose first new worker is fetching its state.
+func prefetchingCluster(t *testing.T) (*cluster, *pb.WorkerReport) {
+	c := runningCluster(t, "a", "b")
+	c.do(c.submit("d2", 2))
+	report := c.report(c.job().Next, 0)
+	report.Status.Prefetching = true
+	c.reach(c.job().Next, prepared)
+	return c, report
+}
+
+func TestOldWorkersRunWhileNewOnesFetchTheirState(t *testing.T) {
+	for name, endWait := range map[string]func(*cluster, *pb.WorkerReport){
+		"it has caught up":      func(_ *cluster, r *pb.WorkerReport) { r.Status.Prefetching = false },
+		"it keeps crashing":     func(_ *cluster, r *pb.WorkerReport) { r.Restarts = maxRestartsWhileRestoring },
+		"an old worker is down": func(c *cluster, _ *pb.WorkerReport) { c.report(c.job().Current, 1).Status = nil },
+		"a node is stopping":    func(c *cluster, _ *pb.WorkerReport) { c.s.Nodes["b"].Stopping = true },
+	} {
+		c, report := prefetchingCluster(t)
+		for range 30 {
+			c.pass(10 * time.Second)
+		}
+		if job := c.job(); job.Current.Stage != pb.Deployment_RUNNING || job.Next == nil {
+			t.Fatalf("it did not wait: %v", job)
+		}
+		endWait(c, report)
+		c.pass(startTimeout / 2)
+		if job := c.job(); job.Current.Stage != pb.Deployment_DRAINING || job.Next == nil {
+			t.Errorf("%s, and the old workers do not drain: %v", name, job)
+		}
+	}
+}
+
+func TestAFallbackReturnsToTheNodesThatHaveItsFiles(t *testing.T) {
+	c := runningCluster(t, "b", "c")
+	c.join("a")
+	c.do(c.submit("d2", 2))
+	c.open()
+	c.crash(c.job().Next)
+	if next := c.job().Next; !next.GetFallback() || strings.Join(nodesOf(next), " ") != "b c" {
+		t.Errorf("the next deployment is %v", next)
+	}
+}

@@ -52,6 +52,7 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 		}
 	}
 	problem = cmp.Or(problem, brokenLink(t.Current, o))
+	s.Reason = describePrefetch(t, o)
 	for i := range t.Next.GetWorkers() {
 		if w := workerOf(t.Next, i, o); w.Error != "" {
 			s.Reason = fmt.Sprintf("new worker %d on %s: %s", i, w.Node, w.Error)
@@ -87,6 +88,21 @@ func statusOf(t *pb.Topology, o control.Observed) api.Topology {
 	}
 	addUnconfirmed(&s, t, o)
 	return s
+}
+
+// describePrefetch returns "" unless a rollout waits for new workers to fetch their state.
+func describePrefetch(t *pb.Topology, o control.Observed) string {
+	var waits bool
+	var bytes uint64
+	for i := range t.Next.GetWorkers() {
+		status := o.Report(t.Next, i).GetStatus()
+		waits = waits || status.GetPrefetching()
+		bytes += status.GetPrefetchedBytes()
+	}
+	if !waits || t.Current.GetStage() != pb.Deployment_RUNNING {
+		return ""
+	}
+	return fmt.Sprintf("the old workers run on while the new ones fetch their state, %d MiB so far", bytes>>20)
 }
 
 func workerOf(d *pb.Deployment, index int, o control.Observed) api.Worker {

@@ -20,6 +20,8 @@ type Request struct {
 	Nodes []string
 	// PreviousNodes has the nodes of the deployment being replaced. They are reused if the spread is no worse.
 	PreviousNodes []string
+	// Components are those of that deployment, if they are known.
+	Components []Component
 	// Repair is set if the workers already count against the pool's quota, which is then not checked.
 	Repair bool
 	// StateNode, if set, has the only copy of the topology's state, so all workers must run there.
@@ -74,6 +76,7 @@ func (capacity *Capacity) Place(r Request) (nodes []string, waitingFor string) {
 		}
 	}
 	keepInPlace(nodes, r.PreviousNodes)
+	followState(nodes, r)
 	return nodes, ""
 }
 

@@ -80,6 +80,15 @@ func TestPlace(t *testing.T) {
 		"fills only the gaps":  {3, func(_ state, r *Request) { r.Nodes = []string{"a", "", "a"} }, "a b a"},
 		"stays put":            {2, func(_ state, r *Request) { r.PreviousNodes = []string{"c", "b"} }, "c b"},
 		"moves one to balance": {3, func(_ state, r *Request) { r.PreviousNodes = []string{"a", "a", "b"} }, "a c b"},
+		// The bolt's first task goes from worker 1 to worker 0, and its last from worker 0 to worker 2.
+		"follows the state on disk": {3, func(_ state, r *Request) {
+			r.PreviousNodes, r.Spec.Executors = []string{"a", "b"}, map[string]uint32{"count": 3}
+			r.Components = []Component{{"words", 3, 3, false}, {"count", 2, 2, true}}
+		}, "b c a"},
+		"does not follow state in memory": {3, func(_ state, r *Request) {
+			r.PreviousNodes, r.Spec.Executors = []string{"a", "b"}, map[string]uint32{"count": 3}
+			r.Components = []Component{{"words", 3, 3, false}, {"count", 2, 2, false}}
+		}, "a b c"},
 	} {
 		s, r := stateOf("a", "b", "c"), request(test.workers)
 		test.arrange(s, &r)

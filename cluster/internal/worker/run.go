@@ -51,6 +51,8 @@ type process struct {
 	// heartbeats is nil until the topology has been built.
 	heartbeats *heartbeats
 	positions  *positions.Store
+	// prefetcher is nil unless the worker waits to take over the state of other workers.
+	prefetcher *prefetcher
 
 	settings config.Config
 	level    *slog.LevelVar
@@ -181,8 +183,10 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 		return err
 	}
 
-	for id, component := range p.engine.Tasks {
-		p.status.Tasks = append(p.status.Tasks, &pb.WorkerStatus_Task{Id: uint32(id), Component: component})
+	p.status.Tasks = describeTasks(plan, p.engine)
+	if orders := p.orders(); storage.Url != "" && orders.GetFormerState() != "" &&
+		orders.Stage < pb.Deployment_OPENING {
+		p.prefetcher = startPrefetcher(p.engine, storage.Url, plan.Config, links.Log)
 	}
 	p.status.Phase = pb.WorkerStatus_PREPARED
 	links.Log.Info("the worker has started", "version", l.Spec.Version, "worker", l.Index, "pid", p.status.Pid,
@@ -191,6 +195,18 @@ func (p *process) prepare(define func(*topology.Builder)) error {
 		go p.watcher.run(p.mesh.Context(), links.Log)
 	}
 	return nil
+}
+
+func describeTasks(plan *driver.Plan, w *engine.Worker) (tasks []*pb.WorkerStatus_Task) {
+	components := map[string]*driver.Component{}
+	for _, c := range plan.Components {
+		components[c.Name] = c
+	}
+	for id, name := range w.Tasks {
+		executor := (id - components[name].FirstTask) % components[name].Executors
+		tasks = append(tasks, &pb.WorkerStatus_Task{Id: uint32(id), Component: name, Executor: uint32(executor)})
+	}
+	return tasks
 }
 
 // serve applies orders and publishes the status until the worker must end. It continues after the tasks have finished,
@@ -213,12 +229,18 @@ func (p *process) serve(signals <-chan os.Signal) error {
 	defer beat.Stop()
 	for {
 		p.applyOrders()
+		p.describeState()
 		if err := p.publish(); err != nil {
 			return p.stop(err)
 		}
 		p.heartbeats.setStatus(p.status)
+		var caughtUp <-chan struct{}
+		if p.status.Prefetching {
+			caughtUp = p.prefetcher.caughtUp
+		}
 		select {
 		case <-beat.C:
+		case <-caughtUp:
 		case err := <-p.heartbeats.dismissed:
 			return p.stop(p.recordDismissal(err))
 		case <-p.positions.RestartRequested():
@@ -306,6 +328,9 @@ func (p *process) applyOrders() {
 		p.engine.Drain()
 	}
 	if orders.Stage >= pb.Deployment_OPENING {
+		if p.prefetcher != nil {
+			p.prefetcher.stop()
+		}
 		p.engine.Open()
 		p.status.InspectAddress = p.inspectAddress
 	}
@@ -321,7 +346,17 @@ func (p *process) applyOrders() {
 		now := p.watcher.status.Load()
 		p.status.PipelineVersion, p.status.PipelineProblem = now.version, now.problem
 	}
+}
+
+// describeState updates what the status says about keyed state.
+func (p *process) describeState() {
 	p.status.Restoring = p.status.Phase < pb.WorkerStatus_RUNNING && p.engine.Restoring()
+	if p.prefetcher != nil {
+		p.status.Prefetching, p.status.PrefetchedBytes = p.prefetcher.isBehind(), p.prefetcher.fetched.Load()
+	}
+	for _, t := range p.status.Tasks {
+		t.HasStateOnDisk = p.engine.HasStateOnDisk(int(t.Id))
+	}
 }
 
 // publish writes the status if it has changed, and touches the file to show that the worker is alive. It fails only
