@@ -76,6 +76,11 @@ var checkpointInstruments = map[string]Instrument{
 	"gale_state_restore_duration": {"gale.state.restore.duration", "s", "Time to restore the topology's state."},
 	"gale_state_keys":             {"gale.state.keys", "{key}", "Keys in the task's state."},
 	"gale_state_size_bytes":       {"gale.state.size", "By", "Size of the task's state in its checkpoint."},
+	"gale_state_memory_bytes":     {"gale.state.memory", "By", "Estimated size of the task's state in memory."},
+	"gale_state_disk_bytes":       {"gale.state.disk", "By", "Size of the files of the task's state on disk."},
+	"gale_state_cache_hits": {"gale.state.cache.hits", "{read}",
+		"Reads of state on disk that found their key in memory."},
+	"gale_state_cache_misses": {"gale.state.cache.misses", "{read}", "Reads of state that went to the disk."},
 }
 
 // AddTasks adds the metrics of a topology's tasks, whose totals began at since.

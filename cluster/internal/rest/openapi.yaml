@@ -1265,7 +1265,13 @@ components:
         pending: {type: integer, format: int64}
         lag: {type: integer, format: int64}
         watermark: {type: string, format: date-time, description: "The earliest watermark among the tasks that have one"}
-        own: {type: object, additionalProperties: {$ref: "#/components/schemas/OwnMetric"}}
+        own:
+          description: >-
+            The component's own metrics, and the engine's. Keyed state has the gauges gale_state_keys,
+            gale_state_size_bytes, gale_state_memory_bytes and gale_state_disk_bytes, and the counters
+            gale_state_cache_hits and gale_state_cache_misses.
+          type: object
+          additionalProperties: {$ref: "#/components/schemas/OwnMetric"}
     Counts:
       description: Exact counts, from the start of the topology's version or from the summary's counted_since.
       type: object

@@ -208,6 +208,9 @@ func describeCheckpoints(m api.Metrics) (text string) {
 	if keys := sum("gale_state_keys"); keys > 0 {
 		text += fmt.Sprintf(", %s keys in %sB", FormatCount(keys), FormatCount(sum("gale_state_size_bytes")))
 	}
+	if onDisk := sum("gale_state_disk_bytes"); onDisk > 0 {
+		text += fmt.Sprintf(", %sB on disk", FormatCount(onDisk))
+	}
 	return text
 }
 

@@ -1,7 +1,7 @@
 // The Checkpoints tab: a topology's checkpoints, the state that they hold, and its watermarks.
 
 import { h } from '../lib/dom.js';
-import { NONE, ago, count, dateTime, latency, seconds, size } from '../lib/format.js';
+import { NONE, ago, count, dateTime, latency, percent, seconds, size } from '../lib/format.js';
 import { card, empty, facts, numberColumn, stats, table } from '../lib/parts.js';
 import { withMetrics } from './components.js';
 import { waitBanners } from './records.js';
@@ -59,6 +59,11 @@ function checkpoints({ topology }, metrics) {
   ];
 }
 
+function hitRate({ own }) {
+  const [hits, misses] = ['hits', 'misses'].map((name) => own?.[`gale_state_cache_${name}`]?.value ?? 0);
+  return hits + misses ? percent(hits / (hits + misses)) : NONE;
+}
+
 function stateCard({ components }) {
   const stateful = components.filter((c) => c.own?.gale_state_keys);
   const figure = (name, format) => (row) => (row.own?.[name] ? format(row.own[name]) : NONE);
@@ -76,6 +81,17 @@ function stateCard({ components }) {
           'Size',
           figure('gale_state_size_bytes', (m) => size(m.value)),
         ),
+        numberColumn(
+          'In memory',
+          figure('gale_state_memory_bytes', (m) => size(m.value)),
+          'An estimate for the keys and values in memory',
+        ),
+        numberColumn(
+          'On disk',
+          figure('gale_state_disk_bytes', (m) => (m.value ? size(m.value) : NONE)),
+          'The files of state that has outgrown memory',
+        ),
+        numberColumn('Cache hits', hitRate, 'The share of reads of state on disk that found their key in memory'),
         numberColumn(
           'Pause p99',
           figure('gale_checkpoint_pause', (m) => latency(m.latency?.p99_ms)),

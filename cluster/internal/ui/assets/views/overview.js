@@ -75,13 +75,15 @@ function checkpointFigures({ topology }, { components, last_checkpoint: last }) 
   const sum = (name) => all(name).reduce((total, m) => total + m.value, 0);
   const [took] = all('gale_checkpoint_duration').map((m) => m.latency);
   const pause = Math.max(0, ...all('gale_checkpoint_pause').map((m) => m.latency?.p99_ms ?? 0));
+  const onDisk = sum('gale_state_disk_bytes');
+  const stateSize = onDisk ? `${size(onDisk)} on disk` : size(sum('gale_state_size_bytes'));
   if (!took && !topology.checkpoints) return false;
   return stats([
     ['Checkpoints', count(sum('gale_checkpoints')), topology.checkpoints ? 'stored' : 'in memory, for this run'],
     ['Last checkpoint', last ? ago(last) : NONE, last ? clock(last) : 'none yet'],
     ['Checkpoint p99', latency(took?.p99_ms), pause ? `a task pauses ${latency(pause)}` : 'until it is durable'],
     ['Rollbacks', count(sum('gale_rollbacks')), 'after a failure'],
-    ['Keys in state', count(sum('gale_state_keys')), size(sum('gale_state_size_bytes'))],
+    ['Keys in state', count(sum('gale_state_keys')), stateSize],
   ]);
 }
 
