@@ -17,7 +17,8 @@ import (
 // first rounds by more than the slack for its unit.
 const firstRounds = 10
 
-var slack = map[string]float64{"MB": 32, "open files": 32, "files": 64}
+// The files of state on disk pile up for many rounds between two compactions.
+var slack = map[string]float64{"MB": 32, "open files": 64, "files": 256}
 
 // leakError reports a process or a folder that should be gone.
 type leakError struct{ error }

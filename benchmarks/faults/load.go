@@ -14,6 +14,7 @@ import (
 const (
 	atLeastOnce, exactlyOnce = "at-least-once", "exactly-once"
 	partitions, keys         = 3, 500
+	cachedKeys               = 20
 )
 
 var topologies = []string{atLeastOnce, exactlyOnce}
@@ -30,6 +31,8 @@ type load struct {
 	Paced bool
 	// BackgroundErrors gives both topologies failing calls, bad records and slowdowns.
 	BackgroundErrors bool
+	// OnDisk keeps all but cachedKeys of each task's state on disk.
+	OnDisk bool
 }
 
 func (l load) argument(name string) string {

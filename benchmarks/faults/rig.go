@@ -17,7 +17,7 @@ const (
 	slots       = "6"
 	callTimeout = 3 * time.Second
 	// stateMountOptions sets the size of the file system that has the checkpoints, where one can be mounted.
-	stateMountOptions = "size=16m"
+	stateMountOptions = "size=64m"
 )
 
 // rig is Consul, two nimbuses and three supervisors, which run both topologies.
@@ -91,8 +91,10 @@ func (r *rig) submit(name string, workers int) error {
 	if err != nil {
 		return err
 	}
+	l := r.load
+	l.OnDisk = r.deployments[name].version%2 == 0 // Each replace moves the state between disk and memory.
 	_, err = r.Run("submit", self, "--replace", "--workers", fmt.Sprint(workers),
-		"--", "--topology", r.load.argument(name))
+		"--", "--topology", l.argument(name))
 	if err == nil {
 		r.deployments[name] = deployment{r.deployments[name].version + 1, workers}
 	}

@@ -91,6 +91,9 @@ func addAtLeastOnce(b *topology.Builder, l load) {
 func addExactlyOnce(b *topology.Builder, l load) {
 	b.Configure(config.Guarantee(config.ExactlyOnce), config.StateURL(l.path("state/checkpoints")),
 		config.StateShared(true), config.CheckpointEvery(250*time.Millisecond))
+	if l.OnDisk {
+		b.Configure(config.StateCachedKeys(cachedKeys))
+	}
 	newSource := func() *rewindingSource { return &rewindingSource{clockSource: clockSource{load: l}} }
 	records := topology.AddSource(b, "records", newSource).Parallelism(partitions)
 	byKey := addRelay(b, l, records).Fields("Key")

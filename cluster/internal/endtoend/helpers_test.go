@@ -31,6 +31,8 @@ type rig struct {
 	supervisors map[string]*clustertest.Daemon
 	// every is the gap between the ids of each of the probe's source tasks.
 	every string
+	// place is the probe's state, as gale state takes it.
+	place string
 }
 
 func newRig(t *testing.T, env ...string) *rig {
@@ -42,6 +44,7 @@ func newRig(t *testing.T, env ...string) *rig {
 		t:           t,
 		supervisors: map[string]*clustertest.Daemon{},
 		every:       slowRate,
+		place:       "probe",
 	}
 	r.Env = append(append(r.Env, "GORACE=atexit_sleep_ms=0"), env...)
 	t.Cleanup(func() {

@@ -80,7 +80,7 @@ func (r *rig) awaitFinish() {
 // undisturbed runs the probe in one process as far as the finished one got, and returns its output and its counts.
 func (r *rig) undisturbed(version string) (lines, counts []string) {
 	r.t.Helper()
-	dir, positions, events := r.t.TempDir(), r.positions("probe"), 0
+	dir, positions, events := r.t.TempDir(), r.positions(r.place), 0
 	ends, _ := json.Marshal(positions)
 	r.run("run", probe, "--state", filepath.Join(dir, "state"), "--", "--dir", dir, "--tally", version,
 		"--until", string(ends))
@@ -122,10 +122,15 @@ func (r *rig) wantExactlyOnce(version string) {
 	r.t.Helper()
 	r.endInput()
 	r.awaitFinish()
+	r.wantUndisturbed(version)
+}
+
+func (r *rig) wantUndisturbed(version string) {
+	r.t.Helper()
 	lines, counts := r.undisturbed(version)
 	r.wantSame("lines", r.linesIn(r.Dir), lines)
 	// Keys that were not seen since a field was added lack its value.
-	r.wantSame("counts", withoutLast(r.stateOf("count", "probe")), withoutLast(counts))
+	r.wantSame("counts", withoutLast(r.stateOf("count", r.place)), withoutLast(counts))
 }
 
 func withoutLast(counts []string) (lines []string) {

@@ -26,7 +26,7 @@ var (
 	count   = flag.Int("count", -1, "how many ids each source task emits, or no end")
 	every   = flag.Duration("every", time.Millisecond, "the gap between a task's ids")
 	label   = flag.String("label", "v1", "written beside each id")
-	blob    = flag.Int("blob", 0, "bytes of padding in each tuple")
+	blob    = flag.Int("blob", 0, "bytes of padding in each tuple, or in each padded value")
 	secret  = flag.String("secret", "", "a secret to use as the label")
 	fault   = flag.String("fault", "", "open, hog, slow or exit")
 	ballast sync.Map

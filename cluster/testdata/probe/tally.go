@@ -21,7 +21,7 @@ import (
 // position, so runs that end at the same positions must publish the same lines.
 
 var (
-	tally = flag.String("tally", "", "count keys, with values that are plain, added or incompatible")
+	tally = flag.String("tally", "", "count keys, with values that are plain, padded, added or incompatible")
 	until = flag.String("until", "{}",
 		"each partition's end, as JSON; otherwise they end once there is a file named end")
 	keys = flag.Int("keys", 3000, "how many keys there are")
@@ -39,7 +39,11 @@ type event struct {
 }
 
 type (
-	plain struct{ N, Sum int32 }
+	plain  struct{ N, Sum int32 }
+	padded struct {
+		N, Sum  int32
+		Padding []byte
+	}
 	added struct {
 		Last   string
 		Sum, N int64
@@ -62,6 +66,13 @@ func defineTally(b *topology.Builder) {
 			v.Sum += int32(e.Offset % 1000)
 		}
 		lines = addCounter(b, spread, add, func(v plain) (n, sum int64) { return int64(v.N), int64(v.Sum) })
+	case "padded":
+		add := func(v *padded, e event) {
+			v.N++
+			v.Sum += int32(e.Offset % 1000)
+			v.Padding = make([]byte, *blob)
+		}
+		lines = addCounter(b, spread, add, func(v padded) (n, sum int64) { return int64(v.N), int64(v.Sum) })
 	case "added":
 		add := func(v *added, e event) {
 			v.Last = e.Key
