@@ -62,6 +62,7 @@ supervisor:
   slots: 4
   # How long a pod that is stopped waits for its workers to move.
   drainSeconds: 120
+  # It also holds the state that outgrows the workers' memory. Allow twice the size of that.
   storage: 10Gi
   storageClass: ""
   consulTokenSecret: ""
@@ -90,6 +91,9 @@ topology:
   stateURL: ""
   # How long a pod that is stopped has to drain and take its last checkpoint.
   drainSeconds: 60
+  # The size of a volume for state that outgrows memory, which is deleted with the pod. By default it is an emptyDir.
+  storage: ""
+  storageClass: ""
   tlsSecret: ""
   resources:
     requests: {cpu: 1, memory: 1Gi}

@@ -140,3 +140,17 @@ func TestAMisspeltKeyIsRefusedInEverySection(t *testing.T) {
 		}
 	}
 }
+
+func TestASinglePodCanHaveAVolumeForItsState(t *testing.T) {
+	const values = "image=gale,mode=topology,topology.path=/a,topology.stateURL=s3://a/b"
+	if text := output(t, helm(t, "template", "g", chart, "--set", values)); strings.Contains(text, "ephemeral") {
+		t.Errorf("it has a volume by default:\n%s", text)
+	}
+	const withVolume = values + ",topology.storage=50Gi,topology.storageClass=ssd"
+	text := output(t, helm(t, "template", "g", chart, "--set", withVolume))
+	for _, want := range []string{"name: tmp\n          ephemeral:", `storage: "50Gi"`, `storageClassName: "ssd"`} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is missing from:\n%s", want, text)
+		}
+	}
+}

@@ -28,7 +28,8 @@ func TestOnlyAbandonedDirectoriesAreRemoved(t *testing.T) {
 	live, killed := create(), create()
 	killed.Abandon()
 	next := create()
-	if got, want := List(parent), slices.Sorted(slices.Values([]string{live.Path, next.Path})); !slices.Equal(got, want) {
+	want := slices.Sorted(slices.Values([]string{live.Path, next.Path}))
+	if got := List(parent); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 

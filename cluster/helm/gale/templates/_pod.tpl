@@ -160,7 +160,19 @@ spec:
         {{- if $single }}
         - {name: data, emptyDir: {}}
         {{- end }}
+        {{- if and $single $own.storage }}
+        - name: tmp
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources: {requests: {storage: {{ $own.storage | quote }}}}
+                {{- with $own.storageClass }}
+                storageClassName: {{ quote . }}
+                {{- end }}
+        {{- else }}
         - {name: tmp, emptyDir: {}}
+        {{- end }}
         - {name: config, configMap: {name: {{ .top.Release.Name }}-config}}
         {{- range $folder, $source := $secrets }}
         - {name: {{ $folder }}, secret: {{ merge (dict "defaultMode" 0440) $source | toJson }}}
