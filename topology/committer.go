@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/hooks"
 	"github.com/gale-stream/gale/topology/internal/sinks"
 )
@@ -15,7 +16,8 @@ import (
 // once that checkpoint is durable, so a rollback leaves no trace. It may also have Open and Close, as a [Bolt] may.
 type Committer[T any] interface {
 	// Stage is called for each record, and adds it to the output in memory. An error fails the record's tuple, so this
-	// is the place to refuse a record that Publish could never write.
+	// is the place to refuse a record that Publish could never write. A change with a [Permanent] error becomes a dead
+	// letter of the sink, and Stage may have staged the removal of its old row.
 	Stage(record T) error
 	// Seal is called at each checkpoint. It returns all that was staged since the last Seal, or nil for nothing, and
 	// must not change it afterwards. Every task of the sink has by then published all that was sealed before.
@@ -84,7 +86,8 @@ type Staged struct {
 	File string
 }
 
-// AddCommitter gives a sink a second implementation, which replaces it when the guarantee is exactly-once.
+// AddCommitter gives a sink a second implementation, which replaces it when the guarantee is exactly-once or an
+// input is updating.
 func AddCommitter[T any, C Committer[T]](sink *Component[None], newCommitter func() C) {
 	node := sink.node
 	takesT := node.InstanceType == nil || node.InstanceType.Implements(reflect.TypeFor[Bolt[T, None]]())
@@ -95,7 +98,11 @@ func AddCommitter[T any, C Committer[T]](sink *Component[None], newCommitter fun
 		node.Mistakef("a committer of %s can stand in only for a sink of that type, which has no state",
 			reflect.TypeFor[T]())
 	default:
-		node.NewCommitter = func(task any) any { return newCommittingBolt[T](newCommitter(), task.(*Task)) }
+		node.NewCommitter = func(task any) any {
+			bolt := newCommittingBolt[T](newCommitter(), task.(*Task))
+			bolt.readsUpdates = node.ReadsUpdates()
+			return bolt
+		}
 		node.SealsParts = reflect.TypeFor[C]().Implements(reflect.TypeFor[PartSealer]())
 	}
 }
@@ -103,7 +110,8 @@ func AddCommitter[T any, C Committer[T]](sink *Component[None], newCommitter fun
 // committingBolt is the bolt around a committer. The methods for checkpoints are promoted from the embedded field.
 type committingBolt[T any] struct {
 	*sinks.Committer[T]
-	user Committer[T]
+	user         Committer[T]
+	readsUpdates bool
 }
 
 func newCommittingBolt[T any](user Committer[T], task *Task) *committingBolt[T] {
@@ -123,7 +131,14 @@ func newCommittingBolt[T any](user Committer[T], task *Task) *committingBolt[T] 
 
 func (b *committingBolt[T]) Open(task *Task) error { return hooks.Open(b.user, task) }
 
-func (b *committingBolt[T]) Execute(record T, _ *Emitter[None]) error { return b.Stage(record) }
+func (b *committingBolt[T]) Execute(record T, out *Emitter[None]) error {
+	err := b.Stage(record)
+	if b.readsUpdates && driver.IsPermanent(err) { // Replaying a change later would reorder those of its row.
+		out.RejectStored(record, CauseError, err)
+		return nil
+	}
+	return err
+}
 
 func (b *committingBolt[T]) Close() error {
 	b.Wait()

@@ -57,6 +57,9 @@ func RecordContext(write context.Context, record int) context.Context {
 }
 
 // AddSink adds a sink. Each task, and each restart of one, gets a new instance from newSink.
+//
+// If an input is updating, Write gets each change only once it is in a durable checkpoint, under every guarantee. It
+// gets the changes of one checkpoint again if the process dies while they are written.
 func AddSink[T any, S Sink[T]](b *Builder, name string, newSink func() S, inputs ...Input[T]) *Component[None] {
 	newBolt := func() Bolt[T, None] {
 		sink := newSink()
@@ -66,6 +69,9 @@ func AddSink[T any, S Sink[T]](b *Builder, name string, newSink func() S, inputs
 	c := addBolt(b, name, newBolt, inputs)
 	inspect(c.node, newSink, commonHooks())
 	c.node.InstanceType = reflect.TypeFor[Bolt[T, None]]() // the instances are wrappers, and not the user's type
+	if newSink != nil && c.node.ReadsUpdates() {
+		deferWrites[T](c, newSink)
+	}
 	return c
 }
 

@@ -85,11 +85,3 @@ func (c *Component[T]) TakesUpdates() *Component[T] {
 	c.node.TakesUpdates = true
 	return c
 }
-
-// CommitsUpdates is like TakesUpdates, for a sink with a [Committer]. If an input is updating, the committer then
-// replaces the sink under every guarantee. The changes after a rollback may differ from those before it, so a sink that
-// wrote at once could be left with rows that nothing takes back.
-func (c *Component[T]) CommitsUpdates() *Component[T] {
-	c.node.CommitsUpdates = true
-	return c.TakesUpdates()
-}

@@ -23,6 +23,8 @@ type encoder struct {
 	fields             []string
 	// isEncoded says that each tuple has its document as bytes from a codec.
 	isEncoded bool
+	// defaultID, if set, is the id of the next document, in place of the template.
+	defaultID string
 }
 
 // document identifies a document. Its id is empty if the server is to generate it.
@@ -83,6 +85,9 @@ func (e encoder) actionMetadata(t tuple.Tuple) (metadata tuple.Tuple, d document
 	}
 	d.index = add("_index", "index", e.index)
 	d.id = add("_id", "id", e.id)
+	if e.defaultID != "" {
+		metadata = append(metadata, tuple.Field{Name: "_id", Value: e.defaultID})
+	}
 	add("routing", "routing", e.routing)
 	switch {
 	case err != nil:

@@ -66,12 +66,19 @@ type bulk struct {
 }
 
 func (s *sink) Write(ctx context.Context, records []tuple.Tuple) error {
+	return s.write(ctx, records, func(int) string { return "" })
+}
+
+// write takes the id that each record gets without the option id. The server generates one in place of "".
+func (s *sink) write(ctx context.Context, records []tuple.Tuple, defaultID func(record int) string) error {
+	e := s.encoder
 	b := &bulk{sink: s, failed: topology.RecordErrors{}, retrying: map[document]error{}}
 	var items []item
 	for i, t := range records {
 		it := item{record: i, start: len(b.body)}
+		e.defaultID = defaultID(i)
 		var err error
-		if b.body, it.document, err = s.encoder.append(b.body, t); err != nil {
+		if b.body, it.document, err = e.append(b.body, t); err != nil {
 			b.failed[i] = topology.Permanent(err)
 			continue
 		}

@@ -8,16 +8,53 @@ import (
 	"fmt"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/codec"
+	"github.com/gale-stream/gale/topology/connectors/internal/applying"
 	"github.com/gale-stream/gale/topology/connectors/internal/structs"
 	"github.com/gale-stream/gale/topology/connectors/internal/template"
 )
 
 // AddTypedBolt is like [AddBolt], but takes values of a Go type. The codec must write each as a JSON object, and may be
 // nil for the action delete. The options name a struct's fields as their json tags do.
+//
+// Without an id, it can make a document of each change of an updating input. [AddChangeBolt] applies changes by id.
 func AddTypedBolt[T any](
 	b *topology.Builder, name string, o BoltOptions, documents codec.Codec[T], inputs ...topology.Input[T],
 ) *topology.Component[topology.None] {
+	unopened, records := newTypedSink(b, name, o, documents)
+	if !applying.IsUpdating(inputs) {
+		return topology.AddSink(b, name, func() *typedSink[T] { return &typedSink[T]{*unopened.copy(), records} },
+			inputs...)
+	}
+	if !unopened.appends() {
+		b.Reject(name, "id", errors.New("the input updates its rows, so use elasticsearch.AddChangeBolt"))
+	}
+	return applying.AddAppender(b, name, unopened.newAppender, records.Tuple, inputs...)
+}
+
+// AddChangeBolt is like [AddTypedBolt], but applies the changes of an updating stream by id. The options and the codec
+// are those of the rows.
+func AddChangeBolt[T any](
+	b *topology.Builder, name string, o BoltOptions, documents codec.Codec[T], inputs ...topology.Input[change.Row[T]],
+) *topology.Component[topology.None] {
+	unopened, records := newTypedSink(b, name, o, documents)
+	if !applying.IsUpdating(inputs) {
+		b.Reject(name, "type", applying.ErrNotUpdating)
+	}
+	if !unopened.appends() {
+		return addApplier(b, name, unopened, applying.RowPaths[T], applying.Rows(records), inputs)
+	}
+	if o.ID == "" {
+		b.Reject(name, "id", errors.New("it is required; to append the changes, use elasticsearch.AddTypedBolt"))
+	}
+	return applying.AddAppender(b, name, unopened.newAppender, applying.Rows(records), inputs...)
+}
+
+// newTypedSink completes the options, and returns a sink that is not open and the encoder of its tuples.
+func newTypedSink[T any](
+	b *topology.Builder, name string, o BoltOptions, documents codec.Codec[T],
+) (*sink, *structs.Encoder[T]) {
 	e, nodes := o.complete(b, name, structs.Names[T]())
 	e.isEncoded = true
 	if o.Action == "delete" {
@@ -38,9 +75,7 @@ func AddTypedBolt[T any](
 	}
 	records, err := structs.NewEncoder(structs.Selection{Named: named}, documents)
 	b.Reject(name, "type", err)
-	return topology.AddSink(b, name, func() *typedSink[T] {
-		return &typedSink[T]{sink{options: o, encoder: e, client: client{nodes: nodes}}, records}
-	}, inputs...)
+	return &sink{options: o, encoder: e, client: client{nodes: nodes}}, records
 }
 
 type typedSink[T any] struct {

@@ -72,9 +72,8 @@ func AddBolt(b *topology.Builder, name string, o BoltOptions, inputs ...flux.Inp
 	shared := &pipeState{}
 	newSink := func() *sink { return &sink{options: o, declared: declared, pipe: shared} }
 	c := topology.AddSink(b, name, newSink, inputs...)
-	topology.AddCommitter(c, func() *committer { return &committer{sink: newSink()} })
 	if !isStream(o.Path) {
-		c.CommitsUpdates()
+		topology.AddCommitter(c, func() *committer { return &committer{sink: newSink()} })
 	}
 	return c.TakesUpdates()
 }
@@ -136,6 +135,9 @@ func (s *sink) Config() []config.Option { return []config.Option{config.SinkBatc
 
 // Open creates or repairs the file, so that a bad path is reported before any input is read.
 func (s *sink) Open(task *topology.Task) error {
+	if task.Config().Guarantee == config.ExactlyOnce { // Any regular file has a committer then.
+		return notRegularError(s.options.Path)
+	}
 	s.task = task
 	s.out = output{path: s.options.Path}
 	if err := s.Write(task.Context(), nil); err != nil && !errors.Is(err, errNoReader) {

@@ -57,14 +57,17 @@ type committer struct {
 
 func isStream(path string) bool { return filesource.IsPipe("", path) || standardStream(path) != nil }
 
+func notRegularError(path string) error {
+	return topology.Permanent(fmt.Errorf("%s is not a regular file, so it cannot be written exactly once", path))
+}
+
 // Open reports a bad path or file before any input is read.
 func (c *committer) Open(task *topology.Task) error {
 	s := c.sink
 	s.task = task
 	s.out = output{path: s.options.Path, appendOnly: true}
 	if isStream(s.out.path) {
-		return topology.Permanent(fmt.Errorf("%s is not a regular file, so it cannot be written exactly once",
-			s.out.path))
+		return notRegularError(s.out.path)
 	}
 	err := c.withLocks(task.Context(), func(*journal) (err error) {
 		c.table, err = s.validateFile()

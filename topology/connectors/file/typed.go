@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/codec"
 	"github.com/gale-stream/gale/topology/connectors/internal/structs"
 	"github.com/gale-stream/gale/topology/connectors/internal/typed"
@@ -33,6 +34,7 @@ func AddTypedBolt[T any](
 	b *topology.Builder, name string, o BoltOptions, lines codec.Codec[T], inputs ...topology.Input[T],
 ) *topology.Component[topology.None] {
 	valid := o.resolve(b, name)
+	inputs = change.InOrder(b, name, inputs...)
 	if o.Format != records.JSONLines {
 		lines = nil
 	}
@@ -55,12 +57,11 @@ func AddTypedBolt[T any](
 		return s
 	}
 	c := topology.AddSink(b, name, newSink, inputs...)
-	topology.AddCommitter(c, func() *typedCommitter[T] {
-		s := newSink()
-		return &typedCommitter[T]{committer: &committer{sink: s.sink}, toTuple: s.toTuple}
-	})
 	if !isStream(o.Path) {
-		c.CommitsUpdates()
+		topology.AddCommitter(c, func() *typedCommitter[T] {
+			s := newSink()
+			return &typedCommitter[T]{committer: &committer{sink: s.sink}, toTuple: s.toTuple}
+		})
 	}
 	return c
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/codec"
 )
 
@@ -205,7 +206,7 @@ func addTypedBolt[T any](
 		r.Headers = withTraceOf(ctx, r.Headers)
 		return err
 	}
-	return addBolt(b, name, e, encode, inputs)
+	return addBolt(b, name, e, encode, change.InOrder(b, name, inputs...))
 }
 
 // encode fills in a record that has its topic.

@@ -44,19 +44,27 @@ func addForUpdates(
 	}
 	c := addBolt(b, name, e, encode, ordered)
 	topology.AddCommitter(c, func() *changeCommitter { return &changeCommitter{newCommitter(e, encode), applier} })
-	return c.CommitsUpdates()
+	return c.TakesUpdates()
 }
 
-// changeCommitter leaves out the retractions whose update replaces them anyway.
+// changeCommitter leaves out the retractions whose update replaces them anyway. If it refuses a new row, it
+// writes a tombstone for the old one.
 type changeCommitter struct {
 	*committerOf[tuple.Tuple]
 	applier change.Applier
 }
 
 func (c *changeCommitter) Stage(in tuple.Tuple) error {
-	action, _, err := c.applier.Read(in)
+	action, row, err := c.applier.Read(in)
 	if err != nil || action == change.Skip {
 		return err
 	}
-	return c.committerOf.Stage(in)
+	err = c.committerOf.Stage(in)
+	if err != nil && action == change.Write && !topology.IsOutage(err) {
+		// Any other error is in the key or the topic, so that there is no old row.
+		if removalErr := c.committerOf.Stage(change.Tuple(change.Delete, row)); topology.IsOutage(removalErr) {
+			return removalErr
+		}
+	}
+	return err
 }

@@ -1,12 +1,15 @@
 package kafka_test
 
 import (
+	"crypto/rand"
 	"testing"
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/connectors/kafka"
 	"github.com/gale-stream/gale/topology/connectors/keyed"
+	"github.com/gale-stream/gale/topology/connectors/testdata/updatetest"
 	"github.com/gale-stream/gale/topology/connectors/transform"
+	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -30,4 +33,20 @@ func TestUpdatesBecomeRecordsAndTombstones(t *testing.T) {
 		}))
 		equal(t, readAll(t, r.finiteSpout("key", "value")).tuples.all(), want)
 	}
+}
+
+func TestChangesAreAppendedOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	updatetest.Run(t, updatetest.Sink{
+		AddTuples: func(b *topology.Builder, in flux.Input) { kafka.AddBolt(b, "out", r.bolt(), in).Parallelism(2) },
+		Read: func() (values []tuple.Tuple) {
+			options := r.finiteSpout("value")
+			options.Group = rand.Text() // A new group reads from the start.
+			for _, record := range readAll(t, options).tuples.all() {
+				values = append(values, updatetest.Parse(t, tuple.Text(record.Get("value")))...)
+			}
+			return values
+		},
+	})
 }

@@ -44,7 +44,7 @@ func AddBolt(
 		fields = slices.DeleteFunc(fields, func(field string) bool { return field == change.Field })
 	}
 	w := writer{options: options, declared: fields, applier: applier}
-	c := topology.AddSink(b, name, func() *writer { return new(w) }, inputs...).CommitsUpdates()
+	c := topology.AddSink(b, name, func() *writer { return new(w) }, inputs...).TakesUpdates()
 	topology.AddCommitter(c, func() *committer { return newCommitter(w) })
 	return c
 }

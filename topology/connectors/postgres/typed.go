@@ -8,6 +8,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/connectors/internal/applying"
 	"github.com/gale-stream/gale/topology/connectors/internal/lookup"
 	"github.com/gale-stream/gale/topology/connectors/internal/structs"
 	"github.com/gale-stream/gale/topology/flux"
@@ -19,7 +20,7 @@ import (
 func AddTypedBolt[T any](
 	b *topology.Builder, name string, options BoltOptions, inputs ...topology.Input[T],
 ) *topology.Component[topology.None] {
-	if slices.ContainsFunc(inputs, func(in topology.Input[T]) bool { return in.Updates().IsUpdating() }) {
+	if applying.IsUpdating(inputs) {
 		b.Reject(name, "type", errors.New("the input updates its rows, so use postgres.AddChangeBolt"))
 	}
 	encoder := newStructEncoder[T](b, name, &options)
@@ -35,7 +36,7 @@ func AddChangeBolt[T any](
 	encoder := newStructEncoder[T](b, name, &options)
 	applier, inputs := prepareUpdates(b, name, &options, fields, rowPath[T], inputs)
 	if len(inputs) > 0 && !inputs[0].Updates().IsUpdating() {
-		b.Reject(name, "type", errors.New("its input has not called DeclareUpdates, so its key is unknown"))
+		b.Reject(name, "type", applying.ErrNotUpdating)
 	}
 	// A column may take a nested field, such as one of a key that is a struct.
 	_, nested := unzip(options.Columns)
@@ -64,7 +65,7 @@ func addTypedSink[T any](
 ) *topology.Component[topology.None] {
 	c := topology.AddSink(b, name, func() *typedWriter[T] { return &typedWriter[T]{w, convert} }, inputs...)
 	topology.AddCommitter(c, func() *typedCommitter[T] { return &typedCommitter[T]{newCommitter(w), convert} })
-	return c.CommitsUpdates()
+	return c
 }
 
 type typedWriter[T any] struct {

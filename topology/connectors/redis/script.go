@@ -36,10 +36,9 @@ func (e *encoder) wrapInScript(in tuple.Tuple, key, part string, command []any) 
 		if err != nil {
 			return nil, err
 		}
-		versions, sameSlot := versionsKey(key)
-		if !sameSlot && len(o.Cluster) > 0 {
-			return nil, fmt.Errorf("key %.200q has a } but no hash tag, so its versions cannot be kept in its slot",
-				key)
+		versions, err := e.companionKey("version", key)
+		if err != nil {
+			return nil, err
 		}
 		place := "key"
 		if e.target.part != nil {
@@ -47,21 +46,28 @@ func (e *encoder) wrapInScript(in tuple.Tuple, key, part string, command []any) 
 		}
 		args = append(args, 2, key, versions, version, place)
 	}
-	var keep int64
-	if o.Type == "list" {
-		keep = o.MaxLen
-	}
-	return append(append(args, o.TTL.Milliseconds(), keep), command...), nil
+	return append(append(args, o.TTL.Milliseconds(), o.itemsToKeep()), command...), nil
 }
 
-// versionsKey names the hash that stores a key's versions. The name is unique to the key, and is in the same cluster
-// hash slot if sameSlot is true.
-func versionsKey(key string) (name string, sameSlot bool) {
+// itemsToKeep returns the length to which a script trims a list, or zero.
+func (o *BoltOptions) itemsToKeep() int64 {
+	if o.Type == "list" {
+		return o.MaxLen
+	}
+	return 0
+}
+
+// companionKey names the hash that stores a key's versions or positions. The name is unique to the key, and is in the
+// same cluster hash slot.
+func (e *encoder) companionKey(kind, key string) (string, error) {
 	if !strings.Contains(key, "}") {
-		return "gale:version:{" + key + "}", true
+		return "gale:" + kind + ":{" + key + "}", nil
 	}
 	_, afterBrace, _ := strings.Cut(key, "{")
-	return "gale:version::" + key, strings.Index(afterBrace, "}") > 0
+	if strings.Index(afterBrace, "}") <= 0 && len(e.options.Cluster) > 0 {
+		return "", fmt.Errorf("key %.200q has a } but no hash tag, so its %ss cannot be kept in its slot", key, kind)
+	}
+	return "gale:" + kind + "::" + key, nil
 }
 
 // versionIn returns a field's version as 42 digits that sort in version order: a sign digit, a major and a minor number

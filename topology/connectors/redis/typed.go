@@ -8,7 +8,9 @@ import (
 	"slices"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/codec"
+	"github.com/gale-stream/gale/topology/connectors/internal/applying"
 	"github.com/gale-stream/gale/topology/connectors/internal/lookup"
 	"github.com/gale-stream/gale/topology/connectors/internal/structs"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -73,9 +75,45 @@ func newDecoder[T any](values codec.Codec[T]) (func(context.Context, any) (T, er
 
 // AddTypedBolt is like [AddBolt], but takes values of a Go type. The options name a struct's fields as their json tags
 // do. The codec may be nil. Otherwise it encodes the value of a string, a list's item, a hash field or an entry.
+//
+// It can append an updating input to a list or a stream. [AddChangeBolt] applies one to the other types.
 func AddTypedBolt[T any](
 	b *topology.Builder, name string, options BoltOptions, values codec.Codec[T], inputs ...topology.Input[T],
 ) *topology.Component[topology.None] {
+	e, records := newTypedEncoders(b, name, options, values)
+	if !applying.IsUpdating(inputs) {
+		return topology.AddSink(b, name, func() *typedBolt[T] { return &typedBolt[T]{bolt{encoder: e}, records} },
+			inputs...)
+	}
+	e.options.checkForUpdates(b, name)
+	if !e.options.accumulates() {
+		b.Reject(name, "type", errors.New("the input updates its rows, so use redis.AddChangeBolt"))
+	} else if options.ValueField != "" || len(options.Fields) > 0 && !slices.Contains(options.Fields, "Kind") {
+		b.Reject(name, "fields", errors.New("the input updates its rows, so each item needs its Kind"))
+	}
+	return applying.AddAppender(b, name, e.newAppender, records.Tuple, inputs...)
+}
+
+// AddChangeBolt is like [AddTypedBolt], but applies the changes of an updating stream to a string, a hash, a set or a
+// sorted set. The options and the codec are those of the rows.
+func AddChangeBolt[T any](
+	b *topology.Builder, name string, options BoltOptions, values codec.Codec[T],
+	inputs ...topology.Input[change.Row[T]],
+) *topology.Component[topology.None] {
+	e, records := newTypedEncoders(b, name, options, values)
+	e.options.checkForUpdates(b, name)
+	if !applying.IsUpdating(inputs) {
+		b.Reject(name, "type", applying.ErrNotUpdating)
+	} else if e.options.accumulates() {
+		b.Reject(name, "type", errors.New("to append changes to a list or a stream, use redis.AddTypedBolt"))
+	}
+	return addApplier(b, name, e, applying.RowPaths[T](e.target.fields()), applying.Rows(records), inputs)
+}
+
+// newTypedEncoders completes the options, and returns the encoders from tuples to commands and from values to tuples.
+func newTypedEncoders[T any](
+	b *topology.Builder, name string, options BoltOptions, values codec.Codec[T],
+) (encoder, *structs.Encoder[T]) {
 	at := options.complete(b, name, structs.Names[T]())
 	scalars := []string{options.ScoreField, options.AmountField, options.VersionField}
 	for i, option := range []string{"score_field", "amount_field", "version_field"} {
@@ -97,9 +135,7 @@ func AddTypedBolt[T any](
 	}
 	records, err := structs.NewEncoder(selection, values)
 	b.Reject(name, "type", err)
-	return topology.AddSink(b, name, func() *typedBolt[T] {
-		return &typedBolt[T]{bolt{encoder: encoder{options, at}}, records}
-	}, inputs...)
+	return encoder{options, at}, records
 }
 
 type typedBolt[T any] struct {

@@ -18,6 +18,18 @@ func addForUpdates(
 	b *topology.Builder, name string, e encoder, inputs []flux.Input,
 ) *topology.Component[topology.None] {
 	o := e.options
+	o.checkForUpdates(b, name)
+	if !o.accumulates() {
+		return addApplier(b, name, e, e.target.fields(), applying.Tuples, inputs).TakesUpdates()
+	}
+	if o.ValueField != "" {
+		b.Reject(name, "value_field", fmt.Errorf("the input updates its rows, so each item needs %s too", change.Field))
+	}
+	b.Reject(name, "fields", change.CheckWritten(o.Fields, inputs...))
+	return applying.AddAppender(b, name, e.newAppender, applying.Tuples, inputs...).TakesUpdates()
+}
+
+func (o *BoltOptions) checkForUpdates(b *topology.Builder, name string) {
 	switch {
 	case o.Operation != "write":
 		b.Reject(name, "operation", errors.New("the input updates its rows, which only write can apply; "+
@@ -26,19 +38,19 @@ func addForUpdates(
 		b.Reject(name, "type", errors.New("the input updates its rows, and a HyperLogLog cannot take one back"))
 	case o.VersionField != "":
 		b.Reject(name, "version_field", errors.New("an updating input is applied in order, and needs no version"))
-	case o.accumulates() && o.ValueField != "":
-		b.Reject(name, "value_field", fmt.Errorf("the input updates its rows, so each item needs %s too", change.Field))
-	case o.accumulates():
-		b.Reject(name, "fields", change.CheckWritten(o.Fields, inputs...))
-	case e.target.key != nil: // Otherwise the key is a mistake already.
-		return addApplier(b, name, e, inputs)
 	}
-	newBolt := func() *bolt { return &bolt{encoder: e} }
-	return topology.AddSink(b, name, newBolt, change.InOrder(b, name, inputs...)...).TakesUpdates()
 }
 
-func addApplier(b *topology.Builder, name string, e encoder, inputs []flux.Input) *topology.Component[topology.None] {
-	applier, ordered := change.ByKey(b, name, "key", e.target.fields(), inputs...)
+func (e *encoder) newAppender() applying.Appender { return &appender{bolt{encoder: *e}} }
+
+// addApplier takes the names that groupings have for the fields of the key.
+func addApplier[T any](
+	b *topology.Builder, name string, e encoder, key []string, convert applying.Convert[T], inputs []topology.Input[T],
+) *topology.Component[topology.None] {
+	var applier change.Applier
+	if e.target.key != nil { // Otherwise the key is a mistake already.
+		applier, inputs = change.ByKey(b, name, "key", key, inputs...)
+	}
 	remover := e
 	remover.options.Operation, remover.options.TTL = "delete", 0
 	return applying.AddSink(b, name, applying.Store{
@@ -49,7 +61,8 @@ func addApplier(b *topology.Builder, name string, e encoder, inputs []flux.Input
 			key, part, err := e.target.render(row)
 			return [2]string{key, part}, err
 		},
-	}, ordered...)
+		IsForeign: func(err error) bool { return isReply(err, "WRONGTYPE") },
+	}, convert, inputs...)
 }
 
 // repeatableBolt has commands that may be repeated, so it need not continue with the same batch after an outage.

@@ -1,15 +1,18 @@
 package redis_test
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/gale-stream/gale/actors/testdata/poll"
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/codec"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/connectors/keyed"
 	"github.com/gale-stream/gale/topology/connectors/redis"
+	"github.com/gale-stream/gale/topology/connectors/testdata/updatetest"
 	"github.com/gale-stream/gale/topology/connectors/transform"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -56,17 +59,90 @@ func TestUpdatesAreAppliedBehindAFilter(t *testing.T) {
 	s.expect(t, "lindex log:x -1", `{"k":"x","count":2,"_op":"delete"}`)
 }
 
-func TestUpdatesAreNotAppliedBeforeTheirCheckpoint(t *testing.T) {
+func TestChangesAreAppendedOnce(t *testing.T) {
 	s := emptied(t)
-	r, err := s.startCounting(t, time.Hour,
-		redis.BoltOptions{Key: "row:{k}"}, redis.BoltOptions{Type: "list", Key: "log"})
-	must(t, err)
-	r.send(keys("x")...)
-	poll.Until(t, "the change to be logged", func() bool { return s.ask("llen log") == "1" })
-	if err := r.stop(); err == nil {
-		t.Error("the topology has ended before it was killed")
+	list := redis.BoltOptions{Connection: s.at, Type: "list", Key: "log", TTL: time.Hour}
+	readList := func() []tuple.Tuple {
+		return updatetest.Parse(t, strings.Join(s.db.LRange(ctx, "log", 0, -1).Val(), "\n"))
 	}
-	s.expect(t, "exists row:x", "0")
+	updatetest.Run(t, updatetest.Sink{
+		AddTuples: func(b *topology.Builder, in flux.Input) { redis.AddBolt(b, "out", list, in).Parallelism(2) },
+		Read:      readList,
+	})
+	s.expect(t, "persist gale:position:{log}", "1")
+
+	s.do(t, "del log") // The positions of the earlier state stay.
+	updatetest.Run(t, updatetest.Sink{
+		AddRows: func(b *topology.Builder, in topology.Input[countChange]) {
+			redis.AddTypedBolt(b, "out", list, codec.JSON[countChange](), in).Parallelism(2)
+		},
+		Read: readList,
+	})
+
+	streams := redis.BoltOptions{Connection: s.at, Type: "stream", Key: "stream:{k}"}
+	updatetest.Run(t, updatetest.Sink{
+		AddTuples: func(b *topology.Builder, in flux.Input) { redis.AddBolt(b, "out", streams, in) },
+		Read: func() (all []tuple.Tuple) {
+			for _, key := range s.db.Keys(ctx, "stream:*").Val() {
+				for _, e := range s.db.XRange(ctx, key, "-", "+").Val() {
+					all = append(all, tuple.Of("k", e.Values["k"], "n", e.Values["n"], "_op", e.Values["_op"]))
+				}
+			}
+			return all
+		},
+	})
+}
+
+type countChange = change.Row[updatetest.Count]
+
+type score struct {
+	Name   string  `json:"name"`
+	Points float64 `json:"points"`
+}
+
+func TestTypedChangesAreAppliedAndARefusedOneDeletesItsRow(t *testing.T) {
+	s := emptied(t)
+	define := func(add func(*topology.Builder, topology.Input[change.Row[score]])) (*run, error) {
+		return startFed(t, func(_ *run, b *topology.Builder, in flux.Input) {
+			b.Configure(config.CheckpointEvery(10 * time.Millisecond))
+			rows := topology.AddFunc(b, "rows", func(t tuple.Tuple, out *topology.Emitter[change.Row[score]]) error {
+				out.Emit(change.Row[score]{
+					Kind:  change.Kind(t.Get("kind").(int64)),
+					Value: score{Name: t.Get("name").(string), Points: t.Get("points").(float64)},
+				})
+				return nil
+			}, in)
+			rows.DeclareUpdates(topology.Updates{Mode: topology.Upserts, Key: []string{"Value.Name"}})
+			add(b, rows.Shuffle())
+		})
+	}
+	options := redis.BoltOptions{Connection: s.at, Key: "row:{name}"}
+	r, err := define(func(b *topology.Builder, in topology.Input[change.Row[score]]) {
+		redis.AddChangeBolt(b, "json", options, codec.JSON[score](), in).Parallelism(2)
+		ranking := redis.BoltOptions{
+			Connection: s.at, Type: "sorted_set", Key: "ranking", Member: "{name}", ScoreField: "points",
+		}
+		redis.AddChangeBolt(b, "ranking", ranking, nil, in)
+	})
+	must(t, err)
+	row := func(kind change.Kind, name string, points float64) tuple.Tuple {
+		return tuple.Of("kind", int64(kind), "name", name, "points", points)
+	}
+	r.pass(t, row(change.Insert, "a", 1), row(change.Insert, "b", 2), row(change.Insert, "c", 3))
+	r.pass(t, row(change.Update, "a", 4), row(change.Delete, "b", 0), row(change.Update, "c", math.NaN()))
+	r.Drain()
+	if err := r.Wait(); err == nil || !strings.Contains(err.Error(), "NaN") {
+		t.Errorf("the run ended with %v", err)
+	}
+	s.expect(t, "mget row:a row:b row:c", `[{"name":"a","points":4} <nil> <nil>]`)
+	s.expect(t, "zrange ranking 0 -1", "[a]")
+
+	_, err = define(func(b *topology.Builder, in topology.Input[change.Row[score]]) {
+		redis.AddTypedBolt(b, "json", redis.BoltOptions{Connection: s.at, Key: "row"}, nil, in)
+	})
+	if err == nil || !strings.Contains(err.Error(), "use redis.AddChangeBolt") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestUsesThatCannotApplyUpdatesAreRefused(t *testing.T) {

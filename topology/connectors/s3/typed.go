@@ -2,6 +2,7 @@ package s3
 
 import (
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/codec"
 	"github.com/gale-stream/gale/topology/connectors/internal/typed"
 	"github.com/gale-stream/gale/topology/internal/records"
@@ -28,5 +29,5 @@ func AddTypedBolt[T any](
 ) *topology.Component[topology.None] {
 	needsFields := records.IsContainer(o.Format) || len(o.Columns) > 0 || len(o.PartitionBy) > 0
 	encoder := typed.NewEncoder(b, name, lines, needsFields)
-	return addBolt(b, name, o, encoder, inputs)
+	return addBolt(b, name, o, encoder, change.InOrder(b, name, inputs...))
 }

@@ -51,6 +51,8 @@ func (f *changeFilter) Execute(in tuple.Tuple, out *emitter) error {
 	switch {
 	case isUpsert && !kind.Adds() && (err != nil || !passes): // The fields of an excluded row must not get through.
 		out.Emit(deleteOf(in, f.updates.Key, f.updates.Key))
+	case isUpsert && err != nil:
+		return rejectUpsert(in, deleteOf(in, f.updates.Key, f.updates.Key), err, out)
 	case err != nil:
 		f.noteFailure(out)
 		return err

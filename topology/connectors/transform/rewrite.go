@@ -8,6 +8,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/expression"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -107,6 +108,8 @@ func (r *changeRewriter) Execute(in tuple.Tuple, out *emitter) error {
 	}
 	t, err := r.rewrite(row.Value)
 	switch {
+	case err != nil && r.out.Mode == topology.Upserts:
+		return rejectUpsert(in, deleteOf(row.Value, r.in.Key, r.out.Key), err, out)
 	case err != nil:
 		r.noteFailure(out)
 	case r.out.Paired:
@@ -115,6 +118,17 @@ func (r *changeRewriter) Execute(in tuple.Tuple, out *emitter) error {
 		out.Emit(change.Tuple(row.Kind, t))
 	}
 	return err
+}
+
+// rejectUpsert makes a dead letter of an upsert that has failed for good, and deletes the row that it was to replace.
+// Returning the error would discard that delete.
+func rejectUpsert(in, deletion tuple.Tuple, why error, out *emitter) error {
+	if !driver.IsPermanent(why) {
+		return why
+	}
+	out.Emit(deletion)
+	out.RejectStored(in, topology.CauseError, why)
+	return nil
 }
 
 // deleteOf returns the delete of a row in a stream of upserts. It has the fields in key, under the names in as.

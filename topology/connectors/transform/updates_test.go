@@ -101,6 +101,29 @@ func TestAFailedUpdateDeletesItsRow(t *testing.T) {
 	}
 }
 
+func TestAFailedUpsertDeletesItsRow(t *testing.T) {
+	for _, failsAtZero := range []bolt{
+		filtering("6 / n > 0"), mapping(transform.MapOptions{Set: pairs("n", "6 / n > 0 ? n : 0")}),
+	} {
+		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+			h.Builder.Configure(config.Set("topology.dead.letters.url", t.TempDir()))
+			feed := topologytest.NewFeed[tuple.Tuple](h, "feed")
+			feed.DeclareUpdates(upserts)
+			out := topologytest.Capture(h, failsAtZero(h.Builder, feed.Shuffle()))
+			for _, in := range changesOf("insert:1 update:0 update:2") {
+				feed.Send(in)
+			}
+			h.Checkpoint()
+			if got, want := out.Values(), changesOf("insert:1 delete update:2"); !reflect.DeepEqual(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+			if err := h.Finish(); err == nil || !strings.Contains(err.Error(), "is a dead letter") {
+				t.Errorf("the run ends with %v", err)
+			}
+		})
+	}
+}
+
 func TestInheritedUpdates(t *testing.T) {
 	renamed := paired
 	renamed.Key = []string{"k"}

@@ -11,9 +11,11 @@ import (
 	"time"
 
 	"github.com/gale-stream/gale/topology"
+	"github.com/gale-stream/gale/topology/change"
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/connectors/generate"
 	"github.com/gale-stream/gale/topology/connectors/keyed"
+	"github.com/gale-stream/gale/topology/connectors/transform"
 	"github.com/gale-stream/gale/topology/connectors/web"
 	"github.com/gale-stream/gale/topology/state"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -166,5 +168,41 @@ func TestRespondAfterAnAggregate(t *testing.T) {
 	expect(t, buildError(func(b *topology.Builder) { define(b, "updates") }), "belong to no request", "emit: each")
 	r := start(t, nil, func(b *topology.Builder) *topology.Component[tuple.Tuple] { return define(b, "each") })
 	s := server{r, loggedURL.FindStringSubmatch(r.logs.String())[1]}
-	expect(t, s.post(`{} {}`), `"results":[{"count":1,"_op":"insert"},{"count":2,"_op":"update"}]`)
+	expect(t, s.post(`{} {}`), `"results":[{"count":1},{"count":2}]`)
+}
+
+func TestARecordsResultsAreTheRowsThatItLeaves(t *testing.T) {
+	r := start(t, nil, func(b *topology.Builder) *topology.Component[tuple.Tuple] {
+		b.Configure(config.CheckpointEvery(20 * time.Millisecond))
+		in := web.AddSpout(b, "in", web.SpoutOptions{Listen: "127.0.0.1:0"})
+		words := transform.AddSplit(b, "words", transform.SplitOptions{Field: "w"}, in.Shuffle())
+		each := keyed.AggregateOptions{By: []string{"w"}, EmitOptions: keyed.EmitOptions{Emit: "each"}}
+		counts := keyed.AddAggregate(b, "counts", each, words.None())
+		rare := transform.AddFilter(b, "rare", transform.FilterOptions{Expr: "count < 3"}, counts.Shuffle())
+		web.AddRespond(b, "reply", web.RespondOptions{}, rare.Shuffle()).Parallelism(2)
+		return in
+	})
+	s := server{r, loggedURL.FindStringSubmatch(r.logs.String())[1]}
+	expect(t, s.post(`{"w":"a a b b b"}`), `"results":[{"w":"a","count":2}]`)
+	expect(t, s.post(`{"w":"a"}`), `"results":[]`)
+}
+
+func TestTypedUpsertsReplaceAndDeleteTheirResults(t *testing.T) {
+	r := start(t, nil, func(b *topology.Builder) *topology.Component[tuple.Tuple] {
+		b.Configure(config.CheckpointEvery(20 * time.Millisecond))
+		in := web.AddSpout(b, "in", web.SpoutOptions{Listen: "127.0.0.1:0"})
+		rows := topology.AddFunc(b, "rows", func(_ tuple.Tuple, out *topology.Emitter[change.Row[part]]) error {
+			out.Emit(change.Row[part]{Kind: change.Insert, Value: part{"a", 1}})
+			out.Emit(change.Row[part]{Kind: change.Insert, Value: part{"b", 1}})
+			out.Emit(change.Row[part]{Kind: change.Update, Value: part{"a", 2}})
+			out.Emit(change.Row[part]{Kind: change.Delete, Value: part{Of: "b"}})
+			out.Emit(change.Row[part]{Kind: change.Delete, Value: part{Of: "c"}})
+			return nil
+		}, in.Shuffle())
+		rows.DeclareUpdates(topology.Updates{Mode: topology.Upserts, Key: []string{"Value.Of"}})
+		web.AddTypedRespond(b, "reply", rows.Shuffle()).Parallelism(2)
+		return in
+	})
+	s := server{r, loggedURL.FindStringSubmatch(r.logs.String())[1]}
+	expect(t, s.post(`{}`), `"results":[{"of":"a","share":2}]`)
 }

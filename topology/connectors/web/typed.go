@@ -9,6 +9,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/codec"
+	"github.com/gale-stream/gale/topology/connectors/internal/applying"
 	"github.com/gale-stream/gale/topology/connectors/internal/structs"
 	"github.com/gale-stream/gale/topology/tuple"
 )
@@ -48,6 +49,10 @@ func isBinary(mediaType string) bool {
 func AddTypedBolt[T any](
 	b *topology.Builder, name string, options BoltOptions, requests codec.Codec[T], inputs ...topology.Input[T],
 ) *topology.Component[T] {
+	if applying.IsUpdating(inputs) {
+		b.Reject(name, "", errors.New("the input updates its rows, and a rollback cannot take a request back; "+
+			"send the changes from a sink of your own, which gets only those that are committed"))
+	}
 	c := newTypedCall[T, T](b, name, options, requests)
 	c.result = func(_ context.Context, in T, _ response) (T, error) { return in, nil }
 	return c.add(b, name, inputs)

@@ -103,7 +103,7 @@ type Node struct {
 	// Exactly one of NewSpout and NewBolt is set. It creates the SDK's half of a task.
 	NewSpout func(driver.Host) driver.Spout
 	NewBolt  func(driver.Host) driver.Bolt
-	// NewCommitter, if set, creates the bolt that replaces a sink under exactly-once. It takes a *topology.Task.
+	// NewCommitter, if set, creates the bolt that replaces a sink; see UsesCommitter. It takes a *topology.Task.
 	NewCommitter func(task any) any
 	// SealsParts is set if the committer can move its output to the store between checkpoints.
 	SealsParts bool
@@ -128,7 +128,7 @@ type Node struct {
 
 	// These are set by the methods of topology.Component with similar names.
 	NeedsEventTime, ValidatesFirst, Filters bool
-	TakesUpdates, CommitsUpdates            bool
+	TakesUpdates                            bool
 	WatermarkDelay                          time.Duration
 
 	// executors and tasks are zero unless the user has set them.
@@ -171,7 +171,7 @@ func (n *Node) taskCount() int {
 
 // UsesCommitter reports whether the sink's committer replaces it under the settings.
 func (n *Node) UsesCommitter(settings config.Config) bool {
-	return n.NewCommitter != nil && (settings.Guarantee == config.ExactlyOnce || n.CommitsUpdates && n.readsUpdates())
+	return n.NewCommitter != nil && (settings.Guarantee == config.ExactlyOnce || n.ReadsUpdates())
 }
 
 // Inspect reads a component's own settings and state, and reports the methods that were meant as hooks but would never

@@ -80,7 +80,7 @@ func (n *Node) hasOnlyGlobalInputs() bool {
 // Updates need them too, since a change that is replayed alone could overwrite a later one.
 func (g *Graph) needsCheckpoints(settings config.Config) bool {
 	return settings.Guarantee == config.ExactlyOnce || slices.ContainsFunc(g.nodes, func(n *Node) bool {
-		return n.HasUserState && (n.NewBolt != nil || settings.StateURL != "") || n.hasTable() || n.readsUpdates()
+		return n.HasUserState && (n.NewBolt != nil || settings.StateURL != "") || n.hasTable() || n.ReadsUpdates()
 	})
 }
 

@@ -23,7 +23,8 @@ type Updates struct {
 
 func (s *Stream) isUpdating() bool { return s.Updates.Mode != 0 }
 
-func (n *Node) readsUpdates() bool {
+// ReadsUpdates reports whether any of the bolt's inputs is updating.
+func (n *Node) ReadsUpdates() bool {
 	return slices.ContainsFunc(n.Inputs, func(in *Subscription) bool { return in.from.isUpdating() })
 }
 

@@ -1,19 +1,20 @@
-// Package applying applies an updating stream to a store that writes and deletes by key, and has no transactions.
+// Package applying writes an updating stream to a store that has no transactions.
 //
-// The last change of each key is staged in the checkpoint, and is applied once that is durable. Applying it again after
-// a crash does no harm.
+// Changes are staged in the checkpoint, and are written once that is durable. Doing so again after a crash does no
+// harm: [AddSink] writes and deletes by key, and [AddAppender] gives each change a position that the store remembers.
 package applying
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/gale-stream/gale/serialization"
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/connectors/internal/structs"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -31,17 +32,20 @@ type Store struct {
 	NewWriter, NewRemover func() Sink
 	// Locate returns the parts of a row's key in the store. It must be safe for concurrent use.
 	Locate func(row tuple.Tuple) ([2]string, error)
+	// IsForeign, if set, reports whether a write was refused because its key holds something other than a row.
+	IsForeign func(error) bool
 }
 
-// AddSink adds the sink. Its inputs are those that change.ByKey has returned with the store's Applier.
-func AddSink(
-	b *topology.Builder, name string, store Store, inputs ...topology.Input[tuple.Tuple],
+// AddSink adds the sink. Its inputs are those that change.ByKey has returned with the store's Applier. If a new row is
+// refused, the sink deletes the old one.
+func AddSink[T any](
+	b *topology.Builder, name string, store Store, convert Convert[T], inputs ...topology.Input[T],
 ) *topology.Component[topology.None] {
-	c := topology.AddSink(b, name, store.NewWriter, inputs...)
-	topology.AddCommitter(c, func() *committer {
-		return &committer{Store: store, writer: store.NewWriter(), remover: store.NewRemover()}
+	c := addConverting(b, name, store.NewWriter, convert, inputs)
+	topology.AddCommitter(c, func() *committer[T] {
+		return &committer[T]{Store: store, convert: convert, writer: store.NewWriter(), remover: store.NewRemover()}
 	})
-	return c.CommitsUpdates()
+	return c
 }
 
 // stagedVersion is the first byte of staged data. Rows of the type staged follow.
@@ -53,19 +57,20 @@ type staged struct {
 	Row       tuple.Tuple
 }
 
-type committer struct {
+type committer[T any] struct {
 	Store
+	convert         Convert[T]
+	task            *topology.Task
 	writer, remover Sink
 	codec           *serialization.Codec[staged]
-	batchSize       int
 
 	// changes has the encoding of each key's last change, and index finds it by the key.
 	changes [][]byte
 	index   map[[2]string]int
 }
 
-func (c *committer) Open(task *topology.Task) (err error) {
-	c.batchSize, c.index = task.Config().SinkBatchSize, map[[2]string]int{}
+func (c *committer[T]) Open(task *topology.Task) (err error) {
+	c.task, c.index = task, map[[2]string]int{}
 	if c.codec, err = serialization.For[staged](); err != nil {
 		return topology.Permanent(err)
 	}
@@ -78,20 +83,29 @@ func (c *committer) Open(task *topology.Task) (err error) {
 	return nil
 }
 
-func (c *committer) Close() error { return errors.Join(c.writer.Close(), c.remover.Close()) }
+func (c *committer[T]) Close() error { return errors.Join(c.writer.Close(), c.remover.Close()) }
 
-func (c *committer) Stage(t tuple.Tuple) error {
+func (c *committer[T]) Stage(record T) error {
+	t, convertErr := c.convert(c.task.Context(), &record)
+	if structs.IsOutage(c.task.Context(), convertErr) {
+		return convertErr
+	}
 	action, row, err := c.Applier.Read(t)
 	if err != nil || action == change.Skip {
 		return err
 	}
-	key, err := c.Locate(row)
+	err = c.stage(staged{IsRemoved: action == change.Remove || convertErr != nil, Row: row})
+	return topology.Permanent(cmp.Or(convertErr, err))
+}
+
+func (c *committer[T]) stage(s staged) error {
+	key, err := c.Locate(s.Row)
 	if err != nil {
-		return topology.Permanent(err)
+		return err
 	}
-	encoded, err := c.codec.AppendRow(nil, &staged{IsRemoved: action == change.Remove, Row: row})
+	encoded, err := c.codec.AppendRow(nil, &s)
 	if err != nil {
-		return topology.Permanent(err)
+		return err
 	}
 	if i, isStaged := c.index[key]; isStaged {
 		c.changes[i] = encoded
@@ -102,7 +116,7 @@ func (c *committer) Stage(t tuple.Tuple) error {
 	return nil
 }
 
-func (c *committer) Seal() ([]byte, error) {
+func (c *committer[T]) Seal() ([]byte, error) {
 	if len(c.changes) == 0 {
 		return nil, nil
 	}
@@ -112,7 +126,7 @@ func (c *committer) Seal() ([]byte, error) {
 	return sealed, nil
 }
 
-func (c *committer) Publish(ctx context.Context, output topology.Staged) error {
+func (c *committer[T]) Publish(ctx context.Context, output topology.Staged) error {
 	if output.Published || len(output.Data) == 0 {
 		return nil
 	}
@@ -121,11 +135,19 @@ func (c *committer) Publish(ctx context.Context, output topology.Staged) error {
 		return topology.Permanent(fmt.Errorf("the changes of checkpoint %d cannot be read: %w", output.Checkpoint, err))
 	}
 	var rejections topology.Rejections
-	reject := func(row tuple.Tuple, why error) {
-		rejection := topology.Rejection{Record: row.String(), Reason: why.Error(), Time: output.Time}
-		rejections = append(rejections, rejection)
+	var stale []tuple.Tuple
+	reject := func(row tuple.Tuple, why error) { rejections = append(rejections, rejectionOf(row, why, output)) }
+	err = c.write(ctx, c.writer, written, func(row tuple.Tuple, why error) {
+		reject(row, why)
+		if c.IsForeign == nil || !c.IsForeign(why) {
+			stale = append(stale, row)
+		}
+	})
+	if err != nil {
+		return err
 	}
-	if err := c.write(ctx, c.writer, written, reject); err != nil {
+	// These rows have their dead letters already. A key that cannot be deleted could not be written either.
+	if err := c.write(ctx, c.remover, stale, func(tuple.Tuple, error) {}); err != nil {
 		return err
 	}
 	if err := c.write(ctx, c.remover, removed, reject); err != nil || len(rejections) == 0 {
@@ -134,7 +156,7 @@ func (c *committer) Publish(ctx context.Context, output topology.Staged) error {
 	return rejections
 }
 
-func (c *committer) decode(data []byte) (written, removed []tuple.Tuple, _ error) {
+func (c *committer[T]) decode(data []byte) (written, removed []tuple.Tuple, _ error) {
 	if data[0] != stagedVersion {
 		return nil, nil, fmt.Errorf("they have the version %d, which is newer than this program", data[0])
 	}
@@ -158,18 +180,10 @@ func (c *committer) decode(data []byte) (written, removed []tuple.Tuple, _ error
 }
 
 // write returns an outage, and passes the rows that the store refuses to reject.
-func (c *committer) write(ctx context.Context, to Sink, rows []tuple.Tuple, reject func(tuple.Tuple, error)) error {
-	for batch := range slices.Chunk(rows, c.batchSize) {
-		err := to.Write(ctx, batch)
-		failed, isPartial := errors.AsType[topology.RecordErrors](err)
-		if err != nil && !isPartial {
+func (c *committer[T]) write(ctx context.Context, to Sink, rows []tuple.Tuple, reject func(tuple.Tuple, error)) error {
+	for batch := range slices.Chunk(rows, c.task.Config().SinkBatchSize) {
+		if err := eachRefusal(to.Write(ctx, batch), func(i int, why error) { reject(batch[i], why) }); err != nil {
 			return err
-		}
-		for _, i := range slices.Sorted(maps.Keys(failed)) {
-			if topology.IsOutage(failed[i]) {
-				return failed[i]
-			}
-			reject(batch[i], failed[i])
 		}
 	}
 	return nil

@@ -29,7 +29,8 @@ type stagedFile struct {
 	Size int    `json:"size"`
 }
 
-// Committer replaces the bolt under exactly-once. It seals all of its files at each checkpoint.
+// Committer replaces the bolt under exactly-once or with an updating input. It seals all of its files at each
+// checkpoint.
 type Committer[T any] struct {
 	sink[T]
 	open map[string]*file

@@ -95,7 +95,7 @@ func (o *Options) parseColumns(fields []string, reject func(string, error)) {
 	}
 }
 
-// AddBolt adds the bolt, and the committer that replaces it under exactly-once.
+// AddBolt adds the bolt, and the committer that replaces it under exactly-once or with an updating input.
 func AddBolt[T any](
 	b *topology.Builder, name string, o Options, encoder *structs.Encoder[T], inputs ...topology.Input[T],
 ) *topology.Component[topology.None] {
