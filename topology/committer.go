@@ -65,6 +65,17 @@ type PartSealer interface {
 	SealPart() ([]byte, error)
 }
 
+// Auditor is a [Committer] whose destination can lose what was published, as a database does in a failover. The state
+// keeps a summary of each task's output, also after a clean stop and in a savepoint, so that a later run can notice.
+type Auditor interface {
+	// Summarize is called after each Seal. It returns a few bytes that describe all that the task has sealed, and the
+	// summaries that it has inherited. They should not change while nothing is staged.
+	Summarize(checkpoint uint64) ([]byte, error)
+	// Audit is called before the first Stage, once the output of the restored checkpoint is published. It gets the
+	// summaries that this task inherits, and those of all tasks. Its errors are treated as those of Publish.
+	Audit(ctx context.Context, inherited, all [][]byte) error
+}
+
 // Staged is what one task sealed for one checkpoint. StateID, Checkpoint, Task and Part together identify it.
 type Staged struct {
 	// StateID is random, and stays the same for the life of the topology's state.
@@ -103,6 +114,7 @@ func AddCommitter[T any, C Committer[T]](sink *Component[None], newCommitter fun
 			bolt.readsUpdates = node.ReadsUpdates()
 			return bolt
 		}
+		node.Audits = reflect.TypeFor[C]().Implements(reflect.TypeFor[Auditor]())
 		node.SealsParts = reflect.TypeFor[C]().Implements(reflect.TypeFor[PartSealer]())
 	}
 }

@@ -27,6 +27,16 @@ type encoder struct {
 	defaultID string
 }
 
+// addressFields returns the fields that say where a document is.
+func (e encoder) addressFields() (fields []string) {
+	for _, t := range []*template.Template{e.index, e.id, e.routing} {
+		if t != nil {
+			fields = append(fields, t.Fields()...)
+		}
+	}
+	return fields
+}
+
 // document identifies a document. Its id is empty if the server is to generate it.
 type document struct{ index, id string }
 

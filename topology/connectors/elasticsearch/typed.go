@@ -12,7 +12,6 @@ import (
 	"github.com/gale-stream/gale/topology/codec"
 	"github.com/gale-stream/gale/topology/connectors/internal/applying"
 	"github.com/gale-stream/gale/topology/connectors/internal/structs"
-	"github.com/gale-stream/gale/topology/connectors/internal/template"
 )
 
 // AddTypedBolt is like [AddBolt], but takes values of a Go type. The codec must write each as a JSON object, and may be
@@ -42,13 +41,14 @@ func AddChangeBolt[T any](
 	if !applying.IsUpdating(inputs) {
 		b.Reject(name, "type", applying.ErrNotUpdating)
 	}
+	convert := applying.Rows(records, unopened.encoder.addressFields())
 	if !unopened.appends() {
-		return addApplier(b, name, unopened, applying.RowPaths[T], applying.Rows(records), inputs)
+		return addApplier(b, name, unopened, applying.RowPaths[T], convert, inputs)
 	}
 	if o.ID == "" {
 		b.Reject(name, "id", errors.New("it is required; to append the changes, use elasticsearch.AddTypedBolt"))
 	}
-	return applying.AddAppender(b, name, unopened.newAppender, applying.Rows(records), inputs...)
+	return applying.AddAppender(b, name, unopened.newAppender, convert, inputs...)
 }
 
 // newTypedSink completes the options, and returns a sink that is not open and the encoder of its tuples.
@@ -67,12 +67,7 @@ func newTypedSink[T any](
 	}
 	b.Reject(name, "version_field", structs.CheckScalar[T](o.VersionField))
 
-	named := []string{o.VersionField}
-	for _, t := range []*template.Template{e.index, e.id, e.routing} {
-		if t != nil {
-			named = append(named, t.Fields()...)
-		}
-	}
+	named := append(e.addressFields(), o.VersionField)
 	records, err := structs.NewEncoder(structs.Selection{Named: named}, documents)
 	b.Reject(name, "type", err)
 	return &sink{options: o, encoder: e, client: client{nodes: nodes}}, records

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/connectors/internal/applying"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/internal/spelling"
 )
@@ -43,7 +44,7 @@ func AddBolt(
 	if applier.IsUpdating() {
 		fields = slices.DeleteFunc(fields, func(field string) bool { return field == change.Field })
 	}
-	w := writer{options: options, declared: fields, applier: applier}
+	w := writer{options: options, declared: fields, applier: applier, updates: applying.IsUpdating(inputs)}
 	c := topology.AddSink(b, name, func() *writer { return new(w) }, inputs...).TakesUpdates()
 	topology.AddCommitter(c, func() *committer { return newCommitter(w) })
 	return c

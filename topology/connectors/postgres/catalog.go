@@ -23,8 +23,12 @@ type table struct {
 	Schema  string
 	Columns []*column
 	// UniqueKeys are those that ON CONFLICT can name, with the primary key first.
-	UniqueKeys                                 [][]string
-	PrimaryKey                                 []string
+	UniqueKeys [][]string
+	// NullableKeys are those of UniqueKeys that are NULLS NOT DISTINCT.
+	NullableKeys [][]string
+	PrimaryKey   []string
+	// Cascades is set if deleting a row changes the rows that refer to it.
+	Cascades                                   bool
 	IsView, TakesCopy, RefersToSelf            bool
 	MaySelect, MayInsert, MayUpdate, MayDelete bool
 }
@@ -53,8 +57,9 @@ const tableQuery = `
 WITH keys AS (
 	SELECT indisprimary AS is_primary, indexrelid, (SELECT json_agg(attname ORDER BY n)
 		FROM unnest(indkey) WITH ORDINALITY k(number, n) JOIN pg_attribute ON attrelid = indrelid AND attnum = number
-		WHERE n <= indnkeyatts) AS names
-	FROM pg_index WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid AND indimmediate
+		WHERE n <= indnkeyatts) AS names,
+		to_jsonb(i) @> '{"indnullsnotdistinct": true}' AS takes_nulls -- The column is new in PostgreSQL 15.
+	FROM pg_index i WHERE indrelid = to_regclass($1) AND indisunique AND indisvalid AND indimmediate
 		AND indpred IS NULL AND indexprs IS NULL)
 SELECT json_build_object(
 	'Columns', (SELECT json_agg(json_build_object('Name', attname, 'OID', atttypid::int8,
@@ -62,6 +67,8 @@ SELECT json_build_object(
 			'Generated', attgenerated <> '', 'AlwaysIdentity', attidentity = 'a') ORDER BY attnum)
 		FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
 	'UniqueKeys', (SELECT json_agg(names ORDER BY is_primary DESC, indexrelid) FROM keys),
+	'NullableKeys', (SELECT json_agg(names) FROM keys WHERE takes_nulls),
+	'Cascades', EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND confdeltype IN ('c', 'n', 'd')),
 	'PrimaryKey', (SELECT names FROM keys WHERE is_primary),
 	'Schema', (SELECT nspname FROM pg_namespace n WHERE n.oid = relnamespace),
 	'IsView', relkind = 'v',

@@ -5,23 +5,61 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/zeebo/xxh3"
 )
 
 const (
 	defaultCommitTable = "gale_commits"
 	// maxReasonBytes bounds the reason for a rejected row, which may quote a value.
 	maxReasonBytes = 1000
+	// temporaryRowTTL is how long a row outlives its last commit, if its topology's state is only in memory.
+	temporaryRowTTL = 7 * 24 * time.Hour
 )
 
 // commitTable has a row for each instance of a task that has published, with the last of its parts. An instance that
 // is paused and replaced finds there that its successor has published its part, however late it wakes.
+//
+// A successor deletes that row in its first commit, and moves the horizon past it. The horizon is one more row for each
+// lineage, which is one bolt with one state.
 type commitTable struct {
 	// name is quoted.
 	name                string
 	topology, component string
+	// lineage is the key of the horizon's row. It is negative, unlike that of a writer.
+	lineage int64
+	// isTemporary is set if the state ends with the process, so that no successor will delete the last rows.
+	isTemporary bool
+}
+
+var processStart = time.Now()
+
+// mayHaveExpired reports whether another topology may have deleted this one's rows because they were too old.
+func (t *commitTable) mayHaveExpired() bool {
+	return t.isTemporary && time.Since(processStart) > temporaryRowTTL
+}
+
+// expiry returns the value of the column expires_at.
+func (t *commitTable) expiry() string {
+	if !t.isTemporary {
+		return "NULL"
+	}
+	return fmt.Sprintf("now() + interval '%d seconds'", temporaryRowTTL/time.Second)
+}
+
+// horizon is the last part whose row has been deleted. Every part of its lineage up to that one has been written.
+type horizon struct {
+	checkpoint int64
+	sealed     time.Time
+}
+
+// covers needs both values, since clocks differ, and checkpoint numbers repeat when an older copy of the state is used.
+func (h horizon) covers(checkpoint uint64, sealed time.Time) bool {
+	return int64(checkpoint) <= h.checkpoint && !sealed.After(h.sealed)
 }
 
 // commitRow is what the commit table says of one writer.
@@ -33,18 +71,20 @@ type commitRow struct {
 
 const (
 	createCommitTableSQL = "CREATE TABLE IF NOT EXISTS %s (writer bigint PRIMARY KEY, part bigint NOT NULL, " +
-		"checkpoint bigint, rejected text, topology text, component text, committed_at timestamptz)"
+		"checkpoint bigint, rejected text, topology text, component text, committed_at timestamptz, " +
+		"expires_at timestamptz)"
 
 	// commitTableQuery returns null if there is no such table. Unlike to_regclass, it needs no privilege.
 	commitTableQuery = `SELECT (SELECT has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
 			AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE')
+			AND has_table_privilege(c.oid, 'DELETE')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2), current_user`
 )
 
 // openCommitTable finds or creates the commit table.
 //
-// A role that may not have one can still insert and upsert at least once, which a unique key makes harmless. Increments
-// and changes are refused, since a repeated or late part would make them wrong.
+// A role that may not have one is refused, unless a unique key keeps a part that is written again from adding rows.
+// Increments and changes always need the table, since a repeated or late part would make them wrong.
 func (c *committer) openCommitTable(ctx context.Context) error {
 	w := &c.publisher
 	schema, name, dotted := strings.Cut(cmp.Or(w.options.CommitTable, defaultCommitTable), ".")
@@ -53,6 +93,8 @@ func (c *committer) openCommitTable(ctx context.Context) error {
 	}
 	t := &commitTable{topology: c.task.Topology(), component: c.task.Component()}
 	t.name = quote(schema) + "." + quote(name)
+	t.lineage = -1 - int64(xxh3.HashString(c.task.StateID()+"/"+t.topology+"/"+t.component)>>1)
+	t.isTemporary = !c.task.HasDurableState()
 	create := fmt.Sprintf(createCommitTableSQL, t.name)
 
 	var isUsable *bool
@@ -74,21 +116,34 @@ func (c *committer) openCommitTable(ctx context.Context) error {
 	}
 	if isUsable != nil && *isUsable {
 		c.commits = t
-		return nil
+		return t.exec(ctx, &w.db, fmt.Sprintf("DELETE FROM %s WHERE expires_at < now()", t.name))
 	}
 
 	problem := "the user lacks privileges on it"
-	fix := fmt.Sprintf("GRANT SELECT, INSERT, UPDATE ON %s TO %s;", t.name, quote(user))
+	fix := fmt.Sprintf("GRANT SELECT, INSERT, UPDATE, DELETE ON %s TO %s;", t.name, quote(user))
 	if isUsable == nil {
 		problem = fmt.Sprintf("it cannot be created: %v", createErr)
 		fix = create + "; " + fix
 	}
-	if w.options.CommitTable != "" || len(w.options.Increment) > 0 || w.applier.IsUpdating() {
-		return setupErrorf("it records its commits in the table %s, and %s; run: %s", t.name, problem, fix)
+	c.noCommits = setupErrorf("it records its commits in the table %s, and %s; run: %s", t.name, problem, fix)
+	hasNoKey := w.options.Mode != upsert && len(w.target.UniqueKeys) == 0
+	if w.options.CommitTable != "" || len(w.options.Increment) > 0 || w.updates || hasNoKey {
+		return c.noCommits
 	}
-	c.task.Warn("the bolt has no commit table, so it writes at least once: a crash may repeat a checkpoint's rows",
+	c.task.Warn("the bolt has no commit table, so it relies on a unique key, and cannot tell if a failover loses rows",
 		"table", t.name, "cause", problem, "run", fix)
 	return nil
+}
+
+// isRepeatable reports whether writing a row again neither adds a second one nor fails.
+func (g *target) isRepeatable(s *shape, cells [][]byte) bool {
+	isNull := func(i int) bool { return cells[i] == nil }
+	isFilled := func(key []string) bool {
+		indexes := s.indexesOf(key)
+		return indexes != nil && !slices.ContainsFunc(indexes, isNull)
+	}
+	findsStored := g.options.Mode != insert || g.MaySelect
+	return g.options.Mode == upsert || findsStored && slices.ContainsFunc(g.UniqueKeys, isFilled)
 }
 
 // lock returns the row of a part's writer, and keeps other transactions from publishing for that writer.
@@ -116,10 +171,38 @@ func (t *commitTable) record(ctx context.Context, tx *transaction, p *part, reje
 	if err != nil {
 		return err
 	}
-	query := fmt.Sprintf(`UPDATE %s SET part = $2, checkpoint = $3, rejected = $4, committed_at = now()
-		WHERE writer = $1`, t.name)
-	return t.explain(tx.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, query, p.Writer, p.Number, int64(p.Checkpoint), string(reasons))
+	query := fmt.Sprintf(`UPDATE %s SET part = $2, checkpoint = $3, rejected = $4, committed_at = now(), expires_at = %s
+		WHERE writer = $1`, t.name, t.expiry())
+	return t.exec(ctx, tx, query, p.Writer, p.Number, int64(p.Checkpoint), string(reasons))
+}
+
+// read returns a writer's row without its rejections, and a lineage's horizon. What is missing is zero.
+func (t *commitTable) read(
+	ctx context.Context, db executor, writer, lineage int64,
+) (row commitRow, h horizon, _ error) {
+	query := fmt.Sprintf(`SELECT coalesce(w.part, 0), coalesce(w.checkpoint, 0),
+			coalesce(h.checkpoint, 0), coalesce(h.committed_at, 'epoch')
+		FROM (SELECT) one LEFT JOIN %s w ON w.writer = $1 LEFT JOIN %[1]s h ON h.writer = $2`, t.name)
+	err := db.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, query, writer, lineage).Scan(&row.number, &row.checkpoint, &h.checkpoint, &h.sealed)
+	})
+	return row, h, t.explain(err)
+}
+
+// prune deletes the row of a mark and moves the horizon. It keeps a row that has gone further, in a newer state.
+func (t *commitTable) prune(ctx context.Context, tx *transaction, m mark) error {
+	query := fmt.Sprintf(`WITH deleted AS (DELETE FROM %s WHERE writer = $1 AND part <= $2 RETURNING topology, component)
+		INSERT INTO %[1]s AS t (writer, part, checkpoint, committed_at, topology, component, expires_at)
+		SELECT $3::bigint, 0, $4::bigint, $5::timestamptz, topology, component, %s FROM deleted
+		ON CONFLICT (writer) DO UPDATE SET checkpoint = greatest(t.checkpoint, excluded.checkpoint),
+			committed_at = greatest(t.committed_at, excluded.committed_at), expires_at = excluded.expires_at`,
+		t.name, t.expiry())
+	return t.exec(ctx, tx, query, m.Writer, m.Number, m.Lineage, int64(m.Checkpoint), m.Time)
+}
+
+func (t *commitTable) exec(ctx context.Context, db executor, query string, args ...any) error {
+	return t.explain(db.do(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, query, args...)
 		return err
 	}))
 }

@@ -22,10 +22,18 @@ type committer struct {
 	task *topology.Task
 	// checker belongs to Stage and publisher to Publish, which run concurrently. Each has a description of the table.
 	checker, publisher writer
-	// commits is nil if the user may not have a commit table.
-	commits *commitTable
+	// commits is nil if the user may not have a commit table, and noCommits then says why and what to run.
+	commits   *commitTable
+	noCommits error
 	// takesTurns is set once this task's transaction has deadlocked, probably with another task's.
 	takesTurns bool
+
+	// writerID is random for each instance.
+	writerID int64
+	// own is the mark of the last checkpoint's last part. inherited has those of earlier instances, until this one has
+	// committed.
+	own       mark
+	inherited []mark
 
 	// sealed is the header of the last part that was sealed.
 	sealed partHeader
@@ -47,7 +55,8 @@ func (c *committer) Open(task *topology.Task) error {
 	if err != nil {
 		return errors.Join(err, c.Close())
 	}
-	c.sealed = partHeader{Writer: rand.Int64(), IsRecorded: c.commits != nil}
+	c.writerID = rand.Int64()
+	c.sealed = partHeader{Writer: c.writerID, IsRecorded: c.commits != nil}
 	return nil
 }
 
@@ -55,32 +64,46 @@ func (c *committer) Close() error { return errors.Join(c.checker.Close(), c.publ
 
 // Stage refuses what it can without the server, so that the source can make a dead letter that can be replayed.
 func (c *committer) Stage(t tuple.Tuple) error {
-	if err := c.check(t); err != nil {
+	s, cells, err := c.check(t)
+	if err != nil {
 		// The table may have been altered.
 		if err := c.checker.describe(c.task.Context()); faultOf(err) == serverFault {
 			return topology.Outage(err)
 		} else if err != nil {
-			c.task.Crash(topology.Permanent(err))
-			return topology.Outage(err) // The tuple is not at fault.
+			return c.stop(err)
 		}
-		if err := c.check(t); err != nil {
-			return topology.Permanent(err)
-		}
+		s, cells, err = c.check(t)
 	}
-
-	staged, err := appendStagedRow(c.staged, t)
+	if err == nil && c.commits == nil && !c.checker.target.isRepeatable(s, cells) {
+		return c.stop(c.noCommits)
+	}
+	if err == nil {
+		err = c.stage(t)
+	}
 	if err != nil {
-		return topology.Permanent(err)
+		return c.refuse(t, err)
 	}
-	c.staged = staged
-	c.rows++
 	return nil
 }
 
-func (c *committer) check(t tuple.Tuple) error {
-	c.checker.encoder.reset()
-	_, _, err := c.checker.encode(t)
+// stop ends the topology. It returns the error for Stage, whose tuple is not at fault.
+func (c *committer) stop(err error) error {
+	c.task.Crash(topology.Permanent(err))
+	return topology.Outage(err)
+}
+
+func (c *committer) stage(t tuple.Tuple) error {
+	staged, err := appendStagedRow(c.staged, t)
+	if err == nil {
+		c.staged = staged
+		c.rows++
+	}
 	return err
+}
+
+func (c *committer) check(t tuple.Tuple) (*shape, [][]byte, error) {
+	c.checker.encoder.reset()
+	return c.checker.encode(t)
 }
 
 func (c *committer) StagedBytes() int { return len(c.staged) + rowOverhead*c.rows }
@@ -92,7 +115,7 @@ func (c *committer) Seal() ([]byte, error) {
 		return nil, nil
 	}
 	c.sealed.Number++
-	c.sealed.Time = time.Now()
+	c.sealed.Time = time.UnixMicro(time.Now().UnixMicro()) // The header and the server keep microseconds.
 	part := c.sealed.appendTo(c.staged)
 	c.staged, c.rows = nil, 0
 	return part, nil
@@ -142,18 +165,9 @@ func (c *committer) transact(ctx context.Context, p *part, isolatesErrors bool) 
 	defer tx.end()
 
 	if p.IsRecorded {
-		last, err := c.commits.lock(ctx, tx, p)
-		switch {
-		case err != nil:
-			return nil, err
-		case last.number == p.Number && !p.Published: // The process may have died before it had stored the letters.
-			return last.rejected, nil
-		case last.number >= p.Number:
-			return nil, nil
-		case last.number < p.Number-1:
-			if err := c.atLoss(p, last); err != nil {
-				return nil, err
-			}
+		isWritten, rejected, err := c.claim(ctx, tx, p)
+		if isWritten || err != nil {
+			return rejected, err
 		}
 	}
 
@@ -167,7 +181,41 @@ func (c *committer) transact(ctx context.Context, p *part, isolatesErrors bool) 
 			return nil, err
 		}
 	}
-	return rejected, tx.commit(ctx)
+	if p.Writer != c.writerID {
+		return rejected, tx.commit(ctx)
+	}
+	if err := c.replaceInherited(ctx, tx, p.Checkpoint); err != nil {
+		return nil, err
+	}
+	if err := tx.commit(ctx); err != nil {
+		return nil, err
+	}
+	c.inherited = nil
+	return rejected, nil
+}
+
+// claim locks the row of a part's writer, and reports whether the part is written already. If so, it also returns the
+// rejections that may still need their dead letters.
+func (c *committer) claim(ctx context.Context, tx *transaction, p *part) (bool, map[int]string, error) {
+	last, err := c.commits.lock(ctx, tx, p)
+	if err != nil {
+		return false, nil, err
+	}
+	if last.number == 0 { // A successor may have deleted the row.
+		_, horizon, err := c.commits.read(ctx, tx, p.Writer, c.commits.lineage)
+		if err != nil || horizon.covers(p.Checkpoint, p.Time) {
+			return true, nil, err
+		}
+	}
+	switch {
+	case last.number == p.Number && !p.Published: // The process may have died before it had stored the letters.
+		return true, last.rejected, nil
+	case last.number >= p.Number:
+		return true, nil, nil
+	case last.number == p.Number-1, last.number == 0 && c.commits.mayHaveExpired():
+		return false, nil, nil
+	}
+	return false, nil, c.atLoss(p.Checkpoint, last)
 }
 
 // writeRows writes a part in batches of the sink's usual size, so that no statement takes longer than in Write.
@@ -189,6 +237,9 @@ func (c *committer) writeRows(ctx context.Context, tx *transaction, p *part) (ma
 		} else {
 			err = w.writeAll(ctx, records)
 		}
+		if err == nil {
+			err = w.deleteOutdated(ctx, records)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -198,22 +249,6 @@ func (c *committer) writeRows(ctx context.Context, tx *transaction, p *part) (ma
 		first += len(records)
 	}
 	return rejected, nil
-}
-
-// atLoss is called when the server lacks parts that it had committed. The state no longer has them.
-func (c *committer) atLoss(p *part, last commitRow) error {
-	since := "the bolt last started"
-	if last.number > 0 {
-		since = fmt.Sprint("checkpoint ", last.checkpoint)
-	}
-	if uint64(c.publisher.options.AcceptLoss) == p.Checkpoint {
-		c.task.Warn("accept_loss is set, so the bolt continues although the server has lost rows", "since", since)
-		return nil
-	}
-	return topology.Permanent(fmt.Errorf("the server has lost rows that were committed to %s since %s, "+
-		"as after a failover to a replica that was behind, or a restore, or else %s was changed; "+
-		"connect to a server that has them, or set accept_loss: %d to continue without them",
-		c.publisher.target.name, since, c.commits.name, p.Checkpoint))
 }
 
 // rejections returns the same result whenever a part is published, given the same reasons.

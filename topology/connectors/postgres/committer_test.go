@@ -26,6 +26,13 @@ type script struct {
 	mu     sync.Mutex
 	tuples []tuple.Tuple
 	ended  bool
+	reads  int
+}
+
+func (s *script) readCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reads
 }
 
 func (s *script) add(ends bool, tuples ...tuple.Tuple) *script {
@@ -67,6 +74,7 @@ func (s *scriptSource) Snapshot() error {
 func (s *scriptSource) Read() (tuple.Tuple, int, error) {
 	s.script.mu.Lock()
 	defer s.script.mu.Unlock()
+	s.script.reads++
 	if s.next < len(s.script.tuples) {
 		s.next++
 		return s.script.tuples[s.next-1], s.next, nil
@@ -108,6 +116,7 @@ func TestInsertsAndIncrementsAreCommittedOnceThroughKillsAndRescales(t *testing.
 		r.kill()
 	}
 	j.finish("")
+	d.expect("SELECT count(*) <= 2 * (3 + 1) FROM gale_commits", "t") // A bolt has a row for each task, and a horizon.
 	d.expect("SELECT count(*), count(DISTINCT n) FROM log", fmt.Sprint(count, "|", count))
 	d.expect("SELECT k, total FROM totals ORDER BY 1",
 		d.sql(fmt.Sprintf("SELECT n %% 50, sum(n) FROM generate_series(0, %d) n GROUP BY 1 ORDER BY 1", count-1)))
@@ -178,16 +187,19 @@ func TestATupleThatFitsNoColumnIsRefusedBeforeTheCheckpointUnlessTheColumnIsNew(
 }
 
 func TestARoleThatMayNotCreateTheCommitTableIsToldWhatToRun(t *testing.T) {
-	d := newDB(t, "CREATE TABLE t (k int PRIMARY KEY, n int)")
+	d := newDB(t, "CREATE TABLE t (k serial PRIMARY KEY, n int)")
 	role := d.schema + "_writer"
 	d.sql(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'; GRANT USAGE ON SCHEMA %s TO %[1]s; GRANT ALL ON t TO %[1]s",
 		role, servers.PostgresPassword, d.schema))
 	options := &postgres.BoltOptions{Connection: postgres.Connection{URL: d.url, Username: role}, Table: "t"}
 	in := new(script).add(true, of("k", 1, "n", 1))
 	j := d.newJob(in.into(options))
-	if r := j.finish(""); !r.logged("it writes at least once") {
+	if r := j.finish(""); !r.logged("it relies on a unique key") {
 		t.Error("there was no warning")
 	}
+
+	const refusal = "it records its commits in the table"
+	d.newJob(new(script).add(true, of("n", 5)).into(options)).finish(refusal) // The server would give it a new key.
 
 	options.Mode, options.Increment = "upsert", []string{"n"}
 	in.add(true, of("k", 1, "n", 2))
@@ -195,7 +207,7 @@ func TestARoleThatMayNotCreateTheCommitTableIsToldWhatToRun(t *testing.T) {
 	if err == nil {
 		err = r.Wait()
 	}
-	d.expectError(err, "it records its commits in the table")
+	d.expectError(err, refusal)
 	d.sql(regexp.MustCompile(`CREATE TABLE .*;`).FindString(err.Error()))
 	j.finish("")
 	d.expect("SELECT * FROM t", "1|3")
@@ -221,6 +233,79 @@ func TestAFailoverThatLosesCommitsStopsTheBolt(t *testing.T) {
 	options.AcceptLoss, _ = strconv.Atoi(advice[1])
 	j.finish("")
 	s.expect("SELECT n FROM t ORDER BY 1", "1; 3")
+}
+
+func TestAFailoverBetweenRunsOrBeforeARunsFirstCommitStopsTheBolt(t *testing.T) {
+	for _, isRunning := range []bool{false, true} {
+		s := newOwnServer(t, "CREATE TABLE t (n int)")
+		options := &postgres.BoltOptions{Connection: at(s.url), Table: "t"}
+		in := new(script).add(true, of("n", 1))
+		j := s.newJob(in.into(options))
+		j.finish("")
+		s.backUp()
+		in.add(true, of("n", 2))
+		j.finish("")
+		j.finish("") // A run that writes nothing keeps the marks.
+
+		if isRunning {
+			in.add(false)
+			reads := in.readCount()
+			r := j.start()
+			poll.Until(t, "the topology runs", func() bool { return in.readCount() > reads })
+			s.failOver()
+			in.add(true, of("n", 3))
+			r.endsWith("the server has lost rows")
+			s.expect("SELECT n FROM t", "1")
+		} else {
+			s.failOver()
+		}
+		r, err := j.tryStart()
+		if err == nil {
+			err = r.Wait()
+		}
+		s.expectError(err, "the server has lost rows")
+
+		options.AcceptLoss, _ = strconv.Atoi(regexp.MustCompile(`accept_loss: (\d+)`).FindStringSubmatch(err.Error())[1])
+		j.finish("")
+		options.AcceptLoss = 0
+		in.add(true, of("n", 4))
+		j.finish("")
+		s.expect("SELECT n FROM t WHERE n <> 3 ORDER BY 1", "1; 4")
+	}
+}
+
+func TestTheCommitTableIsPrunedAndStillStopsALatePart(t *testing.T) {
+	d := newDB(t, "CREATE TABLE t (n int)")
+	in := new(script)
+	j := d.newJob(in.into(&postgres.BoltOptions{Connection: at(d.url), Table: "t"}))
+	r := j.start()
+	locker := d.connect()
+	d.sqlOn(locker, "BEGIN; LOCK t")
+	in.add(false, of("n", 0))
+	d.await(isWaitingForLock, "t")
+	paused := t.TempDir()
+	if err := os.CopyFS(paused, os.DirFS(j.state)); err != nil {
+		t.Fatal(err)
+	}
+	d.sqlOn(locker, "COMMIT")
+	in.add(true)
+	r.endsWith("")
+
+	d.sql("INSERT INTO gale_commits (writer, part, expires_at) VALUES (1, 1, now())")
+	for n := range 4 {
+		in.add(true, of("n", n+1))
+		j.finish("")
+	}
+	d.expect("SELECT count(*) FROM gale_commits", "2")
+
+	late := d.newJob(new(script).add(true).into(&postgres.BoltOptions{Connection: at(d.url), Table: "t"}))
+	late.state = paused
+	late.finish("")
+	d.expect("SELECT n FROM t ORDER BY 1", "0; 1; 2; 3; 4")
+
+	d.newJob(new(script).add(true, of("n", 5)).into(&postgres.BoltOptions{Connection: at(d.url), Table: "t"}),
+		config.StateURL("")).finish("")
+	d.expect("SELECT count(*), count(expires_at) FROM gale_commits", "3|1")
 }
 
 func TestIncrementsAreSummedAndCheckedAgainstTheResult(t *testing.T) {

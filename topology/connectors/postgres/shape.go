@@ -12,6 +12,8 @@ type shape struct {
 	columns []*column
 	// key has the indexes of the key's columns. It is nil unless the shape has all of them.
 	key []int
+	// nulls has those of key in which all rows of this shape have a null.
+	nulls []int
 	// write is a COPY if usesCopy is set, and otherwise a statement that selects from batchSQL.
 	write    string
 	usesCopy bool
@@ -37,16 +39,43 @@ func (g *target) newShape(columns []*column) *shape {
 }
 
 // newDeletion returns the shape that deletes rows by their key.
-func (g *target) newDeletion() *shape {
-	s := &shape{columns: g.key}
+func (g *target) newDeletion(nulls []int) *shape {
+	s := &shape{columns: g.key, nulls: nulls}
 	s.key = s.indexesOf(namesOf(g.key))
 	s.write = fmt.Sprintf("DELETE FROM %s AS t USING %s WHERE %s", g.name, batchSQL(s.columns), s.sameKeySQL())
+	return s
+}
+
+// newNullKeyUpsert returns the upsert of rows with nulls in their key, which ON CONFLICT would take for new ones. It
+// needs no lock, since one task writes all changes of a key.
+func (g *target) newNullKeyUpsert(plain *shape, nulls []int) *shape {
+	s := &shape{columns: plain.columns, key: plain.key, nulls: nulls}
+	key := joinFunc(s.key, ", ", func(_, i int) string { return fmt.Sprint("c", i) })
+	values := joinFunc(s.columns, ", ", func(i int, _ *column) string { return fmt.Sprint("c", i) })
+	fromBatch := func(c *column) string { return fmt.Sprint("b.c", slices.Index(s.columns, c)) }
+
+	order, isNewer, update := "n DESC", "", ""
+	if g.version != nil {
+		order = fromBatch(g.version) + " DESC, n"
+		isNewer = fmt.Sprintf(" AND (t.%s IS NULL OR t.%[1]s < %s)", quote(g.version.Name), fromBatch(g.version))
+	}
+	if len(g.updatedColumns(s)) > 0 {
+		update = fmt.Sprintf(", gale_updated AS (UPDATE %s t SET %s FROM gale_rows b WHERE %s%s)",
+			g.name, g.assignmentsSQL(s, fromBatch), s.sameKeySQL(), isNewer)
+	}
+	s.write = fmt.Sprintf(`WITH gale_rows AS (SELECT DISTINCT ON (%[1]s) * FROM %[2]s ORDER BY %[1]s, %[3]s)%[4]s
+		INSERT INTO %[5]s (%[6]s) OVERRIDING SYSTEM VALUE
+		SELECT %[7]s FROM gale_rows b WHERE NOT EXISTS (SELECT FROM %[5]s t WHERE %[8]s)`,
+		key, batchSQL(s.columns), order, update, g.name, quotedList(s.columns), values, s.sameKeySQL())
 	return s
 }
 
 // sameKeySQL returns the condition that the row t has the key of the batch's row b.
 func (s *shape) sameKeySQL() string {
 	return joinFunc(s.key, " AND ", func(_, i int) string {
+		if slices.Contains(s.nulls, i) { // IS NOT DISTINCT FROM could not use the index.
+			return fmt.Sprintf("t.%s IS NULL", quote(s.columns[i].Name))
+		}
 		return fmt.Sprintf("t.%s = b.c%d", quote(s.columns[i].Name), i)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -24,10 +25,33 @@ type source[T any] struct {
 	convert func(change.Kind, tuple.Tuple) (T, error)
 
 	saved state.PerTask[[]byte]
+	// outdated is the row to delete next, because its last change was a dead letter. A checkpoint may come in between.
+	outdated      outdatedRow
+	savedOutdated state.PerTask[outdatedRow]
 	// follower is nil in all tasks but the first.
 	follower   *pgtable.Follower
 	isCaughtUp bool
 	types      *pgtype.Map
+}
+
+// outdatedRow is stored in checkpoints. Its Key is empty if there is no such row.
+type outdatedRow struct {
+	Key tuple.Tuple
+	// Change describes the change that was a dead letter.
+	Change string
+}
+
+// position identifies a change, or the delete that follows one which was a dead letter.
+type position struct {
+	id      pgtable.ChangeID
+	follows string
+}
+
+func (p position) String() string {
+	if p.follows != "" {
+		return "the delete after " + p.follows
+	}
+	return p.id.String()
 }
 
 func addSource[T any](
@@ -41,7 +65,9 @@ func addSource[T any](
 	})
 }
 
-func (s *source[T]) State() state.Parts { return state.Parts{"position": &s.saved} }
+func (s *source[T]) State() state.Parts {
+	return state.Parts{"position": &s.saved, "outdated": &s.savedOutdated}
+}
 
 func (s *source[T]) Open(task *topology.Task) (err error) {
 	o := &s.options
@@ -60,9 +86,14 @@ func (s *source[T]) Open(task *topology.Task) (err error) {
 	}
 
 	var saved []byte
-	for _, position := range s.saved.Restored() {
-		if len(position) > 0 {
-			saved = position
+	for _, restored := range s.saved.Restored() {
+		if len(restored) > 0 {
+			saved = restored
+		}
+	}
+	for _, row := range s.savedOutdated.Restored() {
+		if len(row.Key) > 0 {
+			s.outdated = row
 		}
 	}
 	s.types = pgtype.NewMap()
@@ -92,11 +123,12 @@ func (s *source[T]) Ends() bool     { return s.options.Until == "end" }
 func (s *source[T]) CaughtUp() bool { return s.isCaughtUp }
 
 func (s *source[T]) Snapshot() (err error) {
-	var position []byte
+	var frozen []byte
 	if s.follower != nil {
-		position, err = s.follower.Freeze()
+		frozen, err = s.follower.Freeze()
 	}
-	s.saved.Set(position)
+	s.saved.Set(frozen)
+	s.savedOutdated.Set(s.outdated)
 	return err
 }
 
@@ -106,7 +138,13 @@ func (s *source[T]) SnapshotCommitted() {
 	}
 }
 
-func (s *source[T]) Read() (record T, id pgtable.ChangeID, _ error) {
+func (s *source[T]) Read() (record T, id position, _ error) {
+	if row := s.outdated; len(row.Key) > 0 {
+		s.outdated = outdatedRow{}
+		if deletion, err := s.convert(change.Delete, row.Key); err == nil { // Otherwise the key was never emitted.
+			return deletion, position{follows: row.Change}, nil
+		}
+	}
 	if s.follower == nil || s.isCaughtUp && s.Ends() {
 		return record, id, topology.ErrFinished
 	}
@@ -127,9 +165,26 @@ func (s *source[T]) Read() (record T, id pgtable.ChangeID, _ error) {
 		record, err = s.convert(c.Kind, row)
 	}
 	if err != nil {
-		return record, c.ID, topology.Malformed(describeChange(&c), err)
+		s.outdated = outdatedRow{Key: s.keyOf(&c), Change: c.ID.String()}
+		return record, position{id: c.ID}, topology.Malformed(describeChange(&c), err)
 	}
-	return record, c.ID, nil
+	return record, position{id: c.ID}, nil
+}
+
+// keyOf returns the key of a change, or nil if that cannot be converted either.
+func (s *source[T]) keyOf(c *pgtable.Change) tuple.Tuple {
+	key := pgtable.Change{Time: c.Time}
+	for i, column := range c.Columns {
+		if !slices.Contains(s.options.Key, column.Name) {
+			continue
+		}
+		if c.Values[i] == nil || !utf8.Valid(c.Values[i]) {
+			return nil
+		}
+		key.Columns, key.Values = append(key.Columns, column), append(key.Values, c.Values[i])
+	}
+	row, _ := s.decode(&key) // The change's dead letter has the error.
+	return row
 }
 
 func (s *source[T]) isReserved(c pgtable.Column) bool {

@@ -16,6 +16,7 @@ import (
 	"github.com/gale-stream/gale/topology/config"
 	"github.com/gale-stream/gale/topology/connectors/keyed"
 	"github.com/gale-stream/gale/topology/connectors/postgres"
+	"github.com/gale-stream/gale/topology/connectors/stdio"
 	"github.com/gale-stream/gale/topology/decimal"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -360,12 +361,40 @@ func TestTypedChangesGoFromTheSpoutToTheBolt(t *testing.T) {
 			Parallelism(2)
 	})
 	j.finish("")
-	d.sql("UPDATE t SET id = 4 WHERE id = 1; UPDATE t SET balance = NULL WHERE id = 3; DELETE FROM t WHERE id = 3")
+	d.sql("UPDATE t SET id = 4 WHERE id = 1; UPDATE t SET balance = NULL WHERE id = 3")
 	j.finish("is a dead letter")
 	d.expect("SELECT id, balance, now() - changed < '1h' FROM copy ORDER BY 1", "2|12345678901234567890.12|t; 4|0.1|t")
 	if letters := j.deadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "balance") {
 		t.Errorf("the dead letters are %+v", letters)
 	}
+}
+
+func TestASinkHasNoChangeThatAFailoverCouldLoseUnnoticed(t *testing.T) {
+	s := newOwnServer(t, "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+	options := s.spoutOptions()
+	out, sent := new(run), make(chan struct{}, 10)
+	j := s.newJob(func(b *topology.Builder) {
+		in := postgres.AddSpout(b, "in", *options)
+		stdio.AddBolt(b, "out", stdio.BoltOptions{Writer: out}, in.Shuffle())
+		topology.AddFunc(b, "sent", func(tuple.Tuple, *topology.Emitter[topology.None]) error {
+			sent <- struct{}{}
+			return nil
+		}, in.Global()).TakesUpdates()
+	}, config.Guarantee(config.AtLeastOnce), config.CheckpointEvery(time.Hour))
+	j.finish("")
+	<-sent
+	s.backUp()
+
+	options.Until = "forever"
+	r := j.start()
+	s.sql("INSERT INTO t VALUES (2); INSERT INTO t VALUES (3)")
+	<-sent
+	<-sent
+	r.kill()
+	s.failOver()
+	options.Until = "end"
+	j.finish("")
+	s.same(out.log.String(), `{"id":1,"_op":"insert"}`, "")
 }
 
 func TestTheConnectorLinksNoLake(t *testing.T) {

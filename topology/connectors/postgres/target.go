@@ -32,6 +32,8 @@ type target struct {
 	increments []*column
 	// deletion is nil unless the input is updating.
 	deletion *shape
+	// takesNullKeys is set if a null in the key is a value like any other, for the index or for the updating input.
+	takesNullKeys bool
 
 	layouts map[string]*layout
 	shapes  map[string]*shape
@@ -68,7 +70,7 @@ func newTarget(t *table, o *BoltOptions, deletes bool) (_ *target, err error) {
 		}
 	}
 	if deletes {
-		g.deletion = g.newDeletion()
+		g.deletion, g.takesNullKeys = g.newDeletion(nil), true
 	}
 	return g, nil
 }
@@ -99,9 +101,9 @@ func (g *target) resolveKey() (err error) {
 		return err
 	}
 	sorted := slices.Sorted(slices.Values(names))
-	unique := slices.ContainsFunc(g.UniqueKeys, func(key []string) bool {
-		return slices.Equal(slices.Sorted(slices.Values(key)), sorted)
-	})
+	isKey := func(key []string) bool { return slices.Equal(slices.Sorted(slices.Values(key)), sorted) }
+	unique := slices.ContainsFunc(g.UniqueKeys, isKey)
+	g.takesNullKeys = slices.ContainsFunc(g.NullableKeys, isKey)
 	if len(names) > 0 && !unique && !g.IsView {
 		return setupErrorf("key: %s has no unique index on %q that is whole and not deferrable; it has %q",
 			g.name, names, g.UniqueKeys)
@@ -221,12 +223,43 @@ func (g *target) encode(e *encoder, t tuple.Tuple) (*shape, [][]byte, error) {
 		return nil, nil, err
 	}
 	cells, err := e.encode(t, l.fields, l.shape.columns)
+	if err != nil {
+		return nil, nil, err
+	}
 	for i, cell := range cells {
-		if cell == nil && g.requires(l.shape.columns[i]) {
+		switch c := l.shape.columns[i]; {
+		case cell != nil || !g.requires(c):
+		case c == g.version:
 			return nil, nil, fmt.Errorf("field %q is null, and an upsert needs its value", t[l.fields[i]].Name)
+		case !g.takesNullKeys:
+			return nil, nil, fmt.Errorf("field %q is null, and an upsert needs its value, "+
+				"unless the key's index is UNIQUE NULLS NOT DISTINCT", t[l.fields[i]].Name)
 		}
 	}
-	return l.shape, cells, err
+	return g.forNullsIn(l.shape, cells), cells, nil
+}
+
+// forNullsIn returns the variant of a shape for an updating input's row, which may have nulls in its key.
+func (g *target) forNullsIn(s *shape, cells [][]byte) *shape {
+	if g.deletion == nil {
+		return s
+	}
+	var nulls []int
+	for _, i := range s.key {
+		if cells[i] == nil {
+			nulls = append(nulls, i)
+		}
+	}
+	if nulls == nil {
+		return s
+	}
+	id := fmt.Sprintf("%q %v %t", namesOf(s.columns), nulls, s == g.deletion)
+	if g.shapes[id] == nil && s == g.deletion {
+		g.shapes[id] = g.newDeletion(nulls)
+	} else if g.shapes[id] == nil {
+		g.shapes[id] = g.newNullKeyUpsert(s, nulls)
+	}
+	return g.shapes[id]
 }
 
 // encodeKey is encode for a tuple whose row is to be deleted.
@@ -236,10 +269,13 @@ func (g *target) encodeKey(e *encoder, t tuple.Tuple) (*shape, [][]byte, error) 
 		field := g.sources[c]
 		t = t.Lift(field)
 		fields[i] = t.Index(field)
-		if fields[i] < 0 || c.isNull(t[fields[i]].Value) {
-			return nil, nil, fmt.Errorf("field %q is missing or null, and a delete needs its value", field)
+		if fields[i] < 0 {
+			return nil, nil, fmt.Errorf("field %q is missing, and a delete needs its value", field)
 		}
 	}
 	cells, err := e.encode(t, fields, g.key)
-	return g.deletion, cells, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return g.forNullsIn(g.deletion, cells), cells, nil
 }

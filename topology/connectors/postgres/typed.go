@@ -41,11 +41,15 @@ func AddChangeBolt[T any](
 	// A column may take a nested field, such as one of a key that is a struct.
 	_, nested := unzip(options.Columns)
 	nested = slices.DeleteFunc(nested, func(field string) bool { return slices.Contains(fields, field) })
+	keys, _ := structs.NewEncoder[T](structs.Selection{Named: options.keyFields()}, nil) // encoder checks these too.
 	convert := func(row change.Row[T]) (tuple.Tuple, error) {
 		t, err := encoder.Fields(row.Value)
+		if err != nil {
+			t, _ = keys.Fields(row.Value) // The old row is deleted, if the key can be converted.
+		}
 		return change.Tuple(row.Kind, t.Lift(nested...)), err
 	}
-	w := writer{options: options, declared: slices.Concat(fields, nested), applier: applier}
+	w := writer{options: options, declared: slices.Concat(fields, nested), applier: applier, updates: true}
 	return addTypedSink(b, name, w, convert, inputs)
 }
 
@@ -87,7 +91,7 @@ type typedCommitter[T any] struct {
 func (c *typedCommitter[T]) Stage(record T) error {
 	t, err := c.convert(record)
 	if err != nil {
-		return topology.Permanent(err)
+		return c.refuse(t, err)
 	}
 	return c.committer.Stage(t)
 }

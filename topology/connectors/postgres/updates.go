@@ -79,3 +79,14 @@ func (o *BoltOptions) keyPaths(
 	}
 	return paths, nil
 }
+
+// keyFields returns the fields that fill the columns of the option Key.
+func (o *BoltOptions) keyFields() []string {
+	fields := slices.Clone(o.Key)
+	for _, p := range o.Columns {
+		if i := slices.Index(o.Key, p.Name); i >= 0 {
+			fields[i] = p.Value
+		}
+	}
+	return fields
+}

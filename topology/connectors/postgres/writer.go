@@ -19,6 +19,8 @@ type writer struct {
 	options  BoltOptions
 	declared []string
 	applier  change.Applier
+	// updates is set if the input is updating, whether its changes are applied or appended.
+	updates bool
 
 	db database
 	// tx is nil unless a committer writes in a transaction.

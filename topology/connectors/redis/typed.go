@@ -107,7 +107,8 @@ func AddChangeBolt[T any](
 	} else if e.options.accumulates() {
 		b.Reject(name, "type", errors.New("to append changes to a list or a stream, use redis.AddTypedBolt"))
 	}
-	return addApplier(b, name, e, applying.RowPaths[T](e.target.fields()), applying.Rows(records), inputs)
+	key := e.target.fields()
+	return addApplier(b, name, e, applying.RowPaths[T](key), applying.Rows(records, key), inputs)
 }
 
 // newTypedEncoders completes the options, and returns the encoders from tuples to commands and from values to tuples.

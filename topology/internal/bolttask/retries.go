@@ -7,6 +7,7 @@ import (
 	"github.com/gale-stream/gale/serialization/wirepb"
 	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/internal/flow"
+	"github.com/gale-stream/gale/topology/internal/graph"
 	"github.com/gale-stream/gale/topology/internal/hooks"
 	"github.com/gale-stream/gale/topology/internal/statebackend"
 	"github.com/gale-stream/gale/topology/ledger"
@@ -21,7 +22,9 @@ func (t *task[E]) traitsOf(bolt any) flow.Traits {
 	_, hasSnapshot := bolt.(hooks.Snapshotter)
 	_, hasFlush := bolt.(hooks.Flusher[E])
 	isCommitter := t.node.UsesCommitter(component.Config)
-	isPerTask := func(p *wirepb.Part) bool { return p.Kind == wirepb.Part_PER_TASK && p.Name != driver.TablePart }
+	isPerTask := func(p *wirepb.Part) bool {
+		return p.Kind == wirepb.Part_PER_TASK && p.Name != driver.TablePart && p.Name != graph.SummaryPart
+	}
 	return flow.Traits{
 		HasState:       component.HasEffects(),
 		FieldsAreState: hasSnapshot || slices.ContainsFunc(component.State, isPerTask),

@@ -107,6 +107,8 @@ type Node struct {
 	NewCommitter func(task any) any
 	// SealsParts is set if the committer can move its output to the store between checkpoints.
 	SealsParts bool
+	// Audits is set if the committer keeps summaries of its output in the state.
+	Audits bool
 	// InstanceType is the type of the component's instances, against which added inputs are checked.
 	InstanceType reflect.Type
 

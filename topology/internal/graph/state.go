@@ -21,6 +21,9 @@ import (
 // with @, which a user's names cannot.
 const StagedPart = "@staged"
 
+// SummaryPart names the state part that holds the summaries of a topology.Auditor.
+const SummaryPart = "@summary"
+
 // addUserParts adds the parts that an instance's State method lists.
 func (n *Node) addUserParts(instance any) {
 	// A State method with a value receiver returns other pointers at each call.
@@ -123,6 +126,11 @@ func (n *Node) checkpointedParts(settings config.Config) []*wirepb.Part {
 	parts := slices.Clone(n.parts)
 	if n.UsesCommitter(settings) {
 		parts = []*wirepb.Part{{Component: n.Name, Name: StagedPart, Kind: wirepb.Part_STAGED}}
+		if n.Audits {
+			summaries, _ := new(statebackend.List[[]byte]).Describe() // Bytes can always be stored.
+			summaries.Component, summaries.Name = n.Name, SummaryPart
+			parts = append(parts, summaries)
+		}
 	}
 	parts = append(parts, &wirepb.Part{Component: n.Name, Name: driver.DeadLettersPart, Kind: wirepb.Part_STAGED})
 	if n.hasTable() {

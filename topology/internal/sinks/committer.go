@@ -36,6 +36,12 @@ type partSealer interface {
 	SealPart() ([]byte, error)
 }
 
+// auditor has the methods of topology.Auditor.
+type auditor interface {
+	Summarize(checkpoint uint64) ([]byte, error)
+	Audit(ctx context.Context, inherited, all [][]byte) error
+}
+
 // Staged has the fields of topology.Staged.
 type Staged struct {
 	StateID    string
@@ -61,6 +67,11 @@ type Committer[T any] struct {
 	// partSealer is stager, if that can seal between barriers.
 	partSealer partSealer
 	publish    PublishFunc
+
+	// auditor is stager, if that keeps summaries. isAudited is set once the restored ones have been passed on.
+	auditor   auditor
+	summaries statebackend.List[[]byte]
+	isAudited bool
 
 	staging    statebackend.Staging
 	publishing sync.WaitGroup
@@ -90,12 +101,13 @@ func NewCommitter[T any](
 		maxStagedBytes: max(task.Config().MaxHeldBytes/2, 1),
 	}
 	c.partSealer, _ = stager.(partSealer)
+	c.auditor, _ = stager.(auditor)
 	return c
 }
 
-// StateParts returns the one part, which holds the sealed output.
+// StateParts returns the parts that hold the sealed output and its summary.
 func (c *Committer[T]) StateParts() map[string]statebackend.Part {
-	return map[string]statebackend.Part{graph.StagedPart: &c.staging}
+	return map[string]statebackend.Part{graph.StagedPart: &c.staging, graph.SummaryPart: &c.summaries}
 }
 
 // Wait blocks until no part is being stored and no Publish is running. The instance's context must have ended.
@@ -159,6 +171,15 @@ func (c *Committer[T]) Snapshot() error {
 		Task:       uint32(c.task.Index()),
 		Data:       data,
 	})
+	if err != nil || c.auditor == nil {
+		return err
+	}
+
+	summary, err := c.auditor.Summarize(c.state.FrozenFor())
+	c.summaries.Own = nil
+	if len(summary) > 0 {
+		c.summaries.Own = [][]byte{summary}
+	}
 	return err
 }
 
@@ -166,6 +187,8 @@ func (c *Committer[T]) Snapshot() error {
 // A failure crashes the instance instead, and the next instance publishes the same output.
 func (c *Committer[T]) PublishSealed(done func()) {
 	outputs := c.staging.Take()
+	audits, inherited := c.auditor != nil && !c.isAudited, c.summaries.Own
+	c.isAudited = true
 	c.publishing.Go(func() {
 		err := errors.New("runtime.Goexit was called in Publish")
 		defer func() {
@@ -180,6 +203,11 @@ func (c *Committer[T]) PublishSealed(done func()) {
 			}
 		}()
 		err = c.publishAll(c.task.Ctx, outputs)
+		if err == nil && audits {
+			err = c.task.RetryPublish(c.task.Ctx, "checking the output of earlier checkpoints", func() error {
+				return c.auditor.Audit(c.task.Ctx, inherited, c.summaries.Restored)
+			})
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package applying
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -18,13 +19,17 @@ type Convert[T any] func(context.Context, *T) (tuple.Tuple, error)
 // Tuples is the Convert of a bolt that takes tuples.
 func Tuples(_ context.Context, t *tuple.Tuple) (tuple.Tuple, error) { return *t, nil }
 
-// Rows returns the Convert of a bolt that takes the changes of structs.
-func Rows[T any](e *structs.Encoder[T]) Convert[change.Row[T]] {
+// Rows returns the Convert of a bolt that takes the changes of structs, and stores them by the fields in key.
+func Rows[T any](e *structs.Encoder[T], key []string) Convert[change.Row[T]] {
+	keys, _ := structs.NewEncoder[T](structs.Selection{Named: key}, nil) // e has the same mistakes.
 	return func(ctx context.Context, row *change.Row[T]) (t tuple.Tuple, err error) {
 		if row.Kind.Adds() {
 			t, err = e.Tuple(ctx, &row.Value)
-		} else {
-			t, err = e.Fields(row.Value)
+		}
+		if !row.Kind.Adds() || err != nil {
+			var keyErr error
+			t, keyErr = keys.Fields(row.Value)
+			err = cmp.Or(err, keyErr)
 		}
 		return change.Tuple(row.Kind, t), err
 	}
