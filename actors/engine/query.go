@@ -91,8 +91,10 @@ func (t *task) AnswerQueries() {
 	}
 }
 
-// ParseQuery reads the key of a query, and returns the index of the worker that must answer it.
+// ParseQuery reads the key of a query, and returns the index of the worker that must answer it. More queries
+// are likely to follow, so this worker's tasks begin to yield.
 func (w *Worker) ParseQuery(component, key string) (q driver.Query, worker int, err error) {
+	w.yieldsUntil.Store(int64(w.now() + yieldPeriod))
 	var answering []string
 	var c *driver.Component
 	for _, other := range w.plan.Components {

@@ -63,6 +63,8 @@ type task struct {
 	parked         atomic.Bool
 	// turns is incremented before and after each message, so it is odd while the actor handles one.
 	turns atomic.Uint64
+	// busyAtYield is the total of busy when the task last yielded to queries.
+	busyAtYield time.Duration
 
 	counters driver.Counters
 	// latency measures a bolt's calls or a spout's trees.
@@ -232,6 +234,7 @@ func (t *task) scheduleSend() {
 
 // interrupted reports whether work should yield to other messages. If so, it schedules the work to resume after them.
 func (t *task) interrupted() bool {
+	t.yieldIfQueried()
 	if !t.mailbox.Interrupt.Load() {
 		return false
 	}

@@ -79,6 +79,9 @@ type Worker struct {
 	// defects are faults that no replay can fix. They do not stop the run, but it ends with an error.
 	defects     []error
 	defectCount int
+
+	// yieldsUntil is the time until which tasks yield to queries, or zero.
+	yieldsUntil atomic.Int64
 }
 
 // mode is what the spouts should be doing.

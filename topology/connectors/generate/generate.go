@@ -113,12 +113,15 @@ func (g *generator) Read() (tuple.Tuple, position, error) {
 // maxCatchUp bounds the lost time that is made up for. Without any, timers that fire late would lower the rate.
 const maxCatchUp = 20 * time.Millisecond
 
+// minPause makes a high rate come in small batches. A wakeup for each tuple would keep the cores busy with scheduling.
+const minPause = time.Millisecond
+
 // reserveSlot reports whether the next tuple is due. If it is not, the task is woken when it is.
 func (g *generator) reserveSlot() bool {
 	now := time.Now()
 	late := now.Sub(g.due)
 	if late < 0 {
-		g.task.WakeAfter(-late)
+		g.task.WakeAfter(max(-late, minPause))
 		return false
 	}
 	if late > maxCatchUp {
