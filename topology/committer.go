@@ -97,8 +97,8 @@ type Staged struct {
 	File string
 }
 
-// AddCommitter gives a sink a second implementation, which replaces it when the guarantee is exactly-once or an
-// input is updating.
+// AddCommitter gives a sink a second implementation, which replaces it when the guarantee is exactly-once or
+// an input is updating.
 func AddCommitter[T any, C Committer[T]](sink *Component[None], newCommitter func() C) {
 	node := sink.node
 	takesT := node.InstanceType == nil || node.InstanceType.Implements(reflect.TypeFor[Bolt[T, None]]())

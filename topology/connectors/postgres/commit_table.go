@@ -191,7 +191,8 @@ func (t *commitTable) read(
 
 // prune deletes the row of a mark and moves the horizon. It keeps a row that has gone further, in a newer state.
 func (t *commitTable) prune(ctx context.Context, tx *transaction, m mark) error {
-	query := fmt.Sprintf(`WITH deleted AS (DELETE FROM %s WHERE writer = $1 AND part <= $2 RETURNING topology, component)
+	query := fmt.Sprintf(`WITH deleted AS (DELETE FROM %s WHERE writer = $1 AND part <= $2
+			RETURNING topology, component)
 		INSERT INTO %[1]s AS t (writer, part, checkpoint, committed_at, topology, component, expires_at)
 		SELECT $3::bigint, 0, $4::bigint, $5::timestamptz, topology, component, %s FROM deleted
 		ON CONFLICT (writer) DO UPDATE SET checkpoint = greatest(t.checkpoint, excluded.checkpoint),

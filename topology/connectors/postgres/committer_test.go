@@ -265,7 +265,8 @@ func TestAFailoverBetweenRunsOrBeforeARunsFirstCommitStopsTheBolt(t *testing.T) 
 		}
 		s.expectError(err, "the server has lost rows")
 
-		options.AcceptLoss, _ = strconv.Atoi(regexp.MustCompile(`accept_loss: (\d+)`).FindStringSubmatch(err.Error())[1])
+		advice := regexp.MustCompile(`accept_loss: (\d+)`).FindStringSubmatch(err.Error())
+		options.AcceptLoss, _ = strconv.Atoi(advice[1])
 		j.finish("")
 		options.AcceptLoss = 0
 		in.add(true, of("n", 4))

@@ -66,7 +66,8 @@ func TestAGroupWhoseKeyIsNullHasOneRow(t *testing.T) {
 		j := d.newJob(func(b *topology.Builder) {
 			source := topology.AddSource(b, "in", func() *scriptSource { return &scriptSource{script: in} })
 			sums := keyed.AddAggregate(b, "sums", keyed.AggregateOptions{
-				By: []string{"a", "b"}, Aggregates: pairs("total", "sum(n)"), EmitOptions: keyed.EmitOptions{Emit: "each"},
+				By: []string{"a", "b"}, Aggregates: pairs("total", "sum(n)"),
+				EmitOptions: keyed.EmitOptions{Emit: "each"},
 			}, source.None())
 			even := transform.AddFilter(b, "even", transform.FilterOptions{Expr: "total % 2 == 0"}, sums.Shuffle())
 			postgres.AddBolt(b, "out", postgres.BoltOptions{Connection: at(d.url), Table: "t", Mode: "upsert"},
@@ -100,7 +101,8 @@ func TestAnOrdinaryUpsertTakesANullKeyIfItsIndexDoes(t *testing.T) {
 func TestARefusedRowDeletesTheOldOneUnlessThatWouldCascade(t *testing.T) {
 	for child, want := range map[string]string{"": "3|c", "ON DELETE CASCADE": "1|old; 2|old; 3|c"} {
 		d := newDB(t, `CREATE TABLE t (id int PRIMARY KEY, email text CHECK (email <> 'bad'));
-			INSERT INTO t VALUES (1, 'old'), (2, 'old'), (3, 'old'); CREATE TABLE child (id int REFERENCES t `+child+")")
+			INSERT INTO t VALUES (1, 'old'), (2, 'old'), (3, 'old');
+			CREATE TABLE child (id int REFERENCES t `+child+")")
 		in := new(script).add(true,
 			of("id", 1, "email", "bad", "_op", "update"), of("id", 3, "email", "bad", "_op", "update"),
 			of("id", 2, "unknown", 0, "_op", "update"), of("id", 3, "email", "c", "_op", "update"))

@@ -126,8 +126,9 @@ type script struct {
 
 func (s *script) define(b *topology.Builder, sink Sink) {
 	if sink.AddRows != nil {
+		same := func(r change.Row[Count]) change.Row[Count] { return r }
 		in := topology.AddSource(b, "in", func() *source[change.Row[Count]] {
-			return &source[change.Row[Count]]{script: s, convert: func(r change.Row[Count]) change.Row[Count] { return r }}
+			return &source[change.Row[Count]]{script: s, convert: same}
 		})
 		in.DeclareUpdates(topology.Updates{Mode: topology.Retracting, Key: []string{"Value.K"}, Paired: true})
 		sink.AddRows(b, in.Shuffle())
