@@ -126,7 +126,8 @@ func (l *apiLister) add(format string, args ...any) {
 func (l *apiLister) addType(name string, t types.Type) {
 	named, ok := types.Unalias(t).(*types.Named)
 	// A generic alias is listed like the type that it has replaced, whose fields are promised under its name.
-	if !ok || named != t && !isHidden(named.Obj().Pkg().Path()) && named.TypeParams().Len() == 0 {
+	alias, isAlias := t.(*types.Alias)
+	if !ok || isAlias && alias.TypeParams().Len() == 0 && !isHidden(named.Obj().Pkg().Path()) {
 		l.add("%s type = %s", name, l.formatType(types.Unalias(t)))
 		return
 	}
