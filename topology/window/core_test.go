@@ -247,6 +247,30 @@ func checkTimedCore(t *rapid.T) {
 	stored.wantEmpty(t)
 }
 
+func TestLargeKeysFireAsSmallOnesDoWhenWindowsReopen(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size := rapid.IntRange(1, 12).Draw(t, "size")
+		slide := rapid.IntRange(1, size).Draw(t, "slide")
+		events := slices.Concat(drawPartition(t, 0, 3), drawPartition(t, 100, 3)) // Time goes back between them.
+		var lines [2][]string
+		for i, inline := range []int{0, inlineBytes} {
+			stored := newStoredPanes(Options[event, int]{Size: time.Duration(size), Slide: time.Duration(slide)}, true)
+			stored.panes.maxInlineBytes = inline
+			core := stored.timeWindows()
+			emit := func(key int, start, end int64, members []int) {
+				lines[i] = append(lines[i], windowLine(key, start, end, members))
+			}
+			for _, e := range events {
+				advanceWindows(core, e.Watermark, emit)
+				core.add(0, e, e.At, e.Watermark)
+			}
+			advanceWindows(core, endOfTime, emit)
+			stored.wantEmpty(t)
+		}
+		wantLines(t, lines[0], lines[1])
+	})
+}
+
 func TestCountedCoreMatchesTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		size := rapid.IntRange(1, 7).Draw(t, "size")

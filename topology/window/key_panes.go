@@ -94,7 +94,7 @@ func (s *paneStore[In, K, A]) splitIfLarge(key K, open *keyPanes[A]) {
 	if !open.Check.isDue(len(open.Panes)) || s.meter.bytes(open.Panes) <= s.maxInlineBytes {
 		return
 	}
-	open.Large = &paneIndex{}
+	open.Large = newPaneIndex()
 	for _, p := range open.Panes {
 		s.large.insert(key, open.Large, p)
 	}

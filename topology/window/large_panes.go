@@ -17,6 +17,19 @@ type paneIndex struct {
 	Root multiset.Root[paneRef]
 	// LastChunk is the number of the key's newest chunk.
 	LastChunk int64
+	// Floor replaces any earlier First in Root. So firing a sliding window need not rewrite each of its panes.
+	Floor int64
+}
+
+func newPaneIndex() *paneIndex { return &paneIndex{Floor: beginningOfTime} }
+
+// withFloor returns a copy of panes from Root that is up to date.
+func (x *paneIndex) withFloor(stored []paneRef) []paneRef {
+	refs := cloneRefs(stored)
+	for i := range refs {
+		refs[i].First = max(refs[i].First, x.Floor)
+	}
+	return refs
 }
 
 // largePanes is the part of a [paneStore] for keys whose panes are too large for one state value. That happens if a
@@ -60,6 +73,10 @@ func (l *largePanes[In, K, A]) add(key K, index *paneIndex, in In, at, watermark
 	if i < 0 {
 		return 0, false
 	}
+	if refs[i].First < index.Floor { // Windows reopen if a wrong time in the future had closed them.
+		l.removeFloor(key, index)
+		return l.add(key, index, in, at, watermark)
+	}
 	if len(refs) < len(old) {
 		refs[i].Value = l.chunks.compact(key, refs[i].Value)
 	}
@@ -67,6 +84,13 @@ func (l *largePanes[In, K, A]) add(key K, index *paneIndex, in In, at, watermark
 	end = l.assigner.NextEnd(refs[i : i+1])
 	replaceRefs(set, old, refs)
 	return end, true
+}
+
+// removeFloor stores the true First of each pane. Those below the floor are all in the next window.
+func (l *largePanes[In, K, A]) removeFloor(key K, index *paneIndex) {
+	stored := l.front(key, index, 1)
+	replaceRefs(l.set(key, index), stored, index.withFloor(stored))
+	index.Floor = beginningOfTime
 }
 
 // cloneRefs returns a copy to whose lists of chunks it is safe to append.
@@ -97,7 +121,7 @@ func replaceRefs[K comparable](set *multiset.Set[K, paneRef], old, refs []paneRe
 	}
 }
 
-// front returns a key's first panes, which include all those of its first n windows.
+// front returns a key's first panes as they are stored, which include all those of its first n windows.
 func (l *largePanes[In, K, A]) front(key K, index *paneIndex, n int) (refs []paneRef) {
 	// Each distinct Last marks the end of a window, so the first n windows end by the nth.
 	end := int64(beginningOfTime)
@@ -116,17 +140,23 @@ func (l *largePanes[In, K, A]) front(key K, index *paneIndex, n int) (refs []pan
 }
 
 func (l *largePanes[In, K, A]) nextEnd(key K, index *paneIndex) int64 {
-	return l.assigner.NextEnd(l.front(key, index, 1))
+	return l.assigner.NextEnd(index.withFloor(l.front(key, index, 1)))
 }
 
 func (l *largePanes[In, K, A]) fire(key K, index *paneIndex, end int64) (start int64, value A) {
-	old := l.front(key, index, 1)
-	refs, start, numbers := l.assigner.Fire(cloneRefs(old), end)
+	set, stored := l.set(key, index), l.front(key, index, 1)
+	kept, start, numbers := l.assigner.Fire(index.withFloor(stored), end)
 	value = l.chunks.read(key, numbers)
-	for _, expired := range old[:len(old)-len(refs)] {
-		l.chunks.delete(key, expired.Value)
+	expired := len(stored) - len(kept)
+	for _, ref := range stored[:expired] {
+		l.chunks.delete(key, ref.Value)
+		set.Add(ref, -1)
 	}
-	replaceRefs(l.set(key, index), old, refs)
+	for i, ref := range kept {
+		if ref.First > stored[expired+i].First {
+			index.Floor = ref.First
+		}
+	}
 	return start, value
 }
 
@@ -139,7 +169,7 @@ func (l *largePanes[In, K, A]) clear(key K, index *paneIndex) {
 }
 
 func (l *largePanes[In, K, A]) peek(key K, index *paneIndex, n int) (windows []windowValue[A]) {
-	for _, w := range firstWindows(l.assigner, l.front(key, index, n), n) {
+	for _, w := range firstWindows(l.assigner, index.withFloor(l.front(key, index, n)), n) {
 		windows = append(windows, windowValue[A]{Start: w.Start, End: w.End, Value: l.chunks.read(key, w.Value)})
 	}
 	return windows
