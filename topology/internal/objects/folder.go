@@ -72,9 +72,9 @@ func syncFolder(dir *os.File, err error) error {
 	return err
 }
 
-// syncParents syncs every folder from that of a key up to the root.
-func syncParents(root *os.Root, key string) error {
-	for dir := key; dir != "."; {
+// syncParents syncs every folder above dir, up to the root.
+func syncParents(root *os.Root, dir string) error {
+	for dir != "." {
 		dir = path.Dir(dir)
 		if err := syncFolder(root.Open(dir)); err != nil {
 			return err
@@ -83,7 +83,8 @@ func syncParents(root *os.Root, key string) error {
 	return nil
 }
 
-// withTemporary writes and syncs a temporary file in dir, passes its name to use, and then removes that name.
+// withTemporary writes and syncs a temporary file in dir, passes its name to use, and then removes that name. By then
+// dir and the folders above it are durable, so use only has to sync dir.
 func (f Folder) withTemporary(dir string, data []byte, use func(root *os.Root, name string) error) error {
 	if err := createFolder(string(f)); err != nil {
 		return classifyFileError(err)
@@ -98,10 +99,15 @@ func (f Folder) withTemporary(dir string, data []byte, use func(root *os.Root, n
 			return err
 		}
 		defer func() { _ = root.Remove(name) }() // it fails if the file has been renamed
+
+		// Every level is synced, since another writer may have created it and not yet synced it. That can overlap with
+		// the write, because none can be removed while it has the file.
+		parentsSynced := make(chan error, 1)
+		go func() { parentsSynced <- syncParents(root, dir) }()
 		if _, err = file.Write(data); err == nil {
 			err = file.Sync()
 		}
-		if err := errors.Join(err, file.Close()); err != nil {
+		if err := errors.Join(err, file.Close(), <-parentsSynced); err != nil {
 			return err
 		}
 		return use(root, name)
@@ -125,8 +131,8 @@ func (f Folder) Put(_ context.Context, key string, data []byte, replace bool) er
 				outcome = ErrExists
 			}
 		}
-		// Every level is synced, whatever the outcome, since another writer may have created it and not yet synced it.
-		if err := syncParents(root, key); err != nil {
+		// The folder is synced whatever the outcome, since another writer may have added the key and not yet synced it.
+		if err := syncFolder(root.Open(path.Dir(key))); err != nil {
 			return err
 		}
 		return outcome

@@ -50,6 +50,6 @@ func (f Folder) PutCopy(key string, data *io.SectionReader) error {
 		if err := root.Rename(temporary, key); err != nil {
 			return err
 		}
-		return syncParents(root, key)
+		return syncFolder(root.Open(path.Dir(key)))
 	})
 }
