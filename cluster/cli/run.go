@@ -22,7 +22,7 @@ import (
 )
 
 // runHeadroomBytes is how much garbage gale run may accumulate. Decoding records makes hundreds of megabytes a second.
-const runHeadroomBytes = 48 << 20
+const runHeadroomBytes = 40 << 20
 
 type runOptions struct {
 	quiet, stay, insecure bool
