@@ -47,7 +47,7 @@ var namesNotForUsers = regexp.MustCompile(
 		`Recreated|Source|Truncated)|` +
 		`^actors\.Reply\S*\.ReplyAnchor|` +
 		`^topology/config\.(MemoryShares|Config\.WithinMemory)|` +
-		`^topology/tuple\.(Projection|NewProjection|Slab|Parser\.Project)|` +
+		`^topology/tuple\.(Projection|NewProjection|Slab|Parser\.Project|TimeFormat\.Parsed)|` +
 		`^topology/tuple\.Tuple\.(Expanded|Packed|Detach|IsPartial)|` +
 		`Options\.(Project|PassPartialTuples|TakesPartialTuples|ReadsInBulk) `)
 

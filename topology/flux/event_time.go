@@ -107,6 +107,9 @@ func (d *definer) declareEventTime(p *componentSpec, spout *topology.Component[t
 // stamp reads a record's time, and stores it in the record for bolts to find. A computed time goes into the field
 // event_time. If converts is set, because the time needs a format or a zone, it replaces the field's text.
 func (r TimeReader) stamp(t tuple.Tuple, converts bool) (tuple.Tuple, time.Time, error) {
+	if at, ok := r.parsedIn(t); ok && !converts {
+		return t, at, nil
+	}
 	value, err := r.valueIn(t)
 	if err != nil {
 		return t, time.Time{}, err

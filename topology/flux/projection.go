@@ -36,6 +36,9 @@ func project(p *componentSpec, uses *fieldUses, components []*componentSpec) {
 			if !allowed(edges) {
 				return nil
 			}
+			if p.eventTime != nil {
+				return tuple.NewProjection(fields).WithTime(p.eventTime.Field)
+			}
 			return tuple.NewProjection(fields)
 		})
 	}

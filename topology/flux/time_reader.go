@@ -84,11 +84,20 @@ func (r TimeReader) explain(missing error) error {
 
 // Read returns a tuple's time. For a field called window_end it returns the instant before, the last in that window.
 func (r TimeReader) Read(t tuple.Tuple) (time.Time, error) {
+	if at, ok := r.parsedIn(t); ok {
+		return at, nil
+	}
 	value, err := r.valueIn(t)
 	if err != nil {
 		return time.Time{}, err
 	}
 	return r.timeOf(value)
+}
+
+// parsedIn returns a time that was parsed with the record.
+func (r TimeReader) parsedIn(t tuple.Tuple) (_ time.Time, ok bool) {
+	at, ok := r.format.Parsed(t, r.source)
+	return at, ok && r.source != "window_end"
 }
 
 // valueIn returns the field or the result of the expression, before it is read as a time.

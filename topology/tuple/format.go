@@ -117,14 +117,10 @@ func writeValue(w *jx.Writer, value any, depth int) error {
 }
 
 func writeString(w *jx.Writer, s string) {
-	// Most strings need no escapes, so the string is copied first and checked there. The check stops at the closing
-	// quote, and is faster if it can read whole words up to there.
-	start := len(w.Buf)
-	w.Buf = append(append(append(w.Buf, '"'), s...), '"')
-	if scan.PlainLength(w.Buf[start+1:cap(w.Buf)]) == len(s) {
+	if scan.IsPlainString(s) {
+		w.Buf = append(append(append(w.Buf, '"'), s...), '"')
 		return
 	}
-	w.Buf = w.Buf[:start]
 	if !utf8.ValidString(s) {
 		s = strings.ToValidUTF8(s, string(utf8.RuneError))
 	}

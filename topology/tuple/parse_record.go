@@ -2,6 +2,7 @@ package tuple
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"unicode/utf8"
 
@@ -20,6 +21,8 @@ const (
 	maxKnownMembers = 256
 	// maxIntegerDigits is how many digits always fit an int64.
 	maxIntegerDigits = 18
+	// leadWordBytes is the size of knownMember.words.
+	leadWordBytes = 16
 )
 
 // knownMember is a member of the previous object. The next object probably has it in the same place.
@@ -27,6 +30,8 @@ type knownMember struct {
 	name string
 	// lead is the text between the previous value and this one, such as `,"price":`.
 	lead string
+	// words has a short lead, which is faster to compare in this form, and masks has the bits that belong to it.
+	words, masks [2]uint64
 	// isSkipped is set if the parser's projection leaves the member out.
 	isSkipped bool
 	// isCanonical is set if the lead has no white space, as when a tuple is written.
@@ -84,7 +89,18 @@ func (p *Parser) record(data []byte) (_ Tuple, ok bool) {
 // leads reports whether text begins with the member's lead, and a value directly after it.
 func (m *knownMember) leads(text []byte) bool {
 	size := len(m.lead)
-	return len(text) > size && string(text[:size]) == m.lead && text[size] > ' '
+	if size > leadWordBytes || len(text) <= leadWordBytes {
+		return len(text) > size && string(text[:size]) == m.lead && text[size] > ' '
+	}
+	first, second := binary.LittleEndian.Uint64(text), binary.LittleEndian.Uint64(text[8:])
+	return first&m.masks[0] == m.words[0] && second&m.masks[1] == m.words[1] && text[size] > ' '
+}
+
+// wordsOf returns the first leadWordBytes of text, padded with zeros.
+func wordsOf(text []byte) [2]uint64 {
+	var padded [leadWordBytes]byte
+	copy(padded[:], text)
+	return [2]uint64{binary.LittleEndian.Uint64(padded[:]), binary.LittleEndian.Uint64(padded[8:])}
 }
 
 // learnMember makes the member with which text begins the known member i, and forgets the later ones.
@@ -98,6 +114,7 @@ func (p *Parser) learnMember(i int, text []byte) bool {
 		return false
 	}
 	m := knownMember{lead: string(text[:valueAt])}
+	m.words, m.masks = wordsOf(text[:valueAt]), wordsOf(bytes.Repeat([]byte{0xff}, min(valueAt, leadWordBytes)))
 	nameAt := bytes.IndexByte(text, '"') + 1
 	m.name = m.lead[nameAt : nameAt+len(name)]
 	m.isSkipped = p.projection != nil && !p.projection.Includes(m.name)

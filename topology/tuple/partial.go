@@ -24,6 +24,8 @@ type undecoded struct {
 	text string
 	// projection is nil in a packed tuple.
 	projection *Projection
+	// nanos, unless it is zero, is the projection's time field in Unix nanoseconds.
+	nanos int64
 	// first and length identify the tuple that was made from the text. One that differs from it is a copy, or longer.
 	first  *Field
 	length int32

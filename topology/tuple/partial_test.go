@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -44,6 +45,32 @@ func TestARecordIsCopiedOnlyIfItWouldBeWrittenTheSame(t *testing.T) {
 	}
 	if copied < 3000 {
 		t.Errorf("only %d records were copied", copied)
+	}
+}
+
+func TestATimeThatIsParsedWithItsRecordIsTheOneThatWouldBeRead(t *testing.T) {
+	var p Parser
+	p.Project(NewProjection([]string{"t", "other"}).WithTime("t"))
+	inTokyo, _ := NewTimeFormat("", "Asia/Tokyo")
+	dayFirst, _ := NewTimeFormat("%Y-%d-%mT%H:%M:%SZ", "")
+	for text, isParsed := range map[string]bool{
+		"2024-01-02T09:30:00Z": true, "2099-12-31T23:59:59.123456789Z": true, "2024-01-02T09:30:00": false,
+		"2024-02-30T09:30:00Z": false, "9999-01-02T09:30:00Z": false, "2024-01-02T09:30:00+01:00": false,
+	} {
+		record, _ := p.Object([]byte(`{"t":"` + text + `","other":"2001-01-01T00:00:00Z"}`))
+		want, _ := inTokyo.Read(text)
+		if got, ok := inTokyo.Parsed(record, "t"); ok != isParsed || ok && got != want {
+			t.Errorf("%s is parsed as %v, %v", text, got, ok)
+		}
+		changed := slices.Clone(record)
+		changed[1].Value = "2002-01-01T00:00:00Z"
+		_, ofChanged := inTokyo.Parsed(changed, "t")
+		_, ofOther := inTokyo.Parsed(record, "other")
+		_, withPattern := dayFirst.Parsed(record, "t")
+		if ofChanged || ofOther || withPattern {
+			t.Errorf("%s counts for a changed tuple (%v), another field (%v) or a pattern (%v)",
+				text, ofChanged, ofOther, withPattern)
+		}
 	}
 }
 

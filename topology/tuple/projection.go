@@ -10,6 +10,8 @@ import (
 // one for a spout whose subscribers are all ready-made bolts that expect partial tuples. See [Tuple.Expanded].
 type Projection struct {
 	names []string
+	// timeField, unless it is empty, is a field whose timestamp is parsed with the record. See [TimeFormat.Parsed].
+	timeField string
 	// decodeText returns all the fields of a record, in memory of their own. It is nil for JSON.
 	decodeText func(text string) Tuple
 	// credit falls when partial tuples have to be expanded, and rises with every record that is parsed.
@@ -37,12 +39,17 @@ func NewProjection(fields []string) *Projection {
 	return p
 }
 
+// WithTime returns the same projection for records that have their event time in a field.
+func (p *Projection) WithTime(field string) *Projection {
+	return &Projection{names: p.names, timeField: field, decodeText: p.decodeText}
+}
+
 // Including returns a projection that has the given fields too. It returns nil for nil.
 func (p *Projection) Including(fields []string) *Projection {
 	if p == nil {
 		return nil
 	}
-	return NewProjection(slices.Concat(p.names, fields))
+	return NewProjection(slices.Concat(p.names, fields)).WithTime(p.timeField)
 }
 
 // DecodedBy returns the same projection for another format than JSON, or nil for nil. The function returns a record's
@@ -51,7 +58,7 @@ func (p *Projection) DecodedBy(decodeText func(text string) Tuple) *Projection {
 	if p == nil {
 		return nil
 	}
-	return &Projection{names: p.names, decodeText: decodeText}
+	return &Projection{names: p.names, timeField: p.timeField, decodeText: decodeText}
 }
 
 // For returns the projection with which to parse the next few records, or nil if it has not been saving work.

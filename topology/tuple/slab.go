@@ -80,6 +80,9 @@ func (s *Slab) Add(name string, value any) { s.fields = append(s.fields, Field{n
 func (s *Slab) AddString(name, value string) {
 	s.current.strings++
 	s.Add(name, s.strings.Box(value))
+	if u := &s.records[len(s.records)-1]; u.projection != nil && name == u.projection.timeField {
+		u.nanos = nanosOfUTC(value)
+	}
 }
 
 // AddInteger is like Add, but does not allocate.

@@ -1,6 +1,7 @@
 package tuple
 
 import (
+	"strings"
 	"time"
 
 	"github.com/gale-stream/gale/topology/internal/calendar"
@@ -34,6 +35,29 @@ func (f TimeFormat) readPlain(text string) (time.Time, bool) {
 		return calendar.FromWallClock(wall, f.zone), true
 	}
 	return time.Time{}, false
+}
+
+// Parsed returns what [TimeFormat.Read] would for a field of a partial tuple, if that was parsed with the record. The
+// spout and the bolts then need not each parse it. It is not for users.
+func (f TimeFormat) Parsed(t Tuple, field string) (_ time.Time, ok bool) {
+	u := t.undecoded()
+	if u == nil || u.nanos == 0 || f.pattern != nil || field != u.projection.timeField || !u.isOriginal(t) {
+		return time.Time{}, false
+	}
+	return time.Unix(0, u.nanos).UTC(), true
+}
+
+// nanosOfUTC returns zero unless text is a plain timestamp that ends in Z, so that no option changes its meaning, and
+// is of the years 2000 to 2099.
+func nanosOfUTC(text string) int64 {
+	if !strings.HasPrefix(text, "20") || !strings.HasSuffix(text, "Z") {
+		return 0
+	}
+	at, ok := TimeFormat{}.readPlain(text)
+	if !ok {
+		return 0
+	}
+	return at.UnixNano()
 }
 
 // twoDigits returns a number above 99 unless both bytes are digits.

@@ -11,18 +11,42 @@ import (
 func PlainLength(text []byte) int {
 	rest := text
 	for len(rest) >= 8 {
-		word := binary.LittleEndian.Uint64(rest)
-		quotes, slashes := word^eachByte*'"', word^eachByte*'\\'
-		special := ((quotes - eachByte) | (slashes - eachByte) | (word - eachByte*' ') | word) & highBits
-		if special != 0 {
+		if special := specialBytes(binary.LittleEndian.Uint64(rest)); special != 0 {
 			return len(text) - len(rest) + bits.TrailingZeros64(special)/8
 		}
 		rest = rest[8:]
 	}
-	for len(rest) > 0 && rest[0]-' ' < 0x80-' ' && rest[0] != '"' && rest[0] != '\\' {
+	for len(rest) > 0 && isPlainByte(rest[0]) {
 		rest = rest[1:]
 	}
 	return len(text) - len(rest)
+}
+
+// IsPlainString reports whether [PlainLength] would pass all of text.
+func IsPlainString(text string) bool {
+	if len(text) < 8 {
+		for i := range len(text) {
+			if !isPlainByte(text[i]) {
+				return false
+			}
+		}
+		return true
+	}
+	special := specialBytes(firstWord(text[len(text)-8:]))
+	for ; len(text) > 8; text = text[8:] {
+		special |= specialBytes(firstWord(text))
+	}
+	return special == 0
+}
+
+func firstWord(text string) uint64 { return binary.LittleEndian.Uint64([]byte(text[:8])) }
+
+func isPlainByte(c byte) bool { return c-' ' < 0x80-' ' && c != '"' && c != '\\' }
+
+// specialBytes is zero if all eight bytes are plain. Otherwise its lowest set bit is in the first one that is not.
+func specialBytes(word uint64) uint64 {
+	quotes, slashes := word^eachByte*'"', word^eachByte*'\\'
+	return ((quotes - eachByte) | (slashes - eachByte) | (word - eachByte*' ') | word) & highBits
 }
 
 // IsPlain reports whether text is all printable ASCII with no backslash, and long enough for that to matter. Each of
