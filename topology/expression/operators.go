@@ -88,6 +88,8 @@ func exactBuiltin(n *ast.BuiltinNode) ast.Node {
 		return call(n, rounding(roundings[n.Name]), n.Arguments[0], optional(1, &ast.IntegerNode{}))
 	case statistics[n.Name] != nil:
 		return call(n, statistic(n.Name), &ast.ArrayNode{Nodes: n.Arguments})
+	case mapListings[n.Name] != nil && count == 1:
+		return call(n, mapListing(n.Name), n.Arguments[0])
 	case n.Name == "sum":
 		return exactSum(n)
 	case n.Name == "sort" && count <= 2:
