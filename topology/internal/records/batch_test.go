@@ -57,6 +57,7 @@ func TestLinesParsedInParallelKeepTheirOrderAndPositions(t *testing.T) {
 		feed := records.StartFeed(t.Context(), wake, func(f *records.Feed) {
 			f.AddError(f.Decode(strings.NewReader(c.input), &records.Input{Name: "a.jsonl"}, o))
 		})
+		var all []records.Record // They are checked at the end, since later lines must not change a tuple's text.
 		for {
 			got, err := feed.Next()
 			if errors.Is(err, topology.ErrIdle) {
@@ -66,13 +67,15 @@ func TestLinesParsedInParallelKeepTheirOrderAndPositions(t *testing.T) {
 			if err != nil {
 				break
 			}
-			if describe(*got) != describe(want[0]) || !sameResumePoint(got.End, want[0].End) {
-				t.Fatalf("got %s, want %s", describe(*got), describe(want[0]))
-			}
-			want = want[1:]
+			all = append(all, *got)
 		}
-		if len(want) > 0 || feed.Err() != nil {
-			t.Errorf("%d records are missing, with the error %v", len(want), feed.Err())
+		if len(all) != len(want) || feed.Err() != nil {
+			t.Fatalf("there are %d records of %d, with the error %v", len(all), len(want), feed.Err())
+		}
+		for i, got := range all {
+			if describe(got) != describe(want[i]) || !sameResumePoint(got.End, want[i].End) {
+				t.Fatalf("got %s, want %s", describe(got), describe(want[i]))
+			}
 		}
 	}
 }
