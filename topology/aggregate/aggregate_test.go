@@ -61,7 +61,7 @@ func tableOf[T comparable](t *testing.T, changes []change.Row[T]) (rows []T) {
 func TestTheBestShopsFollowChangingOrders(t *testing.T) {
 	for seed := range 3 {
 		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
-			h.Builder.Configure(config.StateCachedKeys([]int{1, 0, 4}[combiners]))
+			h.Builder.Configure(config.StateCachedKeys([]int{1, 0, 4}[seed]))
 			feed := topologytest.NewFeed[change.Row[order]](h, "orders")
 			feed.DeclareUpdates(topology.Updates{Mode: topology.Upserts, Key: []string{"Value.ID"}})
 			byID := aggregate.Options[order, int]{Each: true}
