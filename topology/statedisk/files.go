@@ -38,6 +38,9 @@ func (s *Store) whileFull(try func() error) error {
 var ErrStayedFull = errors.New("the disk that has the state stayed full for topology.max.outage.secs")
 
 func (fs fileSystem) Create(name string, category vfs.DiskWriteCategory) (file vfs.File, err error) {
+	if category == compactionWrites && fs.store.ctx.Err() != nil {
+		return nil, os.ErrClosed // Closing the database would otherwise wait for the whole compaction.
+	}
 	err = fs.store.whileFull(func() (err error) {
 		file, err = fs.FS.Create(name, category)
 		return err

@@ -110,10 +110,13 @@ func (s *Store) newDir() string {
 func (s *Store) openDatabase(dir string, groups Groups, mustExist bool) (*database, error) {
 	options := s.options()
 	options.ErrorIfNotExists = mustExist
+	scheduler := newCompactions()
+	options.Experimental.CompactionScheduler = scheduler
 	db, err := pebble.Open(dir, options)
 	if err != nil {
 		return nil, err
 	}
+	scheduler.start(s.ctx)
 	return &database{DB: db, groups: groups, current: db.NewIndexedBatch(), frozen: db.NewBatch()}, nil
 }
 
