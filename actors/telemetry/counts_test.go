@@ -288,7 +288,8 @@ func TestCheckpointMetricsAreApartFromAComponentsOwn(t *testing.T) {
 		}
 	}
 	want := "gale.checkpoint.duration gale.checkpoint.pause gale.checkpoint.timestamp gale.checkpoints " +
-		"gale.own.state_keys gale.rollbacks gale.state.keys gale.state.restore.duration gale.state.size"
+		"gale.own.state_keys gale.rollbacks gale.state.cache.hits gale.state.cache.misses gale.state.disk " +
+		"gale.state.keys gale.state.memory gale.state.restore.duration gale.state.size"
 	slices.Sort(names)
 	if strings.Join(names, " ") != want {
 		t.Errorf("exported %s, want %s", names, want)
