@@ -55,7 +55,7 @@ func CreateTemporary() (*Dir, error) {
 
 // lock fails at once if the directory is locked, or was deleted by the lock's last holder.
 func lock(path string) (*Dir, error) {
-	file, err := os.Open(path)
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -81,22 +81,18 @@ func (d *Dir) Remove() error {
 	return os.RemoveAll(d.Path)
 }
 
-// List returns the paths of the directories that this user's processes have made in parent.
+// List returns the paths of the directories that any process has made in parent.
 func List(parent string) (paths []string) {
 	entries, _ := os.ReadDir(parent) // It need not exist.
 	for _, entry := range entries {
-		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), prefix) {
-			continue
-		}
-		info, err := entry.Info()
-		if err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), prefix) {
 			paths = append(paths, filepath.Join(parent, entry.Name()))
 		}
 	}
 	return paths
 }
 
-// RemoveAbandoned deletes the directories in parent that no process has locked.
+// RemoveAbandoned deletes the directories in parent that no process has locked, and that this user may open.
 func RemoveAbandoned(parent string) error {
 	var errs []error
 	for _, path := range List(parent) {
