@@ -302,6 +302,7 @@ func (f *Folder) Each(ctx context.Context, spec Spec, share *wirepb.Share, visit
 		return err
 	}
 	defer s.Close()
+	defer f.keepOnly(spec.Name, nil) // If the records go to memory, no later snapshot will release these files.
 	var position []byte
 	for {
 		records, next, err := s.Scan(position)

@@ -34,8 +34,10 @@ type disk[K comparable] struct {
 	hasUnwritten bool
 	// changedOverflowed is set if the table's list of changed slots is incomplete.
 	changedOverflowed bool
-	// timersUnindexed is set if a record may have been written without its due time.
+	// timersUnindexed is set if a record may lack its due time, or have another than the program computes.
 	timersUnindexed bool
+	// timersRebuilt is set once the instance has checked the due time of every record.
+	timersRebuilt bool
 	// sweepFrom is where the search for expired records continues, and sweepCredit how many it may check.
 	sweepFrom   []byte
 	sweepCredit int
@@ -102,7 +104,7 @@ func (t *Table[K, V]) openDisk(ctx context.Context, shares []*wirepb.Share) erro
 
 	t.disk = d
 	t.chain = chain{}
-	t.deletions, t.deleted = nil, 0
+	t.deletions = nil
 	// A rollback reopens the store's files, which is quick, and so needs no undo logs.
 	t.history = history[K, V]{sinceBarrier: undoLog[K, V]{incomplete: true}}
 	return nil
@@ -155,6 +157,7 @@ func (t *Table[K, V]) admit(key K, hash uint64, r *statedisk.Record) (slot uint3
 	t.mustDecode(t.values.Decode(r.Value, &e.value, nil))
 	if t.queue != nil {
 		t.schedule(slot)
+		t.checkStoredDue(e, r.Due)
 	}
 	return slot
 }

@@ -65,6 +65,11 @@ func (w *workload) changeOneKey(key string, model map[string][]int) {
 }
 
 func (w *workload) change() {
+	for _, table := range w.tables {
+		if table.disk != nil && w.random.IntN(4) == 0 { // The memory that is free changes.
+			table.disk.limit = uint32(1 + w.random.IntN(2*w.cachedKeys+1))
+		}
+	}
 	for range w.random.IntN(2 * w.keys) {
 		w.changeOneKey(fmt.Sprint(w.random.IntN(w.keys)), w.model)
 	}
@@ -159,6 +164,22 @@ func (c *component) mustHave(model map[string][]int) {
 	}
 }
 
+// reopen replaces each table with that of a new instance in the same process.
+func (c *component) reopen(to *wirepb.Part) {
+	for i, previous := range c.tables {
+		owner, table := previous.owner, &Table[string, []int]{Timers: c.timers, TTL: c.ttl}
+		owner.Previous = previous
+		err := table.Restore(c.Context(), owner, to)
+		if err == nil && c.timers.Due != nil {
+			err = table.StartTimers(table)
+		}
+		if err != nil {
+			c.Fatal(err)
+		}
+		c.tables[i] = table
+	}
+}
+
 func TestOneWorkloadHasOneAnswerForEveryCacheSizeCrashAndRescale(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -174,11 +195,15 @@ func TestOneWorkloadHasOneAnswerForEveryCacheSizeCrashAndRescale(t *testing.T) {
 				w.change()
 				atBarrier := maps.Clone(w.model)
 				part := w.checkpoint(w.change)
-				if r.IntN(3) == 0 {
+				switch r.IntN(6) {
+				case 0, 1:
 					w.mustHave(w.model)
 					w.close()
 					w.model = atBarrier
 					restart(part)
+				case 2:
+					w.model = atBarrier
+					w.reopen(part)
 				}
 			}
 			w.mustHave(w.model)
@@ -268,12 +293,7 @@ func TestLargeStateOnDisk(t *testing.T) {
 			t.Fatalf("the task would continue after this error: %v", err)
 		}
 
-		owner, table := restored.tables[0].owner, &Table[string, []int]{}
-		owner.Previous = restored.tables[0]
-		if err := table.Restore(t.Context(), owner, part); err != nil {
-			t.Fatal(err)
-		}
-		restored.tables[0] = table
+		restored.reopen(part)
 		restored.mustHave(model)
 	})
 
@@ -321,6 +341,30 @@ func TestStateOnDiskWorksUnderFakeClocks(t *testing.T) {
 			}
 			c.restored(2, c.checkpoint(func() {})).mustHave(model)
 		})
+	}
+}
+
+func TestAStateThatReturnsToMemoryLeavesNoLocalFiles(t *testing.T) {
+	c := newSetup(t)
+	c.cachedKeys = 1
+	c = c.restored(1, nil)
+	for n := range 100 {
+		c.tables[0].Put(fmt.Sprint(n), slices.Repeat([]int{n << 40}, 1000))
+	}
+	part := c.checkpoint(func() {})
+	c.reopen(part) // This turns the log into a table.
+	part = c.checkpoint(func() {})
+	c.close()
+
+	c.cachedKeys = 0
+	c = c.restored(1, part)
+	c.checkpoint(func() {})
+	if err := c.folder.Trim(); err != nil {
+		t.Fatal(err)
+	}
+	kept, _ := filepath.Glob(filepath.Join(c.root, "*", "kept", "*"))
+	if tablesOf(part) == 0 || c.tables[0].disk != nil || len(kept) > 0 {
+		t.Errorf("%d of the checkpoint's %d tables are kept", len(kept), tablesOf(part))
 	}
 }
 
@@ -392,6 +436,32 @@ func TestATableShrinksUnderPressureAndGrowsAgain(t *testing.T) {
 		t.Errorf("the cache has stayed at %d slots", table.slots)
 	}
 	c.mustHave(model)
+}
+
+func TestADeletionIsNotCommittedJustAfterATableMovesToDisk(t *testing.T) {
+	for _, deletesFirst := range []bool{true, false} {
+		c := newSetup(t)
+		c.cachedKeys = 10
+		c = c.restored(1, nil)
+		table := c.tables[0]
+		table.Put("key", []int{1})
+		c.checkpoint(func() {})
+		c.checkpoint(func() {})
+		if deletesFirst {
+			table.Delete("key")
+		}
+		if err := table.openDisk(t.Context(), nil); err != nil {
+			t.Fatal(err)
+		}
+		table.Delete("key")
+
+		for _, query := range []func(){func() { table.Peek("key") }, func() { c.contents() }} {
+			table.owner.Calls.Reads = &Reads{}
+			if query(); table.owner.Calls.Reads.Committed() {
+				t.Errorf("a query takes the deletion for committed (deleted before the move: %v)", deletesFirst)
+			}
+		}
+	}
 }
 
 func newPressure(ratio float64) *atomic.Pointer[statedisk.Pressure] {

@@ -146,6 +146,9 @@ func (t *Table[K, V]) dropLastSlot() {
 		t.evict(last, e)
 	}
 	t.at(last).version = 0
+	if t.queue != nil { // The heap discards this slot's entries, even those that a deleted key has left.
+		*t.queue.queuedAt(last) = Never
+	}
 	t.slots = last
 	t.recent, t.firing = 0, 0
 	if pages := int(last / pageSlots); last%pageSlots == 0 && pages > 0 {

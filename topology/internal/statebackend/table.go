@@ -335,7 +335,7 @@ func (t *Table[K, V]) remove(slot uint32) {
 	if e.version != t.epoch+1 {
 		t.logForRollback(slot, e)
 	}
-	if e.stored {
+	if e.stored || t.disk != nil && t.disk.hasUnwritten { // An unwritten key may be in the last checkpoint.
 		t.recordAbsence(e.key, t.epoch+1)
 	}
 	switch d := t.disk; {

@@ -10,9 +10,23 @@ const checkedTimers = 1024
 func (t *Table[K, V]) startDiskTimers() {
 	d := t.disk
 	d.store.RewindTimers()
-	if !d.timersUnindexed && t.storedTimersMatch() {
-		return
+	d.timersRebuilt = false
+	if d.timersUnindexed || !t.storedTimersMatch() {
+		t.rebuildTimers()
 	}
+}
+
+// checkStoredDue asks for a rebuild of the index if a record that has just been read has an outdated due time. A new
+// program may have moved only timers that were not checked at its start.
+func (t *Table[K, V]) checkStoredDue(e *entry[K, V], storedDue int64) {
+	if d := t.disk; !d.timersRebuilt && t.Timers.Due(e.key, &e.value) != storedDue {
+		d.timersUnindexed = true
+	}
+}
+
+// rebuildTimers marks each key whose stored due time is outdated as changed, so that it is written again.
+func (t *Table[K, V]) rebuildTimers() {
+	d := t.disk
 	t.eachKeyOnDisk(func(key K) bool {
 		if slot, _, ok := t.find(key); ok {
 			if e := t.at(slot); e.stored && t.Timers.Due(e.key, &e.value) != d.slot(slot).storedDue {
@@ -21,7 +35,7 @@ func (t *Table[K, V]) startDiskTimers() {
 		}
 		return true
 	})
-	d.timersUnindexed = false
+	d.timersUnindexed, d.timersRebuilt = false, true
 }
 
 func (t *Table[K, V]) storedTimersMatch() bool {
@@ -48,6 +62,9 @@ func (t *Table[K, V]) storedTimersMatch() bool {
 func (t *Table[K, V]) nextDueOnDisk(now int64) int64 {
 	store := t.disk.store
 	for {
+		if t.disk.timersUnindexed {
+			t.rebuildTimers()
+		}
 		cached := t.nextCachedDue(now)
 		r, err := store.NextTimer(min(now, cached-1))
 		if err != nil {
