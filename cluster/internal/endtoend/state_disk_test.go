@@ -113,6 +113,19 @@ func TestStateOnDiskThroughAKillAndARescale(t *testing.T) {
 	}
 }
 
+func TestStateOnDiskMovesToAnotherNodeThroughS3(t *testing.T) {
+	r, _ := onS3(t)
+	r.run(r.onDisk("submit")...)
+	node := r.awaitStatus("it runs", running).Workers[0].Node
+	root := filepath.Join(r.supervisors[node].Data, "local-state", "probe")
+	r.await("there are tables", func() bool { return len(keptTables(root)) > 1 })
+	r.awaitOutput()
+	r.run("drain", node)
+	r.awaitOutputOf([]string{"logs", "probe"}, "the worker has fetched state in advance")
+	r.awaitOutput()
+	r.wantExactlyOnce("padded")
+}
+
 // wantColdKeysShown expects gale state show --key and gale query to agree with the whole listing of an idle probe.
 func (r *rig) wantColdKeysShown() {
 	r.t.Helper()

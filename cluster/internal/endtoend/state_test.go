@@ -95,7 +95,8 @@ func TestExactlyOnceThroughKillsRescalesAndUpgrades(t *testing.T) {
 	r.contains(strings.Join(r.stateOf("count", "probe"), ""), `{"Last":"k`)
 }
 
-func TestExactlyOnceOnS3WhenASupersededCoordinatorReturns(t *testing.T) {
+// onS3 returns a cluster of three nodes that keep state on S3, and the secret key for that.
+func onS3(t *testing.T) (_ *rig, secretKey string) {
 	t.Parallel()
 	s3, err := servers.StartS3()
 	servers.Require(t, err)
@@ -107,6 +108,11 @@ func TestExactlyOnceOnS3WhenASupersededCoordinatorReturns(t *testing.T) {
 		"GALE_TOPOLOGY_STATE_S3_ENDPOINT="+s3.Options.Endpoint, "GALE_TOPOLOGY_STATE_S3_REGION="+s3.Options.Region)
 	r.startConsul()
 	r.startDaemons(1, "a", "b", "c")
+	return r, s3.Options.SecretKey
+}
+
+func TestExactlyOnceOnS3WhenASupersededCoordinatorReturns(t *testing.T) {
+	r, secretKey := onS3(t)
 	r.run(r.countingArgs("plain", "--workers", "2")...)
 	r.killAtRandom(*kills, rand.New(rand.NewPCG(*seed, 1)))
 
@@ -142,7 +148,7 @@ func TestExactlyOnceOnS3WhenASupersededCoordinatorReturns(t *testing.T) {
 		}
 		return nil
 	}))
-	if strings.Contains(shown, s3.Options.SecretKey) {
+	if strings.Contains(shown, secretKey) {
 		t.Error("the secret key is in a log or the API")
 	}
 }
