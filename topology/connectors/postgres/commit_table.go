@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -83,7 +82,7 @@ const (
 
 // openCommitTable finds or creates the commit table.
 //
-// A role that may not have one is refused, unless a unique key keeps a part that is written again from adding rows.
+// A role that may not have one writes at least once, since the first release promised that and needed no such table.
 // Increments and changes always need the table, since a repeated or late part would make them wrong.
 func (c *committer) openCommitTable(ctx context.Context) error {
 	w := &c.publisher
@@ -125,25 +124,12 @@ func (c *committer) openCommitTable(ctx context.Context) error {
 		problem = fmt.Sprintf("it cannot be created: %v", createErr)
 		fix = create + "; " + fix
 	}
-	c.noCommits = setupErrorf("it records its commits in the table %s, and %s; run: %s", t.name, problem, fix)
-	hasNoKey := w.options.Mode != upsert && len(w.target.UniqueKeys) == 0
-	if w.options.CommitTable != "" || len(w.options.Increment) > 0 || w.updates || hasNoKey {
-		return c.noCommits
+	if w.options.CommitTable != "" || len(w.options.Increment) > 0 || w.updates {
+		return setupErrorf("it records its commits in the table %s, and %s; run: %s", t.name, problem, fix)
 	}
-	c.task.Warn("the bolt has no commit table, so it relies on a unique key, and cannot tell if a failover loses rows",
-		"table", t.name, "cause", problem, "run", fix)
+	c.task.Warn("the bolt has no commit table, so it writes at least once: a crash may repeat rows that have no "+
+		"unique key, and rows that a failover loses go unnoticed", "table", t.name, "cause", problem, "run", fix)
 	return nil
-}
-
-// isRepeatable reports whether writing a row again neither adds a second one nor fails.
-func (g *target) isRepeatable(s *shape, cells [][]byte) bool {
-	isNull := func(i int) bool { return cells[i] == nil }
-	isFilled := func(key []string) bool {
-		indexes := s.indexesOf(key)
-		return indexes != nil && !slices.ContainsFunc(indexes, isNull)
-	}
-	findsStored := g.options.Mode != insert || g.MaySelect
-	return g.options.Mode == upsert || findsStored && slices.ContainsFunc(g.UniqueKeys, isFilled)
 }
 
 // lock returns the row of a part's writer, and keeps other transactions from publishing for that writer.

@@ -22,9 +22,8 @@ type committer struct {
 	task *topology.Task
 	// checker belongs to Stage and publisher to Publish, which run concurrently. Each has a description of the table.
 	checker, publisher writer
-	// commits is nil if the user may not have a commit table, and noCommits then says why and what to run.
-	commits   *commitTable
-	noCommits error
+	// commits is nil if the user may not have a commit table.
+	commits *commitTable
 	// takesTurns is set once this task's transaction has deadlocked, probably with another task's.
 	takesTurns bool
 
@@ -64,7 +63,7 @@ func (c *committer) Close() error { return errors.Join(c.checker.Close(), c.publ
 
 // Stage refuses what it can without the server, so that the source can make a dead letter that can be replayed.
 func (c *committer) Stage(t tuple.Tuple) error {
-	s, cells, err := c.check(t)
+	err := c.check(t)
 	if err != nil {
 		// The table may have been altered.
 		if err := c.checker.describe(c.task.Context()); faultOf(err) == serverFault {
@@ -72,10 +71,7 @@ func (c *committer) Stage(t tuple.Tuple) error {
 		} else if err != nil {
 			return c.stop(err)
 		}
-		s, cells, err = c.check(t)
-	}
-	if err == nil && c.commits == nil && !c.checker.target.isRepeatable(s, cells) {
-		return c.stop(c.noCommits)
+		err = c.check(t)
 	}
 	if err == nil {
 		err = c.stage(t)
@@ -101,9 +97,10 @@ func (c *committer) stage(t tuple.Tuple) error {
 	return err
 }
 
-func (c *committer) check(t tuple.Tuple) (*shape, [][]byte, error) {
+func (c *committer) check(t tuple.Tuple) error {
 	c.checker.encoder.reset()
-	return c.checker.encode(t)
+	_, _, err := c.checker.encode(t)
+	return err
 }
 
 func (c *committer) StagedBytes() int { return len(c.staged) + rowOverhead*c.rows }

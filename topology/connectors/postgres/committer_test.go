@@ -187,23 +187,34 @@ func TestATupleThatFitsNoColumnIsRefusedBeforeTheCheckpointUnlessTheColumnIsNew(
 }
 
 func TestARoleThatMayNotCreateTheCommitTableIsToldWhatToRun(t *testing.T) {
-	d := newDB(t, "CREATE TABLE t (k serial PRIMARY KEY, n int)")
+	d := newDB(t, "CREATE TABLE t (k int PRIMARY KEY, n int)")
 	role := d.schema + "_writer"
 	d.sql(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'; GRANT USAGE ON SCHEMA %s TO %[1]s; GRANT ALL ON t TO %[1]s",
 		role, servers.PostgresPassword, d.schema))
 	options := &postgres.BoltOptions{Connection: postgres.Connection{URL: d.url, Username: role}, Table: "t"}
 	in := new(script).add(true, of("k", 1, "n", 1))
 	j := d.newJob(in.into(options))
-	if r := j.finish(""); !r.logged("it relies on a unique key") {
+	if r := j.finish(""); !r.logged("it writes at least once") {
 		t.Error("there was no warning")
 	}
 
+	// The first release wrote to a table with no unique key too.
+	d.sql("CREATE TABLE log (n int); GRANT INSERT ON log TO " + role)
+	log := &postgres.BoltOptions{Connection: options.Connection, Table: "log"}
+	d.newJob(new(script).add(true, of("n", 5)).into(log)).finish("")
+	d.expect("SELECT n FROM log", "5")
+
 	const refusal = "it records its commits in the table"
-	d.newJob(new(script).add(true, of("n", 5)).into(options)).finish(refusal) // The server would give it a new key.
+	log.CommitTable = "gale_commits"
+	r, err := d.newJob(new(script).add(true, of("n", 6)).into(log)).tryStart()
+	if err == nil {
+		err = r.Wait()
+	}
+	d.expectError(err, refusal)
 
 	options.Mode, options.Increment = "upsert", []string{"n"}
 	in.add(true, of("k", 1, "n", 2))
-	r, err := j.tryStart()
+	r, err = j.tryStart()
 	if err == nil {
 		err = r.Wait()
 	}

@@ -26,7 +26,7 @@ func (c *committer) refuse(t tuple.Tuple, why error) error {
 		return topology.Permanent(keptByCascade(why))
 	}
 	deletion := change.Tuple(change.Delete, values)
-	if _, _, err := c.check(deletion); err == nil { // A key that cannot be encoded has no row.
+	if err := c.check(deletion); err == nil { // A key that cannot be encoded has no row.
 		if err := c.stage(deletion); err != nil {
 			why = fmt.Errorf("%w; any old row is kept: %w", why, err)
 		}
