@@ -104,7 +104,7 @@ func (a *aggregator) listsValues(c *column) bool {
 func (a *aggregator) readChecked(t tuple.Tuple) (key, cellChange, error) {
 	k, row, err := a.read(t)
 	if err == nil {
-		err = checkColumns(a.columns, row.Value)
+		err = a.readError(row.Kind, checkColumns(a.columns, row.Value))
 	}
 	return k, cellChange{row: row}, err
 }

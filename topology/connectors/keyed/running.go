@@ -89,7 +89,7 @@ func (r *runningBolt) read(t tuple.Tuple) (k key, row change.Row[tuple.Tuple], e
 		}
 	}
 	k, err = r.by.key(row.Value)
-	return k, row, err
+	return k, row, r.readError(row.Kind, err)
 }
 
 // output returns the tuple for a change to the results.
@@ -98,4 +98,13 @@ func (r *runningBolt) output(kind change.Kind, row tuple.Tuple) tuple.Tuple {
 		return row
 	}
 	return change.Tuple(kind, row)
+}
+
+// readError returns the error for a tuple whose row is not valid. The retraction of such a row must not fail, because
+// the record that has corrected the row would become a dead letter.
+func (r *runningBolt) readError(kind change.Kind, err error) error {
+	if err != nil && r.updates.Mode == topology.Retracting && !kind.Adds() {
+		return running.ErrNeverAdded
+	}
+	return err
 }

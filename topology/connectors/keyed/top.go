@@ -132,7 +132,7 @@ func (p picker) readSorted(t tuple.Tuple) (key, rowChange, error) {
 		return "", rowChange{}, err
 	}
 	sorted, err := p.order.read(row.Value)
-	return k, rowChange{Kind: row.Kind, Value: sorted}, err
+	return k, rowChange{Kind: row.Kind, Value: sorted}, p.readError(row.Kind, err)
 }
 
 func (p picker) outputRanked(kind change.Kind, _ key, index int, row sortedRow) tuple.Tuple {

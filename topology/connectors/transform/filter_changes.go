@@ -48,6 +48,9 @@ func (f *changeFilter) Execute(in tuple.Tuple, out *emitter) error {
 	}
 	isUpsert := f.updates.Mode == topology.Upserts
 	passes, err := f.condition.Test(in)
+	if retractsFailedRow(f.updates, kind, err) {
+		passes, err = false, nil
+	}
 	switch {
 	case isUpsert && !kind.Adds() && (err != nil || !passes): // The fields of an excluded row must not get through.
 		out.Emit(deleteOf(in, f.updates.Key, f.updates.Key))

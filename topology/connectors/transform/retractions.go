@@ -3,6 +3,7 @@ package transform
 import (
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
+	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -61,4 +62,10 @@ func (h heldRetractions) Flush(out *emitter) error {
 		h.release(sender, change.Delete, out)
 	}
 	return nil
+}
+
+// retractsFailedRow reports whether a change has failed only because it takes back a row that has failed in the same
+// way. It is then ignored, or else the record that has corrected the row would become a dead letter.
+func retractsFailedRow(in topology.Updates, kind change.Kind, err error) bool {
+	return err != nil && in.Mode == topology.Retracting && !kind.Adds() && driver.IsPermanent(err)
 }

@@ -48,7 +48,7 @@ func (r rewriter) add(b *topology.Builder, name string, in topology.Updates, inp
 		return &changeRewriter{rewrite: r.newFunc(), in: in, out: out, heldRetractions: heldRetractions{}}
 	}, change.InOrder(b, name, inputs...)...)
 	change.Declare(c.Stream, out, r.fields...)
-	if in.Paired && out.Mode == topology.Upserts {
+	if in.Mode == topology.Retracting {
 		c.Filters()
 	}
 	return c.TakesUpdates()
@@ -108,6 +108,9 @@ func (r *changeRewriter) Execute(in tuple.Tuple, out *emitter) error {
 	}
 	t, err := r.rewrite(row.Value)
 	switch {
+	case retractsFailedRow(r.in, row.Kind, err):
+		r.pass(row.Kind, nil, false, out)
+		return nil
 	case err != nil && r.out.Mode == topology.Upserts:
 		return rejectUpsert(in, deleteOf(row.Value, r.in.Key, r.out.Key), err, out)
 	case err != nil:

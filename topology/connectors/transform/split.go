@@ -38,7 +38,18 @@ func AddSplit(
 	case updates.IsUpdating() && (options.Field == change.Field || options.As == change.Field):
 		b.Reject(name, "field", errUsesKind)
 	}
-	c := topology.AddFunc(b, name, options.execute, change.InOrder(b, name, inputs...)...)
+	execute := func(in tuple.Tuple, out *emitter) error {
+		err := options.execute(in, out)
+		if err == nil {
+			return nil
+		}
+		kind, kindErr := change.KindOf(in.Expanded())
+		if kindErr == nil && retractsFailedRow(updates, kind, err) {
+			return nil
+		}
+		return err
+	}
+	c := topology.AddFunc(b, name, execute, change.InOrder(b, name, inputs...)...)
 	out := topology.Updates{Mode: updates.Mode, Layout: fmt.Sprintf("split %q;", options)}
 	change.Declare(c.Stream, out, renameDeclared(fields, options.Field, options.As)...)
 	return c.TakesUpdates()

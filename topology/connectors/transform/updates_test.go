@@ -169,3 +169,24 @@ func TestInheritedUpdates(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRetractionOfAFailedRowDoesNotFail(t *testing.T) {
+	for _, failsAtZero := range []bolt{
+		filtering("6 / n > 0"), mapping(transform.MapOptions{Set: pairs("n", "6 / n > 0 ? n : 0")}),
+	} {
+		topologytest.Run(t, func(t *testing.T, h *topologytest.Harness) {
+			feed := topologytest.NewFeed[tuple.Tuple](h, "feed")
+			feed.DeclareUpdates(paired)
+			out := topologytest.Capture(h, failsAtZero(h.Builder, feed.Shuffle()))
+			for _, in := range changesOf("delete:0 retract:0 update:2") {
+				feed.Send(in)
+			}
+			if got, want := out.Values(), changesOf("insert:2"); !reflect.DeepEqual(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+			if err := h.Finish(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}

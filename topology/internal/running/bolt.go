@@ -76,7 +76,7 @@ func (b *bolt[In, K, V, C, R, Out]) Snapshot() error {
 func (b *bolt[In, K, V, C, R, Out]) Execute(in In, out *topology.Emitter[Out]) error {
 	key, c, err := b.Read(in)
 	if err != nil {
-		return topology.Permanent(err)
+		return readFailure(err)
 	}
 	return b.apply(key, c, out)
 }

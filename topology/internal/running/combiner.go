@@ -91,7 +91,7 @@ func (c *combiner[In, K, C, D, P]) Config() []config.Option {
 func (c *combiner[In, K, C, D, P]) Execute(in In, out *topology.Emitter[P]) error {
 	key, read, err := c.Read(in)
 	if err != nil {
-		return topology.Permanent(err)
+		return readFailure(err)
 	}
 	i, exists := c.index[key]
 	if !exists {

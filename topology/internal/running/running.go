@@ -16,6 +16,17 @@ import (
 // defaultEvery is short enough to look immediate, and saves nearly all the updates of a hot key.
 const defaultEvery = 100 * time.Millisecond
 
+// ErrNeverAdded is what Read returns for the retraction of a row that it has refused. The tuple is then ignored.
+var ErrNeverAdded = errors.New("the retracted row was never added")
+
+// readFailure returns the result of a tuple for which Read has returned an error.
+func readFailure(err error) error {
+	if errors.Is(err, ErrNeverAdded) {
+		return nil
+	}
+	return topology.Permanent(err)
+}
+
 // Options say when a bolt emits, and when it forgets a key. Package aggregate documents the fields that it shares.
 type Options[K comparable] struct {
 	Every       time.Duration
