@@ -92,8 +92,8 @@ type Staged struct {
 	Time time.Time
 	// Published is set if an earlier Publish of it is known to have succeeded. If it is not set, one still may have.
 	Published bool
-	// File, unless it is empty, is a local file that has exactly Data. It never changes, but may be deleted once Publish
-	// has returned. A hard link to it keeps Data durably without writing it again.
+	// File, unless it is empty, is a local file that has exactly Data. It never changes, but may be deleted once
+	// Publish has returned. A hard link to it keeps Data durably without writing it again.
 	File string
 }
 

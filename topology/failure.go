@@ -67,6 +67,9 @@ func OutageFor(err error, wait time.Duration) error {
 // IsOutage reports whether err is or wraps an [Outage].
 func IsOutage(err error) bool { return driver.IsOutage(err) }
 
+// IsPermanent reports whether an error is marked with [Permanent].
+func IsPermanent(err error) bool { return driver.IsPermanent(err) }
+
 // Backoff returns the delay after the nth failure in a row, counted from 1, by the engine's own rule. The delay starts
 // at first and doubles up to limit, and is then shortened at random by up to a quarter.
 func Backoff(n int, first, limit time.Duration) time.Duration {

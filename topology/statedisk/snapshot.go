@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gale-stream/gale/serialization/wirepb"
 )
@@ -24,9 +25,11 @@ import (
 const (
 	// maxHeldBytes is how much a database holds back for a snapshot before IsBehind asks to finish that.
 	maxHeldBytes = 4 << 20
-	// tailBytes is the size up to which a log's last blob is uploaded again with what follows it, so that small blobs do
-	// not pile up.
+	// tailBytes is the size up to which a log's last blob is uploaded again with what follows it, so that small blobs
+	// do not pile up.
 	tailBytes = 256 << 10
+	// concurrentUploads is how many files a store uploads at a time.
+	concurrentUploads = 2
 )
 
 // snapshots is a store's progress in taking snapshots.
@@ -148,7 +151,7 @@ func (p *Snapshot) Save(ctx context.Context, checkpoint uint64, keys []uint64) (
 	for i, d := range p.databases {
 		addBlobNames(recent, d.uploaded)
 		if p.dir != "" && s.Err() == nil {
-			if err := s.upload(ctx, checkpoint, d, p.dirOf(i)); err != nil {
+			if err := s.upload(ctx, checkpoint, d, p.dirOf(i)); err != nil && s.Err() == nil {
 				return nil, err
 			}
 		}
@@ -180,50 +183,72 @@ func addBlobNames(names map[string]bool, files map[string]uploadedFile) {
 
 func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }
 
-// upload stores the files in one database's snapshot. It returns the blob store's errors, and fails the store for local
-// ones.
+// upload stores the files in one database's snapshot. It fails the store for a local error, and not for one of the blob
+// store.
 func (s *Store) upload(ctx context.Context, checkpoint uint64, d *database, dir string) error {
 	entries, err := os.ReadDir(dir)
-	s.fail(err)
-	files := map[string]uploadedFile{}
-	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(dir, entry.Name())
-		file, isKnown := d.uploaded[name]
-		switch {
-		case strings.HasPrefix(name, "OPTIONS"): // Pebble writes it anew at each start.
-			continue
-		case isKnown && isTable(name):
-			files[name] = file
-			continue
-		}
-
-		content, err := os.ReadFile(path)
-		if s.check(err) != nil {
-			return nil
-		}
-		groups, blobs, rest, err := s.newContent(name, content, file.blobs)
-		if s.check(err) != nil {
-			return nil
-		}
-		if len(rest) > 0 {
-			blob, err := s.spec.Blobs.WriteBlob(ctx, checkpoint, rest)
-			if err != nil {
-				return err
-			}
-			blobs = append(blobs, blob)
-			if isTable(name) && blob.Name != "" {
-				s.folder.keep(s.spec.Name, blob.Name, path)
-			}
-		}
-		files[name] = uploadedFile{blobs: blobs, DatabaseFile: &wirepb.DatabaseFile{
-			Name:       name,
-			Blobs:      uint32(len(blobs)),
-			FirstGroup: uint32(groups.First),
-			LastGroup:  uint32(groups.Last),
-		}}
+	if err != nil {
+		return s.check(err)
 	}
-	d.uploaded = files
+	// Pebble writes its options anew at each start.
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return strings.HasPrefix(e.Name(), "OPTIONS") })
+
+	files := make([]uploadedFile, len(entries))
+	var uploads errgroup.Group
+	uploads.SetLimit(concurrentUploads)
+	for i, entry := range entries {
+		earlier, isKnown := d.uploaded[entry.Name()]
+		if isKnown && isTable(entry.Name()) {
+			files[i] = earlier
+			continue
+		}
+		uploads.Go(func() (err error) {
+			files[i], err = s.uploadFile(ctx, checkpoint, filepath.Join(dir, entry.Name()), earlier.blobs)
+			return err
+		})
+	}
+	if err := uploads.Wait(); err != nil {
+		return err
+	}
+	d.uploaded = map[string]uploadedFile{}
+	for _, file := range files {
+		d.uploaded[file.Name] = file
+	}
 	return nil
+}
+
+// uploadFile stores what a file has beyond its earlier blobs.
+func (s *Store) uploadFile(
+	ctx context.Context, checkpoint uint64, path string, earlier []*wirepb.Blob,
+) (file uploadedFile, err error) {
+	if err := ctx.Err(); err != nil {
+		return file, err
+	}
+	name := filepath.Base(path)
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return file, s.check(err)
+	}
+	groups, blobs, rest, err := s.newContent(name, content, earlier)
+	if err != nil {
+		return file, s.check(err)
+	}
+	if len(rest) > 0 {
+		blob, err := s.spec.Blobs.WriteBlob(ctx, checkpoint, rest)
+		if err != nil {
+			return file, err
+		}
+		blobs = append(blobs, blob)
+		if isTable(name) && blob.Name != "" {
+			s.folder.keep(s.spec.Name, blob.Name, path)
+		}
+	}
+	return uploadedFile{blobs: blobs, DatabaseFile: &wirepb.DatabaseFile{
+		Name:       name,
+		Blobs:      uint32(len(blobs)),
+		FirstGroup: uint32(groups.First),
+		LastGroup:  uint32(groups.Last),
+	}}, nil
 }
 
 // newContent checks a file, so that damage never reaches a checkpoint. It returns the key groups that need the file,

@@ -60,7 +60,7 @@ func (l *largePanes[In, K, A]) insert(key K, index *paneIndex, p pane[A]) {
 }
 
 func (l *largePanes[In, K, A]) add(key K, index *paneIndex, in In, at, watermark int64) (end int64, onTime bool) {
-	set, least := l.set(key, index), l.assigner.SearchSpan(at, watermark)
+	set, least := l.set(key, index), l.assigner.LeastSpan(at, watermark)
 	var old []paneRef
 	for item := range set.From(paneRef{First: least.First, Last: least.Last}) {
 		old = append(old, item.Value)

@@ -30,8 +30,8 @@ type assigner[A any] interface {
 
 	// The methods below select the panes that those above need, if they are too many to pass all.
 
-	// SearchSpan returns the least span of a pane that a tuple may be added to.
-	SearchSpan(at, watermark int64) span
+	// LeastSpan returns the least span of a pane that a tuple may be added to.
+	LeastSpan(at, watermark int64) span
 	// LastEnd returns the end of the last window that includes a pane.
 	LastEnd(span) int64
 	// Reaches reports whether a pane may be in a window that ends at or before end.
@@ -140,7 +140,7 @@ func (s *slidingAssigner[A]) Fire(panes []pane[A], end int64) (_ []pane[A], star
 	return dropFirst(panes, expired), end - s.size, value
 }
 
-func (s *slidingAssigner[A]) SearchSpan(at, watermark int64) span {
+func (s *slidingAssigner[A]) LeastSpan(at, watermark int64) span {
 	own, _ := s.spanOf(at, watermark)
 	return own
 }

@@ -36,7 +36,7 @@ func (s sessionAssigner[A]) Fire(panes []pane[A], _ int64) ([]pane[A], int64, A)
 	return dropFirst(panes, 1), first.First, first.Value
 }
 
-func (s sessionAssigner[A]) SearchSpan(at, _ int64) span { return span{beginningOfTime, at - s.gap + 1} }
+func (s sessionAssigner[A]) LeastSpan(at, _ int64) span { return span{beginningOfTime, at - s.gap + 1} }
 
 func (s sessionAssigner[A]) LastEnd(p span) int64 { return p.Last + s.gap }
 

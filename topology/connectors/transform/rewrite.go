@@ -8,7 +8,6 @@ import (
 
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
-	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/expression"
 	"github.com/gale-stream/gale/topology/flux"
 	"github.com/gale-stream/gale/topology/tuple"
@@ -126,7 +125,7 @@ func (r *changeRewriter) Execute(in tuple.Tuple, out *emitter) error {
 // rejectUpsert makes a dead letter of an upsert that has failed for good, and deletes the row that it was to replace.
 // Returning the error would discard that delete.
 func rejectUpsert(in, deletion tuple.Tuple, why error, out *emitter) error {
-	if !driver.IsPermanent(why) {
+	if !topology.IsPermanent(why) {
 		return why
 	}
 	out.Emit(deletion)

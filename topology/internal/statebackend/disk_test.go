@@ -376,7 +376,8 @@ func TestExpiredKeysLeaveTheDisk(t *testing.T) {
 	for n := range 3000 {
 		table.Put(fmt.Sprint(n), []int{n})
 	}
-	for len(c.checkpoint(func() {}).Shares) > 0 { // Each barrier sweeps some keys.
+	for shares := 1; shares > 0; { // Each barrier sweeps some keys.
+		shares = len(c.checkpoint(func() {}).Shares)
 	}
 	records, _, err := table.disk.store.Scan(nil)
 	if table.Len() > 0 || len(records) > 0 || err != nil {

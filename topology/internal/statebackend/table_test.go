@@ -40,7 +40,9 @@ func newComponent(t *testing.T) *component { return newSetup(t).restored(1, nil)
 // newSetup returns a component with no tables yet.
 func newSetup(t *testing.T) *component {
 	store, _ := checkpoint.Open("", config.Defaults())
-	return &component{T: t, store: store, root: t.TempDir(), reads: new(atomic.Int64), diskFailures: make(chan error, 64)}
+	return &component{
+		T: t, store: store, root: t.TempDir(), reads: new(atomic.Int64), diskFailures: make(chan error, 64),
+	}
 }
 
 func (c *component) ReadBlob(ctx context.Context, b *wirepb.Blob) ([]byte, error) {
