@@ -47,6 +47,7 @@ func TestEachOptionSetsTheFieldOfItsName(t *testing.T) {
 		"StateRegion":          config.StateRegion("gpu"),
 		"CheckpointEvery":      config.CheckpointEvery(d),
 		"CheckpointsKept":      config.CheckpointsKept(n),
+		"StateCachedKeys":      config.StateCachedKeys(n),
 		"DiscardState":         config.DiscardState("db", "api-key"),
 		"Workers":              config.Workers(n),
 		"Pool":                 config.Pool("gpu"),

@@ -3,7 +3,6 @@ package transform
 import (
 	"github.com/gale-stream/gale/topology"
 	"github.com/gale-stream/gale/topology/change"
-	"github.com/gale-stream/gale/topology/driver"
 	"github.com/gale-stream/gale/topology/tuple"
 )
 
@@ -67,5 +66,5 @@ func (h heldRetractions) Flush(out *emitter) error {
 // retractsFailedRow reports whether a change has failed only because it takes back a row that has failed in the same
 // way. It is then ignored, or else the record that has corrected the row would become a dead letter.
 func retractsFailedRow(in topology.Updates, kind change.Kind, err error) bool {
-	return err != nil && in.Mode == topology.Retracting && !kind.Adds() && driver.IsPermanent(err)
+	return err != nil && in.Mode == topology.Retracting && !kind.Adds() && topology.IsPermanent(err)
 }
