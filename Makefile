@@ -21,7 +21,7 @@ export CGO_ENABLED := 0
 RACE := $(if $(or $(CI),$(HAS_CGO)),CGO_ENABLED=1 go test -race,go test)
 # The race detector needs a second build of all that a test links, and makes it four times as slow. So make test
 # uses it for the runtime and its checkpoints, and only make race for everything.
-RACED := /actors(/engine|/telemetry|/internal/.*)?$$|/link$$|/topology/state$$
+RACED := /actors(/engine|/telemetry|/internal/.*)?$$|/link$$|/topology/state$$|/statedisk$$
 # Many tests mostly wait, and make lint runs vet. CI's GOGC is for the compiler, not for the tests.
 TEST_FLAGS := -p 4 -vet=off -ldflags=-w -timeout 14m $(if $(CI),-exec 'env -u GOGC')
 # It begins first, so that it does not end alone.
@@ -117,6 +117,7 @@ bench: consul servers flink
 	go run ./benchmarks --growth --seconds 1
 	go run ./benchmarks --files
 	go run ./benchmarks/records
+	go run ./benchmarks/state
 	go run ./benchmarks/connectors
 	go run ./benchmarks/errors
 	go run ./benchmarks/queries

@@ -193,6 +193,9 @@ func (c *counter) State() state.Parts { return state.Parts{"accounts": &c.accoun
 func (c *counter) Open(task *topology.Task) (err error) {
 	c.task = task.Index()
 	if c.Paced {
+		if share := c.Keys / task.Count(); c.accounts.Len() < share/2 {
+			return topology.Permanent(fmt.Errorf("only %d of about %d keys were restored", c.accounts.Len(), share))
+		}
 		c.beats, err = os.OpenFile(c.beatsPath(c.task), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	}
 	return err
