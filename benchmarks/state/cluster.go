@@ -42,24 +42,11 @@ func (b benchmark) measureCluster() (figures []figure, err error) {
 }
 
 func (b benchmark) startCluster(c *clustertest.Cluster) error {
-	consul, err := clustertest.FindConsul()
-	if err != nil {
+	if _, err := localcluster.StartDaemons(c, "a", "b", "c"); err != nil {
 		return err
-	}
-	if _, err := c.StartConsul(consul); err != nil {
-		return err
-	}
-	if _, err := c.StartNimbus("nimbus"); err != nil {
-		return err
-	}
-	nodes := []string{"a", "b", "c"}
-	for _, name := range nodes {
-		if _, err := c.StartSupervisor(name); err != nil {
-			return err
-		}
 	}
 	self, err := os.Executable()
-	if err = errors.Join(err, c.AwaitNodes(1+len(nodes))); err != nil {
+	if err != nil {
 		return err
 	}
 	argument := job{benchmark: b, Paced: true}.argument()
@@ -110,7 +97,7 @@ func (b benchmark) longestPause(c *clustertest.Cluster, count int, trigger func(
 	if err := trigger(); err != nil {
 		return 0, err
 	}
-	// The last task to appear is awaited first, and then all of them from there on.
+	// A rescale pauses the old tasks only just before the new one appears, so all are awaited a second time.
 	if err := b.awaitSteady(c, count, time.Now()); err != nil {
 		return 0, err
 	}

@@ -45,10 +45,12 @@ type recoveryCluster struct {
 
 func (o options) measureRecovery() error {
 	return localcluster.With(func(empty *clustertest.Cluster) error {
-		c := recoveryCluster{Cluster: empty, supervisors: map[string]*clustertest.Daemon{}}
-		if err := c.start(); err != nil {
+		supervisors, err := localcluster.StartDaemons(empty, "a", "b", "c")
+		if err != nil {
 			return err
 		}
+		time.Sleep(leaderGrace)
+		c := recoveryCluster{Cluster: empty, supervisors: supervisors}
 		events := []*event{
 			{Name: "submit to first ack", Target: 2, trigger: func() error { return c.submit() }},
 			{Name: "kill -9 of a worker", Target: 2, trigger: func() error { return c.killWorker(false) }},
@@ -70,30 +72,6 @@ func (o options) measureRecovery() error {
 		}
 		return printEvents(events, o.asJSON)
 	})
-}
-
-func (c recoveryCluster) start() error {
-	consul, err := clustertest.FindConsul()
-	if err != nil {
-		return err
-	}
-	if _, err := c.StartConsul(consul); err != nil {
-		return err
-	}
-	if _, err := c.StartNimbus("nimbus"); err != nil {
-		return err
-	}
-	for _, name := range []string{"a", "b", "c"} {
-		c.supervisors[name], err = c.StartSupervisor(name)
-		if err != nil {
-			return err
-		}
-	}
-	if err := c.AwaitNodes(recoveryNodes); err != nil {
-		return err
-	}
-	time.Sleep(leaderGrace)
-	return nil
 }
 
 func (c recoveryCluster) submit(flags ...string) error {

@@ -24,6 +24,27 @@ func With(use func(*clustertest.Cluster) error) error {
 	return errors.Join(use(cluster), cluster.Close())
 }
 
+// StartDaemons starts Consul, a nimbus and a supervisor for each name, and returns the supervisors once all are up.
+func StartDaemons(c *clustertest.Cluster, names ...string) (map[string]*clustertest.Daemon, error) {
+	consul, err := clustertest.FindConsul()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.StartConsul(consul); err != nil {
+		return nil, err
+	}
+	if _, err := c.StartNimbus("nimbus"); err != nil {
+		return nil, err
+	}
+	supervisors := map[string]*clustertest.Daemon{}
+	for _, name := range names {
+		if supervisors[name], err = c.StartSupervisor(name); err != nil {
+			return nil, err
+		}
+	}
+	return supervisors, c.AwaitNodes(1 + len(names))
+}
+
 // TotalUsage adds up the CPU time and memory of processes. Those that are not in /proc add nothing, and cause an error.
 func TotalUsage(pids []int) (total clustertest.Usage, err error) {
 	for _, pid := range pids {

@@ -96,7 +96,7 @@ func List(parent string) (paths []string) {
 func RemoveAbandoned(parent string) error {
 	var errs []error
 	for _, path := range List(parent) {
-		if d, inUse := lock(path); inUse == nil {
+		if d, err := lock(path); err == nil {
 			errs = append(errs, d.Remove())
 		}
 	}
